@@ -1,0 +1,1 @@
+"""Questions about shapes: distances, embeddings, neighbours, clusters and means."""

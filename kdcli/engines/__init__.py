@@ -1,0 +1,1 @@
+"""Sums of a kernel over atoms. Engines know nothing of meshes or files."""

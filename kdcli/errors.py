@@ -1,0 +1,33 @@
+"""The one exception that users see."""
+
+import json
+import shlex
+from importlib import import_module
+from pathlib import Path
+from types import ModuleType
+
+
+class KdcliError(ValueError):
+    """Bad usage or input. The message names the file, the cause and the way out."""
+
+
+def require(module: str, extra: str, purpose: str) -> ModuleType:
+    """Import a module of an optional extra, or give the command that installs it."""
+    try:
+        return import_module(module)
+    except ImportError as error:
+        command = f"pip install {shlex.quote(_requirement(extra))}"
+        raise KdcliError(f"{purpose} needs the {extra} extra: {command}") from error
+
+
+def _requirement(extra: str) -> str:
+    """kdcli is not on PyPI, so name the place that this copy was installed from."""
+    from importlib.metadata import distributions
+
+    for installed in distributions(name="kdcli"):
+        if record := installed.read_text("direct_url.json"):
+            origin = json.loads(record)
+            scheme = f"{origin['vcs_info']['vcs']}+" if "vcs_info" in origin else ""
+            return f"kdcli[{extra}] @ {scheme}{origin['url']}"
+    checkout = Path(__file__).parent.parent
+    return f"{checkout if (checkout / 'pyproject.toml').exists() else 'path/to/kdcli'}[{extra}]"

@@ -1,0 +1,1 @@
+"""The kernel catalogue, users' expressions, and tests of definiteness."""

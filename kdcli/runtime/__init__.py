@@ -1,0 +1,1 @@
+"""What every layer runs on: compilation, workers, memory and progress."""

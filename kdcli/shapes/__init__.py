@@ -1,0 +1,1 @@
+"""Shapes, their orientation, and the atoms that stand for them."""
