@@ -1,0 +1,232 @@
+"""Eight float64 lanes as a numba type, and unchecked pointers to load them from.
+
+LLVM maps the lanes to one AVX-512 register, two of AVX2 or four of NEON. Vectors take + - * /.
+"""
+
+import math
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+
+from kdcli.arrays import Floats
+
+LANES = 8
+Pointer = Any
+Vector = Any
+
+_REALS = ir.VectorType(ir.DoubleType(), LANES)
+_WORDS = ir.VectorType(ir.IntType(64), LANES)
+
+
+class _VectorType(types.Type):  # type: ignore[misc]
+    def __init__(self) -> None:
+        super().__init__(name="kdcli_vector")
+
+
+class _VectorModel(models.PrimitiveModel):  # type: ignore[misc]
+    def __init__(self, manager: Any, numba_type: Any) -> None:
+        super().__init__(manager, numba_type, _REALS)
+
+
+register_model(_VectorType)(_VectorModel)
+_vector = _VectorType()
+_reals = types.CPointer(types.float64)
+
+
+def aligned_zeros(size: int) -> Floats:
+    """Zeros that start on a cache line: a load that straddles two costs double."""
+    room = np.zeros(size + LANES)
+    start = -room.ctypes.data // 8 % LANES
+    return room[start : start + size]
+
+
+def _primitive(result: Any, *parameters: Any) -> Callable[[Callable[..., Any]], Any]:
+    """Make `emit(builder, *values)` callable from compiled code."""
+
+    def decorate(emit: Callable[..., Any]) -> Any:
+        def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+            value = emit(builder, *values)
+            return context.get_dummy_value() if result is types.void else value
+
+        typed = result(*parameters), lower
+        typers: list[Callable[..., Any]] = [
+            lambda context, a: typed,
+            lambda context, a, b: typed,
+            lambda context, a, b, c: typed,
+        ]
+        typer = typers[len(parameters) - 1]
+        typer.__name__ = emit.__name__
+        return intrinsic(typer)
+
+    return decorate
+
+
+def _arithmetic(operation: Any, instruction: str) -> None:
+    def typer(a: Any, b: Any) -> Any:
+        return _vector if a == b == _vector else None
+
+    type_callable(operation)(lambda context: typer)
+    lower_builtin(operation, _VectorType, _VectorType)(
+        lambda context, builder, signature, values: getattr(builder, instruction)(*values)
+    )
+
+
+_arithmetic(operator.add, "fadd")
+_arithmetic(operator.sub, "fsub")
+_arithmetic(operator.mul, "fmul")
+_arithmetic(operator.truediv, "fdiv")
+
+
+def _pointer_typer(context: Any, array: Any) -> Any:
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return context.make_array(array)(context, builder, values[0]).data
+
+    return types.CPointer(array.dtype)(array), lower
+
+
+# The first element of a contiguous array. The caller must keep the array alive.
+pointer: Any = intrinsic(_pointer_typer)
+
+
+def _call(builder: Any, name: str, *values: Any) -> Any:
+    kind = ir.FunctionType(_REALS, [_REALS] * len(values))
+    function = cgutils.get_or_insert_function(builder.module, kind, f"llvm.{name}.v{LANES}f64")
+    return builder.call(function, values)
+
+
+def _all(value: float) -> Any:
+    return ir.Constant(_REALS, [float(value)] * LANES)
+
+
+def _at(builder: Any, base: Any, offset: Any) -> Any:
+    return builder.bitcast(builder.gep(base, [offset]), _REALS.as_pointer())
+
+
+def _shuffle(builder: Any, vector: Any, lanes: list[int]) -> Any:
+    order = ir.Constant(ir.VectorType(ir.IntType(32), LANES), lanes)
+    return builder.shuffle_vector(vector, vector, order)
+
+
+def _larger(builder: Any, a: Any, b: Any) -> Any:
+    return builder.select(builder.fcmp_ordered(">", a, b), a, b)
+
+
+def _smaller(builder: Any, a: Any, b: Any) -> Any:
+    return builder.select(builder.fcmp_ordered("<", a, b), a, b)
+
+
+@_primitive(_reals, _reals, types.int64)
+def advance(builder: Any, base: Any, offset: Any) -> Any:
+    return builder.gep(base, [offset])
+
+
+@_primitive(_vector, _reals, types.int64)
+def load(builder: Any, base: Any, offset: Any) -> Any:
+    return builder.load(_at(builder, base, offset), align=8)
+
+
+@_primitive(types.void, _reals, types.int64, _vector)
+def store(builder: Any, base: Any, offset: Any, vector: Any) -> None:
+    builder.store(vector, _at(builder, base, offset), align=8)
+
+
+@_primitive(types.void, _reals, types.int64, _vector)
+def accumulate(builder: Any, base: Any, offset: Any, vector: Any) -> None:
+    address = _at(builder, base, offset)
+    builder.store(builder.fadd(builder.load(address, align=8), vector), address, align=8)
+
+
+@_primitive(_vector, types.float64)
+def splat(builder: Any, value: Any) -> Any:
+    return _shuffle(builder, builder.insert_element(_all(0), value, ir.IntType(32)(0)), [0] * LANES)
+
+
+@_primitive(types.float64, _vector)
+def total(builder: Any, vector: Any) -> Any:
+    for step in (4, 2, 1):
+        vector = builder.fadd(vector, _shuffle(builder, vector, [i ^ step for i in range(LANES)]))
+    return builder.extract_element(vector, ir.IntType(32)(0))
+
+
+@_primitive(_vector, _vector, _vector, _vector)
+def fma(builder: Any, a: Any, b: Any, c: Any) -> Any:
+    """a b + c."""
+    return _call(builder, "fmuladd", a, b, c)
+
+
+@_primitive(_vector, _vector)
+def sqrt(builder: Any, a: Any) -> Any:
+    return _call(builder, "sqrt", a)
+
+
+@_primitive(_vector, _vector)
+def absolute(builder: Any, a: Any) -> Any:
+    return _call(builder, "fabs", a)
+
+
+@_primitive(_vector, _vector, _vector)
+def maximum(builder: Any, a: Any, b: Any) -> Any:
+    """NaN if either is."""
+    return builder.select(builder.fcmp_unordered("uno", a, a), a, _larger(builder, a, b))
+
+
+@_primitive(_vector, _vector, _vector)
+def minimum(builder: Any, a: Any, b: Any) -> Any:
+    """NaN if either is."""
+    return builder.select(builder.fcmp_unordered("uno", a, a), a, _smaller(builder, a, b))
+
+
+@_primitive(_vector, _vector, _vector)
+def at_most(builder: Any, a: Any, b: Any) -> Any:
+    """1 where a ≤ b, else 0; NaN if either is."""
+    answer = builder.select(builder.fcmp_ordered("<=", a, b), _all(1), _all(0))
+    return builder.select(builder.fcmp_unordered("uno", a, b), _all(math.nan), answer)
+
+
+def _exp2_coefficients() -> list[float]:
+    """(2^f - 1)/f on [-1/2, 1/2], economised to degree 9, so that 2^0 is exactly 1."""
+    series = np.array([math.log(2) ** (n + 1) / math.factorial(n + 1) / 2**n for n in range(16)])
+    chebyshev = np.eye(16)
+    for n in range(2, 16):
+        chebyshev[n] = 2 * np.roll(chebyshev[n - 1], 1) - chebyshev[n - 2]
+    for n in range(15, 9, -1):
+        series -= series[n] / chebyshev[n, n] * chebyshev[n]
+    return [1.0, *(series[:10] * 2.0 ** np.arange(10))]
+
+
+def _exp2(builder: Any, power: Any) -> Any:
+    # Adding this rounds to a whole number, and leaves its biased exponent in the low bits.
+    magic = _all(1.5 * 2**52 + 1023)
+    power = _larger(builder, _all(-1023), power)
+    rounded = builder.fadd(power, magic)
+    fraction = builder.fsub(power, builder.fsub(rounded, magic))
+    # Even and odd terms run as two chains, which halves the wait for each result.
+    square = builder.fmul(fraction, fraction)
+    coefficients = _exp2_coefficients()
+    chains = []
+    for terms in (coefficients[0::2], coefficients[1::2]):
+        value = _all(terms[-1])
+        for term in terms[-2::-1]:
+            value = _call(builder, "fmuladd", value, square, _all(term))
+        chains.append(value)
+    exponent = builder.shl(builder.bitcast(rounded, _WORDS), ir.Constant(_WORDS, [52] * LANES))
+    mantissa = _call(builder, "fmuladd", chains[1], fraction, chains[0])
+    return builder.fmul(mantissa, builder.bitcast(exponent, _REALS))
+
+
+@_primitive(_vector, _vector)
+def exp2(builder: Any, power: Any) -> Any:
+    """2^power within 1e-15. `math.exp` would stay a scalar call."""
+    return _exp2(builder, _smaller(builder, _all(1024), power))
+
+
+@_primitive(_vector, _vector)
+def exp2_of_negative(builder: Any, power: Any) -> Any:
+    """exp2 without the test for overflow."""
+    return _exp2(builder, power)
