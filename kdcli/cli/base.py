@@ -1,0 +1,99 @@
+"""What every subcommand is built from: grouped help, examples, and the output options."""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any, TypeVar
+
+import click
+
+from kdcli.cli.reporting import be_quiet
+
+Callback = TypeVar("Callback", bound=Callable[..., Any])
+
+_GENERAL = "Options"
+_OUTPUT = "Output"
+
+
+class Option(click.Option):
+    """An option that is listed under a heading."""
+
+    def __init__(self, *args: Any, group: str = _GENERAL, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self.group = group
+
+
+class Command(click.Command):
+    """A command whose help groups its options and ends with examples.
+
+    An example is a command line, or a pair (what it does, command line).
+    """
+
+    def __init__(
+        self, *args: Any, examples: Sequence[str | tuple[str, str]] = (), **kwargs: Any
+    ) -> None:
+        super().__init__(*args, **kwargs)
+        self.examples = [("", each) if isinstance(each, str) else each for each in examples]
+
+    def option_groups(self, ctx: click.Context) -> dict[str, list[tuple[str, str]]]:
+        """Heading -> (flags, help), in the order of declaration, with the output options last."""
+        groups: dict[str, list[tuple[str, str]]] = {}
+        help_option = self.get_help_option(ctx)
+        for parameter in self.get_params(ctx):
+            if isinstance(parameter, click.Option) and (record := parameter.get_help_record(ctx)):
+                heading = getattr(parameter, "group", _GENERAL)
+                if parameter is help_option and _OUTPUT in groups:
+                    heading = _OUTPUT
+                groups.setdefault(heading, []).append(record)
+        return dict(sorted(groups.items(), key=lambda group: group[0] == _OUTPUT))
+
+    def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        for heading, records in self.option_groups(ctx).items():
+            with formatter.section(heading):
+                formatter.write_dl(records, col_max=min(24, formatter.width // 3))
+
+    def format_epilog(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        super().format_epilog(ctx, formatter)
+        if self.examples:
+            with formatter.section("Examples"):
+                for purpose, line in self.examples:
+                    if purpose:
+                        formatter.write_text(f"# {purpose}")
+                    # Not wrapped, so that it can be pasted.
+                    formatter.write(f"  {line}\n")
+
+
+def option(
+    *declarations: str, group: str = _OUTPUT, **settings: Any
+) -> Callable[[Callback], Callback]:
+    """`click.option`, listed in the help under the heading `group`."""
+    return click.option(*declarations, cls=Option, group=group, **settings)
+
+
+def output_options(*formats: str) -> Callable[[Callback], Callback]:
+    """-o and --format, passed as `output` and `format_name`, and -q, which acts by itself."""
+
+    def declare(callback: Callback) -> Callback:
+        callback = option(
+            "-q",
+            "--quiet",
+            is_flag=True,
+            expose_value=False,
+            callback=lambda context, parameter, quiet: be_quiet() if quiet else None,
+            help="Hide notes and progress; warnings still show.",
+        )(callback)
+        callback = option(
+            "--format",
+            "format_name",
+            type=click.Choice(formats),
+            metavar="FORMAT",
+            help=f"One of {', '.join(formats)}. Follows the extension of -o unless given.",
+        )(callback)
+        return option(
+            "-o",
+            "--output",
+            type=click.Path(path_type=Path, readable=False, allow_dash=True),
+            metavar="FILE",
+            help="Write the result here, whole or not at all.",
+        )(callback)
+
+    return declare

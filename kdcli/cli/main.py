@@ -1,0 +1,145 @@
+"""The `kdcli` command: finds the subcommand, and turns what stops it into an exit status."""
+
+import os
+import sys
+from collections.abc import Sequence
+from contextlib import suppress
+from importlib import import_module
+from typing import NoReturn
+
+import click
+
+from kdcli import __version__
+from kdcli.cli.base import Command
+from kdcli.cli.reporting import reporting, say
+from kdcli.errors import KdcliError
+
+COMMANDS = ("compare", "matrix", "embed", "check-kernel", "info", "nearest", "cluster", "mean")
+FAILED, INTERRUPTED, PIPE_CLOSED = 2, 130, 141
+
+_COMPLETION_VARIABLE = "_KDCLI_COMPLETE"
+_BLAS_THREAD_VARIABLES = ("OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS")
+
+
+class _LazyGroup(Command, click.Group):
+    """Imports a subcommand's module only when it is asked for."""
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in COMMANDS:
+            return None
+        command: click.Command = import_module(f"kdcli.cli.{cmd_name.replace('-', '_')}").command
+        return command
+
+    def resolve_command(
+        self, ctx: click.Context, args: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
+        # click suggests only among the commands that it has already loaded.
+        if args[0] not in COMMANDS and not ctx.resilient_parsing:
+            from difflib import get_close_matches
+
+            guesses = get_close_matches(args[0], COMMANDS, n=1)
+            hint = f"; did you mean '{guesses[0]}'?" if guesses else ""
+            ctx.fail(f"there is no command '{args[0]}'{hint}")
+        return super().resolve_command(ctx, args)
+
+    def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        self.format_commands(ctx, formatter)
+        super().format_options(ctx, formatter)
+
+
+@click.group(
+    "kdcli",
+    cls=_LazyGroup,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+    examples=["kdcli matrix sample_data/solids", "kdcli compare --help"],
+)
+@click.version_option(__version__, "--version", message="kdcli %(version)s")
+@click.pass_context
+def cli(context: click.Context) -> None:
+    """Compare point clouds, curves and meshes by the kernel (currents) distance."""
+    context.with_resource(reporting())
+
+
+def run(arguments: Sequence[str]) -> int:
+    """Run a command line in this process, and give its exit status."""
+    try:
+        status = _invoke(arguments)
+        if sys.stdout:
+            sys.stdout.flush()
+        return status
+    except BrokenPipeError:
+        return PIPE_CLOSED
+    except BaseException as error:
+        if _interrupted(error):
+            return INTERRUPTED
+        message = _explain(error)
+        if message is None:
+            raise
+        say(message)
+        return FAILED
+
+
+def main() -> NoReturn:
+    # Our own threads drive BLAS, which reads these once, as numpy is imported.
+    os.environ.update(dict.fromkeys(_BLAS_THREAD_VARIABLES, "1"))
+    sys.unraisablehook = _catch_swallowed_interrupt
+    status = run(sys.argv[1:])
+    if status == INTERRUPTED:
+        # An ordinary exit would wait for every thread to finish its work.
+        os._exit(status)
+    if status in (FAILED, PIPE_CLOSED):
+        # Python would try the failed write again as it exits, and complain.
+        with suppress(OSError):
+            os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
+    sys.exit(status)
+
+
+def _invoke(arguments: Sequence[str]) -> int:
+    """click's own `main` would report Ctrl-C and a closed pipe as status 1."""
+    if instruction := os.environ.get(_COMPLETION_VARIABLE):
+        from click.shell_completion import shell_complete
+
+        return shell_complete(cli, {}, "kdcli", _COMPLETION_VARIABLE, instruction)
+    try:
+        with cli.make_context("kdcli", list(arguments)) as context:
+            cli.invoke(context)
+    except click.exceptions.Exit as request:
+        return request.exit_code
+    except click.exceptions.NoArgsIsHelpError as request:
+        request.show()
+        return FAILED
+    return 0
+
+
+def _explain(error: BaseException) -> str | None:
+    """What to tell the user; None for a bug, which keeps its traceback."""
+    match error:
+        case KdcliError():
+            return str(error)
+        case click.ClickException():
+            message = " ".join(error.format_message().split()).removesuffix(".")
+            context = getattr(error, "ctx", None)
+            return f"{message} (see {context.command_path} --help)" if context else message
+        case OSError():
+            cause = error.strerror or str(error)
+            return f"{error.filename}: {cause}" if error.filename else cause
+        case MemoryError():
+            return f"out of memory: {error}" if str(error) else "out of memory"
+    return None
+
+
+def _interrupted(error: BaseException | None) -> bool:
+    """Compiled code and imports wrap a KeyboardInterrupt in errors of their own."""
+    while error is not None and not isinstance(error, KeyboardInterrupt):
+        error = error.__cause__ or error.__context__
+    return error is not None
+
+
+def _catch_swallowed_interrupt(unraisable: "sys.UnraisableHookArgs") -> None:
+    """Ctrl-C that lands in one of the compiler's callbacks would be printed and then ignored."""
+    if _interrupted(unraisable.exc_value):
+        os._exit(INTERRUPTED)
+    sys.__unraisablehook__(unraisable)

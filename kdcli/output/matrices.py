@@ -1,0 +1,190 @@
+"""Matrix files, written a strip of rows at a time so that the whole is never held."""
+
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import BinaryIO, Literal
+
+import numpy as np
+
+from kdcli.arrays import Floats
+from kdcli.errors import KdcliError
+from kdcli.output.atomic import check_writable, open_outputs
+from kdcli.output.decimals import format_rows
+from kdcli.output.destination import Destination
+from kdcli.output.text import SEPARATORS, delimited_field, printable, to_json
+
+Quantity = Literal["distance", "squared_distance", "gram", "cosine", "features"]
+
+_NUMBERS_AT_ONCE = 1 << 17
+_BYTES_OF_TEXT = 18  # a full-precision number and its separator
+
+
+@dataclass(frozen=True)
+class _Matrix:
+    rows: Sequence[str]
+    columns: Sequence[str]
+    strips: Iterable[Floats]
+    quantity: Quantity
+    square: bool
+    settings: Mapping[str, object]
+    resolution: float
+
+    def blocks(self) -> Iterator[tuple[int, Floats]]:
+        """(first row, rows), few enough at a time that their text is small."""
+        height = max(1, _NUMBERS_AT_ONCE // len(self.columns))
+        done = 0
+        for strip in self.strips:
+            if strip.shape[1:] != (len(self.columns),):
+                raise ValueError(f"a strip of {strip.shape} among {len(self.columns)} columns")
+            for start in range(0, len(strip), height):
+                yield done + start, np.ascontiguousarray(strip[start : start + height], "<f8")
+            done += len(strip)
+        if done != len(self.rows):
+            raise ValueError(f"the strips held {done} rows of {len(self.rows)}")
+
+    def text_rows(self, separator: str) -> Iterator[tuple[int, bytes]]:
+        for first, block in self.blocks():
+            yield from enumerate(format_rows(block, separator), first)
+
+
+def check_matrix_destination(
+    destination: Destination, rows: int, columns: int, square: bool, quantity: Quantity
+) -> None:
+    """Refuse a format that cannot hold this matrix, or a disk that cannot."""
+    name = destination.format
+    if name in ("condensed", "phylip"):
+        if not square:
+            raise KdcliError(
+                f"{name} holds the distances within one collection, not between two; "
+                "use --format csv, npy or long"
+            )
+        if quantity not in ("distance", "squared_distance"):
+            raise KdcliError(
+                f"{name} holds distances, whose diagonal is zero, not a {quantity} matrix; "
+                "use --format csv or npy"
+            )
+    count = rows * (rows - 1) // 2 if square and name in ("condensed", "long") else rows * columns
+    each = {"npy": 8, "condensed": 8, "table": 0}.get(name, _BYTES_OF_TEXT)
+    check_writable(destination.path, count * each)
+
+
+def write_matrix(
+    destination: Destination,
+    row_labels: Sequence[str],
+    column_labels: Sequence[str],
+    strips: Iterable[Floats],
+    *,
+    quantity: Quantity,
+    square: bool,
+    settings: Mapping[str, object],
+    resolution: float,
+) -> None:
+    """Write the matrix whose consecutive full-width blocks of rows are `strips`.
+
+    `square` says that rows and columns are the same shapes; `resolution` bounds an entry's error.
+    """
+    check_matrix_destination(destination, len(row_labels), len(column_labels), square, quantity)
+    if destination.format == "table":
+        from kdcli.output.matrix_table import show_matrix
+
+        show_matrix(destination, row_labels, column_labels, strips, quantity, square, resolution)
+        return
+    matrix = _Matrix(row_labels, column_labels, strips, quantity, square, settings, resolution)
+    label_files = _label_files(destination, matrix)
+    with open_outputs(destination.path, *label_files) as (stream, *label_streams):
+        for label_stream, labels in zip(label_streams, label_files.values(), strict=True):
+            label_stream.writelines(f"{printable(label)}\n".encode() for label in labels)
+        if destination.format in SEPARATORS:
+            _write_delimited(stream, matrix, SEPARATORS[destination.format])
+        else:
+            _WRITERS[destination.format](stream, matrix)
+
+
+def _label_files(destination: Destination, matrix: _Matrix) -> dict[Path, Sequence[str]]:
+    labels, columns = destination.labels_path, destination.columns_path
+    if labels is None or columns is None:
+        return {}
+    # One that is left from an earlier run must not go on describing other columns.
+    if columns.exists() or not (matrix.square or matrix.quantity == "features"):
+        return {labels: matrix.rows, columns: matrix.columns}
+    return {labels: matrix.rows}
+
+
+def _write_delimited(stream: BinaryIO, matrix: _Matrix, separator: str) -> None:
+    mark = separator.encode()
+    names = _fields(matrix.rows, separator)
+    header = mark + mark.join(_fields(matrix.columns, separator)) + b"\n"
+    for row, numbers in matrix.text_rows(separator):
+        # The header waits for a first row, so that a run which fails early prints nothing.
+        stream.write(b"".join((b"" if row else header, names[row], mark, numbers, b"\n")))
+
+
+def _write_long(stream: BinaryIO, matrix: _Matrix) -> None:
+    """A line for each pair; within one collection, each unordered pair comes once."""
+    firsts, seconds = _fields(matrix.rows, ","), _fields(matrix.columns, ",")
+    past_diagonal = matrix.quantity != "gram"
+    stream.write(f"a,b,{matrix.quantity}\n".encode())
+    for row, numbers in matrix.text_rows(","):
+        start = row + past_diagonal if matrix.square else 0
+        pairs = zip(seconds[start:], numbers.split(b",")[start:], strict=True)
+        if start < len(seconds):
+            lead = firsts[row] + b","
+            stream.write(lead + (b"\n" + lead).join(map(b",".join, pairs)) + b"\n")
+
+
+def _write_phylip(stream: BinaryIO, matrix: _Matrix) -> None:
+    """The relaxed form: a name ends at the first space, and is not cut to ten characters."""
+    stream.write(b"%d\n" % len(matrix.rows))
+    for row, numbers in matrix.text_rows(" "):
+        name = re.sub(r"\s", "_", printable(matrix.rows[row]))
+        stream.write(b"%-10s %s\n" % (name.encode(), numbers))
+
+
+def _write_json(stream: BinaryIO, matrix: _Matrix) -> None:
+    head = {
+        "quantity": matrix.quantity,
+        "rows": list(matrix.rows),
+        "columns": list(matrix.columns),
+        "error_bound": matrix.resolution,
+        "settings": matrix.settings,
+    }
+    fields = "".join(f'  "{key}": {to_json(value)},\n' for key, value in head.items())
+    stream.write(f'{{\n{fields}  "values": ['.encode())
+    for row, numbers in matrix.text_rows(","):
+        finite = re.sub(rb"nan|-?inf", b"null", numbers) if b"n" in numbers else numbers
+        stream.write(b"%s\n    [%s]" % (b"," if row else b"", finite))
+    stream.write(b"\n  ]\n}\n")
+
+
+def _write_npy(stream: BinaryIO, matrix: _Matrix) -> None:
+    _write_npy_header(stream, len(matrix.rows), len(matrix.columns))
+    for _, block in matrix.blocks():
+        stream.write(block.data)
+
+
+def _write_condensed(stream: BinaryIO, matrix: _Matrix) -> None:
+    """The upper triangle, row by row, as scipy.spatial.distance.pdist orders it."""
+    _write_npy_header(stream, len(matrix.rows) * (len(matrix.rows) - 1) // 2)
+    for first, block in matrix.blocks():
+        for row, values in enumerate(block, first):
+            stream.write(values[row + 1 :].data)
+
+
+def _write_npy_header(stream: BinaryIO, *shape: int) -> None:
+    header = {"descr": "<f8", "fortran_order": False, "shape": shape}
+    np.lib.format.write_array_header_1_0(stream, header)
+
+
+def _fields(labels: Sequence[str], separator: str) -> list[bytes]:
+    return [delimited_field(label, separator).encode() for label in labels]
+
+
+_WRITERS = {
+    "long": _write_long,
+    "phylip": _write_phylip,
+    "json": _write_json,
+    "npy": _write_npy,
+    "condensed": _write_condensed,
+}

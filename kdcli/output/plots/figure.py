@@ -1,0 +1,60 @@
+"""A figure that is saved whole or not at all, without pyplot's global state."""
+
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from kdcli.errors import KdcliError, require
+from kdcli.output.atomic import check_writable, open_output
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+# Without a date, the same result gives the same file.
+_METADATA: dict[str, dict[str, None]] = {
+    "png": {},
+    "svg": {"Date": None},
+    "pdf": {"CreationDate": None},
+}
+_STYLE: dict[Any, Any] = {
+    # A file named $x$.ply is not a formula.
+    "text.parse_math": False,
+    "text.usetex": False,
+    "axes.formatter.use_mathtext": False,
+    "svg.fonttype": "none",
+    "svg.hashsalt": "kdcli",
+    "font.size": 9,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "savefig.dpi": "figure",
+}
+
+
+def check_plot(path: Path) -> None:
+    """Refuse, before any work is done, a plot that could not be saved."""
+    if path.suffix[1:].lower() not in _METADATA:
+        raise KdcliError(f"{path}: a plot's name must end in .png, .svg or .pdf")
+    for module in ("matplotlib", "scipy"):
+        require(module, "plot", "--plot")
+    check_writable(path)
+
+
+@contextmanager
+def new_figure(path: Path, **figure_options: Any) -> Iterator["Figure"]:
+    """A figure to draw on, which is saved to `path` when the block ends."""
+    check_plot(path)
+    from matplotlib import rc_context
+    from matplotlib.backends.backend_agg import FigureCanvasAgg
+    from matplotlib.figure import Figure
+
+    file_format = path.suffix[1:].lower()
+    with rc_context(_STYLE), warnings.catch_warnings():
+        # A label in a script that the font lacks shows as boxes, which says as much.
+        warnings.filterwarnings("ignore", "Glyph .* missing from|Matplotlib currently does not")
+        figure = Figure(**{"layout": "constrained", "dpi": 150, **figure_options})
+        FigureCanvasAgg(figure)
+        yield figure
+        with open_output(path) as stream:
+            figure.savefig(stream, format=file_format, metadata=_METADATA[file_format])

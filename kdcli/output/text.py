@@ -1,0 +1,76 @@
+"""Users' text and our results, made safe for terminals, spreadsheets and JSON parsers."""
+
+import json
+import math
+import re
+from collections.abc import Mapping
+
+# Controls, line separators, direction overrides, and the stand-ins for bytes that are not UTF-8.
+_UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
+_FORMULA_STARTS = ("=", "+", "-", "@")
+
+SEPARATORS = {"csv": ",", "tsv": "\t"}
+QUANTITY_NAMES = {
+    "distance": "Kernel distance",
+    "squared_distance": "Squared kernel distance",
+    "gram": "Inner product",
+    "cosine": "Cosine similarity",
+    "features": "Features",
+}
+
+
+def printable(text: str) -> str:
+    """One line of valid UTF-8 that cannot steer a terminal: the rest is backslash-escaped."""
+    return _UNPRINTABLE.sub(_escape, text)
+
+
+def shortened(label: str, length: int) -> str:
+    """A printable label without its middle, since names in a series differ at the ends."""
+    text = printable(label)
+    head = (length - 1) // 3
+    return text if len(text) <= length else f"{text[:head]}…{text[head + 1 - length :]}"
+
+
+def spreadsheet_label(label: str) -> str:
+    """A label as CSV and TSV hold it. `./` names the same file, and is not a formula."""
+    text = printable(label)
+    return f"./{text}" if text.lstrip().startswith(_FORMULA_STARTS) else text
+
+
+def delimited_field(value: object, separator: str) -> str:
+    """A field of CSV or TSV; numbers keep their full precision."""
+    value = plain_data(value)
+    if not isinstance(value, str):
+        return "" if value is None else _quoted(json.dumps(value), separator)
+    return _quoted(spreadsheet_label(value), separator)
+
+
+def to_json(document: object, indent: int | None = None) -> str:
+    """Strict JSON, in which NaN and the infinities are null."""
+    return json.dumps(plain_data(document), indent=indent, allow_nan=False)
+
+
+def plain_data(value: object) -> object:
+    """The same data in JSON's own types, without numpy's."""
+    if hasattr(value, "tolist"):
+        value = value.tolist()
+    if isinstance(value, float):
+        return value if math.isfinite(value) else None
+    if value is None or isinstance(value, str | int):
+        return value
+    if isinstance(value, Mapping):
+        return {str(key): plain_data(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [plain_data(item) for item in value]
+    return str(value)
+
+
+def _quoted(text: str, separator: str) -> str:
+    return '"' + text.replace('"', '""') + '"' if separator in text or '"' in text else text
+
+
+def _escape(match: re.Match[str]) -> str:
+    code = ord(match[0])
+    if 0xDC80 <= code <= 0xDCFF:
+        return f"\\x{code - 0xDC00:02x}"
+    return match[0].encode("unicode_escape").decode()
