@@ -11,7 +11,7 @@ from kdcli.kernels.program import Program
 
 LARGEST_UNROLLED_POWER = 64
 
-_OPERATIONS = {
+OPERATIONS = {
     "+": (program.ADD, np.add),
     "-": (program.SUB, np.subtract),
     "*": (program.MUL, np.multiply),
@@ -66,7 +66,7 @@ class _Assembler:
         name, operands = tree[0], [self.value(operand) for operand in tree[1:]]
         if name == "polynomial":
             return self.emit(program.POLYNOMIAL, operands[0], tuple(operands[1:]))
-        operation, fold = _OPERATIONS[str(name)]
+        operation, fold = OPERATIONS[str(name)]
         if all(isinstance(operand, float) for operand in operands):
             with np.errstate(all="ignore"):
                 return float(fold(*operands))  # type: ignore[operator]

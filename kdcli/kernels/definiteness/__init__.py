@@ -1,0 +1,1 @@
+"""Is a kernel, or a matrix, positive definite? Theorems, spectra and counterexamples."""
