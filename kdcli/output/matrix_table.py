@@ -37,7 +37,11 @@ def show_matrix(
 ) -> None:
     width = page_width(destination)
     most_rows = _MOST_ROWS_ON_SCREEN if destination.is_terminal else _MOST_IN_FILE
-    values = _corner(strips, min(most_rows, len(row_labels)), _MOST_IN_FILE)
+    # Entries that cannot be shown must not set the digits of those that can.
+    most_columns = max(1, min(_MOST_IN_FILE, width // (_FEWEST_DIGITS + 1)))
+    if square:
+        most_rows = min(most_rows, most_columns)
+    values = _corner(strips, min(most_rows, len(row_labels)), most_columns)
     names = [shortened(label, max(12, width // 3)) for label in row_labels[: len(values)]]
     headers = [printable(label) for label in column_labels[: values.shape[1]]]
     power = _common_power(values)
@@ -77,10 +81,10 @@ def show_matrix(
         )
     notes = key[:count]
     if shown.shape != (len(row_labels), len(column_labels)):
-        notes.append(
-            f"The first {len(shown)} x {count} of {len(row_labels):,} x {len(column_labels):,}. "
-            "For all of it, use -o FILE.csv."
-        )
+        notes += [
+            f"The first {len(shown)} x {count} of {len(row_labels):,} x {len(column_labels):,}.",
+            "For all of it, use -o FILE.csv.",
+        ]
     title = QUANTITY_NAMES[quantity] + (f", in units of 1e{power}" if power else "")
     show(destination, table, title=title, notes=notes)
 

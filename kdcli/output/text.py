@@ -66,7 +66,9 @@ def plain_data(value: object) -> object:
 
 
 def _quoted(text: str, separator: str) -> str:
-    return '"' + text.replace('"', '""') + '"' if separator in text or '"' in text else text
+    # Readers of TSV, such as scikit-bio, seldom unquote, and the rest mind only a leading quote.
+    needed = separator in text or '"' in (text if separator == "," else text[:1])
+    return '"' + text.replace('"', '""') + '"' if needed else text
 
 
 def _escape(match: re.Match[str]) -> str:

@@ -1,5 +1,6 @@
 """A figure that is saved whole or not at all, without pyplot's global state."""
 
+import textwrap
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -8,9 +9,13 @@ from typing import TYPE_CHECKING, Any
 
 from kdcli.errors import KdcliError, require
 from kdcli.output.atomic import check_writable, open_output
+from kdcli.output.text import printable
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+
+LONGEST_LABEL = 36
+_TITLE_LETTERS_PER_INCH = 12
 
 # Without a date, the same result gives the same file.
 _METADATA: dict[str, dict[str, None]] = {
@@ -29,6 +34,7 @@ _STYLE: dict[Any, Any] = {
     "axes.spines.top": False,
     "axes.spines.right": False,
     "savefig.dpi": "figure",
+    "savefig.bbox": "tight",
 }
 
 
@@ -58,3 +64,9 @@ def new_figure(path: Path, **figure_options: Any) -> Iterator["Figure"]:
         yield figure
         with open_output(path) as stream:
             figure.savefig(stream, format=file_format, metadata=_METADATA[file_format])
+
+
+def set_title(figure: "Figure", title: str) -> None:
+    """matplotlib's own wrapping reads dollar signs as a formula, whatever the style says."""
+    letters = int(_TITLE_LETTERS_PER_INCH * figure.get_figwidth())
+    figure.suptitle(textwrap.fill(printable(title), letters))

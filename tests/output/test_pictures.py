@@ -1,0 +1,110 @@
+import sys
+from xml.etree import ElementTree
+
+import numpy as np
+import pytest
+import trimesh
+from scipy.spatial.distance import cdist
+
+from kdcli.errors import KdcliError
+from kdcli.output.plots import check_plot, heat_map, shape_map, witness_plot
+from kdcli.output.witness import write_witness
+from kdcli.shapes.shape import Shape
+
+NAMES = ["=1+1.obj", "scan[left].obj", "$x$.ply", 'a,b".ply', "$\\no$\udcff\x1b歯.obj"]
+SHOWN = [*NAMES[:4], r"$\no$\xff\x1b歯.obj"]
+LINE = np.array([[0.0], [10.0], [1.0], [11.0], [2.5]])
+CUBE = trimesh.creation.box()
+SHAPES = {
+    "surface": Shape(CUBE.vertices + 5e6, CUBE.faces, name=NAMES[2]),
+    "curve": Shape([[0, 0], [1, 0], [1, 1]], [[0, 1], [1, 2]], name=NAMES[2]),
+    "line": Shape(LINE, name=NAMES[2]),
+    "point": Shape([[1, 2, 3]], name=NAMES[2]),
+    "tetrahedron": Shape(np.eye(4, 3), [[0, 1, 2, 3]], name=NAMES[2]),
+}
+
+pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning", "error::UserWarning")
+
+
+def texts(path):
+    return [element.text for element in ElementTree.parse(path).findall(".//{*}text")]
+
+
+def ramp(shape):
+    return np.linspace(-1, 1, len(shape.vertices))
+
+
+@pytest.mark.parametrize("quantity", ["distance", "gram"])
+def test_a_heat_map_brings_like_shapes_together(tmp_path, quantity):
+    matrix = cdist(LINE, LINE) if quantity == "distance" else LINE @ LINE.T
+    path = tmp_path / "d.svg"
+    heat_map(path, matrix, NAMES, NAMES, quantity=quantity, square=True, title=NAMES[4] + " !")
+    order = "".join(str(SHOWN.index(text)) for text in texts(path) if text in SHOWN)[:5]
+    assert order in ("02413", "31420")
+
+
+@pytest.mark.parametrize("size", [(1, 1), (3, 3), (1, 200)])
+def test_a_heat_map_of_identical_shapes(tmp_path, size):
+    rows, columns = (["a"] * count for count in size)
+    options = {"quantity": "distance", "square": rows == columns, "title": ""}
+    heat_map(tmp_path / "d.png", np.zeros(size), rows, columns, **options)
+    assert (tmp_path / "d.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_a_map_names_shapes_that_coincide(tmp_path):
+    shape_map(tmp_path / "m.svg", np.zeros((5, 2)), NAMES, title="")
+    assert set(SHOWN) <= set(texts(tmp_path / "m.svg"))
+
+
+def test_a_crowded_map_still_names_the_highlighted(tmp_path):
+    points = np.random.default_rng(0).normal(size=(500, 2))
+    central = int(np.linalg.norm(points, axis=1).argmin())
+    labels = [f"shape_{index}.obj" for index in range(500)]
+    groups = np.arange(500) % 3
+    shape_map(tmp_path / "m.svg", points, labels, groups=groups, highlighted=[central], title="")
+    named = set(labels) & set(texts(tmp_path / "m.svg"))
+    assert labels[central] in named and 20 < len(named) < 250
+
+
+@pytest.mark.parametrize("kind", SHAPES)
+def test_the_witness_is_drawn_on_every_kind(tmp_path, kind):
+    witness_plot(tmp_path / "w.svg", [SHAPES[kind]] * 2, [ramp(SHAPES[kind])] * 2, title="")
+    assert "A: $x$.ply" in texts(tmp_path / "w.svg")
+
+
+def test_a_plot_is_the_same_file_every_time(tmp_path):
+    for name in ("a.pdf", "b.pdf"):
+        shape_map(tmp_path / name, LINE, NAMES, title="")
+    assert (tmp_path / "a.pdf").read_bytes() == (tmp_path / "b.pdf").read_bytes()
+
+
+def test_a_plot_that_cannot_be_made_is_refused_up_front(tmp_path, monkeypatch):
+    with pytest.raises(KdcliError, match=r"\.png, \.svg or \.pdf"):
+        check_plot(tmp_path / "d.gif")
+    monkeypatch.setitem(sys.modules, "matplotlib", None)
+    with pytest.raises(KdcliError, match="plot extra"):
+        check_plot(tmp_path / "d.png")
+
+
+def test_trimesh_reads_the_witness_file(tmp_path):
+    cube, path = SHAPES["surface"], tmp_path / "w.ply"
+    write_witness(path, [cube, cube], [np.full(8, 0.1), np.full(8, -0.1)])
+    assert b"\ncomment kdcli witness\n" in path.read_bytes()
+    mesh = trimesh.load(path, process=False)
+    np.testing.assert_array_equal(mesh.triangles[12:], cube.vertices[cube.cells])
+    stored = mesh.metadata["_ply_raw"]["vertex"]["data"]
+    assert list(stored["witness"]) == [0.1] * 8 + [-0.1] * 8
+    assert list(stored["shape"]) == [0] * 8 + [1] * 8
+    np.testing.assert_array_equal(stored["red"] > stored["blue"], stored["quality"] > 0)
+
+
+def test_a_curves_edges_follow_the_first_shapes_vertices(tmp_path):
+    shapes = [SHAPES["line"], SHAPES["curve"]]
+    write_witness(tmp_path / "w.ply", shapes, list(map(ramp, shapes)))
+    data = (tmp_path / "w.ply").read_bytes()
+    assert b"element edge 2\n" in data and list(np.frombuffer(data[-16:], "<i4")) == [5, 6, 6, 7]
+
+
+def test_the_witness_is_not_shown_above_three_dimensions(tmp_path):
+    with pytest.raises(KdcliError, match="up to 3 dimensions"):
+        write_witness(tmp_path / "w.ply", [Shape(np.eye(4))] * 2, [np.ones(4)] * 2)

@@ -1,0 +1,143 @@
+"""Exit statuses, notes and help, around a command whose body each test supplies."""
+
+import itertools
+import os
+import signal
+import subprocess
+import sys
+
+import pytest
+from support import run_process
+
+from kdcli import __version__
+from kdcli.cli import reporting
+from kdcli.cli.main import COMMANDS, run
+from kdcli.runtime.progress import track
+
+SCRIPT = """
+import sys, threading, time, types
+import click
+from kdcli.cli.base import Command, option, output_options
+from kdcli.cli.main import main
+from kdcli.errors import KdcliError
+from kdcli.output.atomic import open_output
+from kdcli.runtime.progress import log
+
+@click.command("info", cls=Command, examples=[("Try it.", "kdcli info -s 1")])
+@output_options("csv")
+@option("-s", group="Kernel")
+def command(output, format_name, s):
+    {body}
+
+sys.modules["kdcli.cli.info"] = types.SimpleNamespace(command=command)
+main()
+"""
+FLOOD = "with open_output(output) as stream: stream.writelines([b'line\\n'] * 100_000)"
+
+
+def start(body, *arguments, stdout=subprocess.PIPE):
+    command = [sys.executable, "-c", SCRIPT.format(body=body), "info", *arguments]
+    return subprocess.Popen(command, stdout=stdout, stderr=subprocess.PIPE, text=True)
+
+
+def finish(process):
+    out, err = process.communicate(timeout=60)
+    return process.returncode, out, err
+
+
+@pytest.mark.parametrize(
+    ("body", "status", "message"),
+    [
+        (r"raise KdcliError('a: bad\n\udcff\x1b: bad')", 2, "a: bad\nkdcli: \\xff\\x1b: bad"),
+        ("open('absent.obj')", 2, "absent.obj: No such file or directory"),
+        ("raise MemoryError", 2, "out of memory"),
+        ("click.get_current_context().exit(1)", 1, ""),
+        ("raise SystemError from KeyboardInterrupt()", 130, ""),
+    ],
+)
+def test_what_stops_a_command_becomes_a_status(body, status, message):
+    assert finish(start(body)) == (status, "", message and f"kdcli: {message}\n")
+
+
+@pytest.mark.parametrize("arguments", [["--formt"], ["--format", "xml"], ["-o"], ["extra"]])
+def test_bad_usage_is_one_line(arguments):
+    status, _, err = finish(start("pass", *arguments))
+    assert status == 2 and err.startswith("kdcli: ") and err.count("\n") == 1
+
+
+def test_a_misspelt_command_gets_a_suggestion(capsys):
+    assert run(["matirx"]) == 2
+    assert "did you mean 'matrix'" in capsys.readouterr().err
+
+
+def test_quiet_hides_notes_but_not_warnings():
+    body = "log.info('note'); log.warning('warning')"
+    assert finish(start(body))[2] == "kdcli: note\nkdcli: warning\n"
+    assert finish(start(body, "-q"))[2] == "kdcli: warning\n"
+
+
+def test_ctrl_c_does_not_wait_for_threads():
+    body = "threading.Thread(target=time.sleep, args=[999]).start(); click.echo(); time.sleep(999)"
+    process = start(f"import signal; signal.signal(2, signal.default_int_handler); {body}")
+    process.stdout.readline()
+    process.send_signal(signal.SIGINT)
+    assert finish(process) == (130, "", "")
+
+
+@pytest.mark.parametrize("arguments", [[], ["-o", "/dev/stdout"], ["--help"]])
+def test_a_closed_pipe_is_silent(arguments):
+    reader, writer = os.pipe()
+    os.close(reader)
+    with os.fdopen(writer) as pipe:
+        assert finish(start(FLOOD, *arguments, stdout=pipe)) == (141, None, "")
+
+
+@pytest.mark.skipif(not os.path.exists("/dev/full"), reason="there is no /dev/full")
+@pytest.mark.parametrize("body", [FLOOD, "print(1)"])
+def test_a_full_stdout_is_an_error(body):
+    with open("/dev/full", "w") as full:
+        status, _, err = finish(start(body, stdout=full))
+    assert status == 2 and "No space left" in err and err.count("\n") == 1
+
+
+def test_help_groups_options_and_ends_with_examples():
+    out = finish(start("pass", "-h"))[1]
+    assert out.index("Kernel:") < out.index("Output:") < out.index("--help")
+    assert out.endswith("Examples:\n  # Try it.\n  kdcli info -s 1\n")
+
+
+def test_version():
+    assert run_process("--version").stdout == f"kdcli {__version__}\n"
+
+
+@pytest.mark.parametrize("command", [[], *([name] for name in COMMANDS)], ids=str)
+def test_help_loads_nothing_heavy(command):
+    result = run_process(*command, "--help", env={**os.environ, "PYTHONPROFILEIMPORTTIME": "1"})
+    loaded = {line.rpartition("|")[2].strip() for line in result.stderr.splitlines()}
+    assert result.returncode == 0 and "click" in loaded
+    assert not loaded & {"numba", "trimesh", "rich", "matplotlib"}
+
+
+def test_the_shell_completes_commands():
+    request = {"_KDCLI_COMPLETE": "bash_complete", "COMP_WORDS": "kdcli ma", "COMP_CWORD": "1"}
+    assert run_process(env={**os.environ, **request}).stdout == "plain,matrix\n"
+
+
+@pytest.mark.parametrize(
+    ("terminal", "quiet", "tick", "drawn"),
+    [(True, False, 1, True), (True, False, 0, False), (True, True, 1, False), (False, 0, 1, False)],
+)
+def test_only_a_long_stage_on_a_terminal_gets_a_bar(
+    capsys, monkeypatch, terminal, quiet, tick, drawn
+):
+    clock = itertools.count(step=tick)
+    monkeypatch.setattr(reporting, "monotonic", lambda: next(clock))
+    monkeypatch.setattr(reporting, "_status_line", reporting._StatusLine())
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: terminal)
+    monkeypatch.setenv("TERM", "xterm")
+    with reporting.reporting(), track("Reading [x]", 4) as advance:
+        if quiet:
+            reporting.be_quiet()
+        advance(1)
+    err = capsys.readouterr().err
+    assert ("Reading [x]" in err and "25%" in err and err.endswith("\x1b[K")) if drawn else not err
