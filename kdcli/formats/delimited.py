@@ -1,0 +1,115 @@
+"""Lines of a table to fields: which character divides them, and what is a comment."""
+
+import csv
+import re
+from collections.abc import Iterator, Sequence
+from itertools import islice
+from typing import NamedTuple
+
+from kdcli.errors import KdcliError
+from kdcli.formats.text import NUMBER
+
+SPACES = " "
+SAMPLE_ROWS = 200
+# A spreadsheet's #N/A or ##### is a failed value, and must not hide its row as a comment.
+_FAILED = r"#(?:N/A|NV\b|[A-Z/0]{3,7}[!?]|#+[,;\t])"
+_COMMENT = re.compile(rf'\s*"?(?:(?!{_FAILED})#+|//|%)')
+_TRAILING_COMMENT = re.compile(rf'(?<=\S) +(?!{_FAILED})#[^"]*$|\t# [^"\t]*$')
+_MISSING = re.compile(rf"n/?a|null|none|-|{_FAILED}|#+", re.IGNORECASE)
+_EMPTY = re.compile(r'[\s,;|"]*')
+_QUOTED = re.compile(r'"[^"]*"')
+_SPACED_FIELD = re.compile(r'"([^"]*)"|(\S+)')
+_DECLARED = re.compile(r'"?sep=(.)"?[,;\s]*')
+_RESPELL = str.maketrans({",": ".", "\u2212": "-", "D": "e", "d": "e"})
+
+
+class Row(NamedTuple):
+    line: int  # counted from 1
+    fields: list[str]
+
+
+def respelled(field: str) -> str:
+    """With a decimal comma, a typeset minus or Fortran's exponent in the form that Python reads."""
+    return field.translate(_RESPELL)
+
+
+def is_number(field: str) -> bool:
+    return bool(NUMBER.fullmatch(respelled(field)))
+
+
+def is_value(field: str) -> bool:
+    """A number, or a mark that stands for a missing one."""
+    return is_number(field) or bool(_MISSING.fullmatch(field))
+
+
+def is_blank(line: str) -> bool:
+    return bool(_EMPTY.fullmatch(line))
+
+
+def comment_text(line: str) -> str | None:
+    mark = _COMMENT.match(line)
+    return line[mark.end() :] if mark else None
+
+
+def has_content(line: str) -> bool:
+    return not (is_blank(line) or _COMMENT.match(line) or _DECLARED.fullmatch(line))
+
+
+def find_delimiter(lines: Sequence[str], spaces_likely: bool = False) -> str:
+    """Judged on the later of the first rows, which lie clear of any title."""
+    if declared := _DECLARED.fullmatch(lines[0]):
+        return declared[1] if declared[1] in ";\t,|" else SPACES
+    sample = list(islice(filter(has_content, lines), SAMPLE_ROWS))
+    sample = [_TRAILING_COMMENT.sub("", _QUOTED.sub("0", line)) for line in sample]
+    sample = sample[len(sample) // 2 :][-20:]
+    spaced = all(
+        len(words := line.split()) > 1 and all(map(is_number, words)) for line in sample
+    )  # As in "1,5 2,5", where the commas divide nothing.
+    for delimiter in ";\t,|":
+        if 2 * sum(delimiter in line for line in sample) < len(sample):
+            continue
+        if delimiter == "\t" and spaced and spaces_likely:
+            # Tabs that only line the numbers up.
+            if any(not is_number(field.strip()) for line in sample for field in line.split("\t")):
+                return SPACES
+        elif delimiter == "," and spaced:
+            return SPACES
+        return delimiter
+    return SPACES
+
+
+def split(line: str, delimiter: str) -> list[str]:
+    if "#" in line:
+        kept = _TRAILING_COMMENT.sub("", line)
+        # In "Rib #3,1,2" the mark is part of a name.
+        if delimiter == SPACES or is_number(kept.rpartition(delimiter)[2].strip()):
+            line = kept
+    if '"' not in line:
+        fields = line.split(None if delimiter == SPACES else delimiter)
+    elif delimiter == SPACES:
+        fields = [quoted or bare for quoted, bare in _SPACED_FIELD.findall(line)]
+    else:
+        fields = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
+    return [field.strip() for field in fields]
+
+
+def rows_of(lines: Sequence[str], delimiter: str, start: int = 0) -> Iterator[Row]:
+    """The rows from lines[start] on that are neither empty nor comments."""
+    numbered = enumerate(islice(lines, start, None), start + 1)
+    opens_quote = re.compile(rf'(?:^|{re.escape(delimiter)}) *"(?:[^"]|"")*+$')
+    for number, line in numbered:
+        if not has_content(line):
+            continue
+        if line.count('"') % 2 and opens_quote.search(line):  # A quoted cell may hold line breaks.
+            parts = [line]
+            for _, part in numbered:
+                parts.append(part)
+                if part.count('"') % 2:
+                    break
+            else:
+                raise KdcliError(f"line {number}: a quote is never closed; close or remove it")
+            line = "\n".join(parts)
+        try:
+            yield Row(number, split(line, delimiter))
+        except csv.Error as error:
+            raise KdcliError(f"line {number}: {error}; check its quotes") from error

@@ -1,0 +1,147 @@
+"""From the paths that a user names to the shape files that they mean."""
+
+import os
+import re
+import sys
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import suppress
+from fnmatch import fnmatchcase
+from pathlib import Path
+
+from kdcli.errors import KdcliError
+from kdcli.formats import READERS
+from kdcli.formats.files import naming, suffix_of
+from kdcli.formats.own_outputs import earlier_output
+from kdcli.formats.text import decode
+from kdcli.runtime.progress import log
+
+COMPANIONS = {".mtl", ".png", ".jpg", ".jpeg", ".tga", ".bmp", ".tif", ".tiff", ".dds"}
+# What zip files from a Mac and Windows's own file manager leave in a folder.
+_LITTER = {"__macosx", "thumbs.db", "desktop.ini"}
+_DIGITS = re.compile(r"([0-9]+)")
+
+Identity = tuple[int, int]
+
+
+def find_files(
+    paths: Iterable[str | os.PathLike[str]],
+    *,
+    recursive: bool = False,
+    glob: Sequence[str] = (),
+    exclude: Collection[Path] = (),
+) -> list[Path]:
+    """Files in the order given, with each directory replaced by its shapes in natural order.
+
+    glob filters what directories give. exclude names this run's outputs.
+    """
+    outputs = {identity for path in exclude if (identity := _identity(path))}
+    files: list[Path] = []
+    for path in map(Path, paths):
+        if os.path.isdir(path):
+            files += _shapes_in(path, recursive, glob, outputs | _redirections())
+        elif suffix_of(path.name) in COMPANIONS and os.path.isfile(path):
+            log.info("skipped %s: a material or a texture", path)  # The shell's * matched it.
+        elif not outputs or _identity(path) not in outputs:
+            files.append(path)
+        elif what := earlier_output(path):
+            log.info("skipped %s: %s from an earlier run", path, what)
+        else:
+            raise KdcliError(f"{path}: it is both an input and an output; write to another file")
+    return files
+
+
+def labels_for(paths: Sequence[str | os.PathLike[str]]) -> list[str]:
+    """Each path below the folder that they all share, with forward slashes."""
+    parts = [os.path.abspath(path).split(os.sep) for path in paths]
+    shared = len(os.path.commonprefix([names[:-1] for names in parts]))
+    return ["/".join(names[shared:]) for names in parts]
+
+
+def read_path_list(file: str | os.PathLike[str]) -> list[Path]:
+    """A path to a line; `-` is standard input. Relative paths start at the working directory."""
+    from_stdin = os.fspath(file) == "-"
+    with naming("standard input" if from_stdin else file):
+        data = sys.stdin.buffer.read() if from_stdin else Path(file).read_bytes()
+        paths = []
+        for line in decode(data, errors="surrogateescape").split("\n"):
+            if os.path.lexists(line):
+                paths.append(Path(line))
+            elif (name := line.strip()) and not name.startswith("#"):
+                paths.append(Path(name.strip('"')))  # Windows's "Copy as path" adds quotes.
+        if not paths:
+            raise KdcliError("it lists no paths; give one on each line")
+    return paths
+
+
+def natural_key(name: str) -> tuple[list[str | int], str]:
+    """scan2 before scan10, and capitals among the other letters."""
+    pieces = _DIGITS.split(name.casefold())
+    # Digits sort after the dot, so that scan.obj comes before scan2.obj.
+    return [int(piece) if at % 2 else piece + "0" for at, piece in enumerate(pieces)], name
+
+
+def _shapes_in(
+    folder: Path, recursive: bool, glob: Sequence[str], outputs: set[Identity]
+) -> list[Path]:
+    shapes: list[Path] = []
+    passed_over: set[str] = set()
+    for path, below in _walk(folder, "", recursive, set()):
+        if glob and not any(_matches(below, pattern) for pattern in glob):
+            continue
+        suffix = suffix_of(below)
+        if suffix not in READERS:
+            passed_over.add(suffix or path.name)
+        elif outputs and _identity(path) in outputs:
+            continue
+        elif what := earlier_output(path):
+            log.info("skipped %s: %s from an earlier run", path, what)
+        else:
+            shapes.append(path)
+    if not shapes:
+        if glob:
+            raise KdcliError(f"{folder}: no shape file matches {' or '.join(glob)}; check --glob")
+        if not recursive and any(path.is_dir() for path in folder.glob("[!.]*")):
+            raise KdcliError(f"{folder}: it holds no shape files; -r looks in its subdirectories")
+        raise KdcliError(f"{folder}: it holds no shape files; kdcli reads {', '.join(READERS)}")
+    if unknown := sorted(passed_over - COMPANIONS):
+        log.info(
+            "%s: skipped files that are not in a shape format: %s", folder, " ".join(unknown[:8])
+        )
+    return shapes
+
+
+def _walk(
+    folder: Path, prefix: str, recursive: bool, visited: set[Identity | None]
+) -> Iterator[tuple[Path, str]]:
+    """Each visible file, with its path below the top folder."""
+    visited.add(_identity(folder))  # A link may lead back up.
+    with naming(folder), os.scandir(folder) as listing:
+        entries = sorted(listing, key=lambda entry: natural_key(entry.name))
+    for entry in entries:
+        if entry.name.startswith((".", "~$")) or entry.name.lower() in _LITTER:
+            continue
+        path = folder / entry.name
+        if entry.is_file(follow_symlinks=False) or os.path.isfile(path) or not os.path.exists(path):
+            yield path, prefix + entry.name  # A broken link too, which `load` will report.
+        elif recursive and os.path.isdir(path) and _identity(path) not in visited:
+            yield from _walk(path, f"{prefix}{entry.name}/", recursive, visited)
+
+
+def _matches(below: str, pattern: str) -> bool:
+    """In any case. A pattern with a slash is held against the path, and others against the name."""
+    below, pattern = below.casefold(), pattern.casefold().removeprefix("**/")
+    if "/" in pattern:
+        return fnmatchcase(below, pattern) or fnmatchcase(below, f"*/{pattern}")
+    return fnmatchcase(below.rpartition("/")[2], pattern)
+
+
+def _identity(file: Path | int) -> Identity | None:
+    with suppress(OSError, ValueError):
+        status = os.stat(file)
+        return status.st_dev, status.st_ino
+    return None
+
+
+def _redirections() -> set[Identity]:
+    """The shell creates `> shapes/d.csv` before the directory is listed."""
+    return {identity for stream in (1, 2) if (identity := _identity(stream))}

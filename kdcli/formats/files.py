@@ -1,0 +1,90 @@
+"""Opening a file, putting its name on any fault, and the limits on what it may declare."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from kdcli.errors import KdcliError
+
+MOST_ITEMS = 500_000_000
+MOST_UNPACKED_BYTES = 32 * 2**30
+DAMAGED = "export or copy the file again"
+
+
+def suffix_of(name: str) -> str:
+    return os.path.splitext(name)[1].lower()
+
+
+def read_bytes(path: str | os.PathLike[str]) -> bytes:
+    with open(path, "rb", buffering=0) as file:
+        data = file.read()
+    if not data or data.isspace():
+        raise KdcliError(f"the file is empty; {DAMAGED}")
+    if data.startswith(b"version https://git-lfs"):
+        raise KdcliError("this is a Git LFS pointer, not the data; run `git lfs pull`")
+    return data
+
+
+@contextmanager
+def naming(path: str | os.PathLike[str]) -> Iterator[None]:
+    """Turn whatever goes wrong with this file into one line that starts with its name."""
+    try:
+        yield
+    except KdcliError as error:
+        raise KdcliError(f"{path}: {error}") from error
+    except FileNotFoundError as error:
+        raise KdcliError(f"{path}: no such file; check the path") from error
+    except OSError as error:
+        raise KdcliError(f"{path}: cannot be read: {error.strerror or error}") from error
+    except MemoryError as error:
+        raise KdcliError(
+            f"{path}: there is not enough memory to read it; free some, or use a smaller file"
+        ) from error
+
+
+@contextmanager
+def decoding(what: str) -> Iterator[None]:
+    """Around a library's parser, which may answer a damaged file with any exception."""
+    try:
+        yield
+    except (KdcliError, MemoryError):
+        raise
+    except Exception as error:
+        detail = " ".join(str(error).split())[:120] or type(error).__name__
+        raise KdcliError(f"not valid {what} ({detail}); {DAMAGED}") from error
+
+
+def declared(word: str | int, noun: str) -> int:
+    """A count from a header, checked before anything is allocated for it."""
+    digits = str(word).strip()
+    if not (digits.isascii() and digits.isdigit()):
+        raise KdcliError(f"the number of {noun} is {excerpt(digits)}, not a count; {DAMAGED}")
+    if len(digits) > 30 or int(digits) > MOST_ITEMS:
+        raise KdcliError(
+            f"the header declares {digits[:30]} {noun}, past the limit of {MOST_ITEMS:,}; {DAMAGED}"
+        )
+    return int(digits)
+
+
+def check_unpacked(size: int) -> None:
+    if size > MOST_UNPACKED_BYTES:
+        raise KdcliError(
+            f"it would unpack to {size:,} bytes, past the limit of "
+            f"{MOST_UNPACKED_BYTES >> 30} GiB; {DAMAGED}"
+        )
+
+
+def cut_short(count: int, noun: str, found: int) -> KdcliError:
+    return KdcliError(
+        f"the header declares {count} {noun} but the file ends after {found}; {DAMAGED}"
+    )
+
+
+def excerpt(text: str) -> str:
+    """Some of the file's own text, safe to put in a one-line message."""
+    text = text.strip()
+    return repr(text if len(text) <= 40 else text[:37] + "...")
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count} {noun}{'' if count == 1 else 's'}"
