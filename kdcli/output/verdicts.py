@@ -9,10 +9,12 @@ import numpy as np
 
 from kdcli.analysis.check_kernel import KernelReport, MatrixReport
 from kdcli.kernels.definiteness.counterexample import Counterexample
+from kdcli.kernels.definiteness.patterns import HIGHEST_LATTICE
 from kdcli.kernels.definiteness.sample import ShapeTest
 from kdcli.kernels.definiteness.spectrum import Spectrum
 from kdcli.output.atomic import open_outputs
 from kdcli.output.destination import Destination
+from kdcli.output.matrices import write_matrix
 from kdcli.output.records import write_facts
 from kdcli.shapes.shape import Shape
 
@@ -37,7 +39,25 @@ def write_counterexample(example: Counterexample, folder: Path) -> None:
             stream.writelines(f"{','.join(line)}\n".encode() for line in lines)
 
 
-def write_kernel_report(destination: Destination, report: KernelReport, folder: Path | None) -> None:
+def write_lift(destination: Destination, report: MatrixReport, labels: Sequence[str]) -> None:
+    """A row for each axis of the lifted space, and a column for each item."""
+    lift = np.asarray(report.lift)
+    axes = [f"axis{i + 1}" for i in range(len(lift))]
+    write_matrix(
+        destination,
+        axes,
+        labels,
+        [lift],
+        quantity="features",
+        square=False,
+        settings={},
+        resolution=report.entry_error,
+    )
+
+
+def write_kernel_report(
+    destination: Destination, report: KernelReport, folder: Path | None
+) -> None:
     """`folder` is where the counterexample has been written."""
     kernel, example, spectrum = report.kernel, report.counterexample, report.spectrum
     formula = "" if kernel.formula == kernel.name else f", K(r) = {kernel.formula}"
@@ -56,7 +76,7 @@ def write_kernel_report(destination: Destination, report: KernelReport, folder: 
             ("Reproduce", shown if folder else f"add --counterexample DIR, then run\n{shown}"),
         ]
     elif spectrum and spectrum.dip and not report.passed:
-        facts.append(("Evidence", "the spectrum; the dip is too faint for a small counterexample"))
+        facts.append(("Evidence", "the spectrum alone; no small counterexample was found"))
     if spectrum and not kernel.definite:
         facts.append(("Spectrum", _spectrum(spectrum)))
     if not example and report.searched:
@@ -92,7 +112,10 @@ def write_matrix_report(
         rows = np.argsort(-np.abs(report.weights))[: np.count_nonzero(report.weights)]
         listing = _listing([f"{report.weights[row]: .6f} on {labels[row]}" for row in rows])
         facts.append(("Evidence", f"wᵀAw = {report.quadratic_form:.6g} for the weights\n{listing}"))
-    facts.append(("Rounding", f"entries may be off by up to {report.entry_error:.2g}"))
+    rounding = f"entries may be off by up to {report.entry_error:.2g}"
+    if report.passed and least < -1e-10 * largest:
+        rounding += ", which can explain the negative eigenvalue; --exact takes them as they stand"
+    facts.append(("Rounding", rounding))
     document = {
         "matrix": name,
         "size": size,
@@ -155,7 +178,7 @@ def _listing(lines: list[str]) -> str:
 def _spectrum(spectrum: Spectrum) -> str:
     dip = spectrum.dip
     if not dip:
-        return f"not negative in {spectrum.dimension}-D beyond the error of the integral"
+        return f"no dip below zero in {spectrum.dimension}-D at the frequencies searched"
     window = f", under the window exp(-(r/{spectrum.window:.3g})²)" if spectrum.window else ""
     return (
         f"negative in {spectrum.dimension}-D for ω from {dip.low:.3g} to {dip.high:.3g} per σ"
@@ -167,7 +190,7 @@ def _spectrum(spectrum: Spectrum) -> str:
 def _searched(report: KernelReport) -> str:
     assert report.searched
     searched = report.searched
-    lattices = "" if report.passed else ", and lattices aimed at the dip"
+    lattices = "" if report.passed else f", and lattices in up to {HIGHEST_LATTICE}-D"
     return (
         f"the spectrum in {', '.join(map(str, searched.dimensions))}-D, "
         f"for ω from 0 to {searched.highest_frequency:.1g} per σ\n"
@@ -187,7 +210,11 @@ def _on_shape(test: ShapeTest) -> str:
 
 def _conditions(report: KernelReport) -> Facts:
     at_zero, rise, kind = f"{report.at_zero:.12g}", report.rises_at, report.separation.kind
-    name = {"none": "no", "unknown": "metric or pseudometric", "pseudometric": "only a pseudometric"}
+    name = {
+        "none": "no",
+        "unknown": "metric or pseudometric",
+        "pseudometric": "only a pseudometric",
+    }
     premise = "if K is definite, " if report.verdict == "no violation found" else ""
     return [
         ("K(x,x)", at_zero if at_zero == "1" else f"{at_zero}, not 1"),

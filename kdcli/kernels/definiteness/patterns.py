@@ -89,6 +89,6 @@ def _integer_ball(dimension: int, count: int) -> Floats:
 
 def _ball(points: Floats) -> Pattern:
     _, shells = np.unique(np.square(points).sum(axis=1).round(6), return_inverse=True)
-    whole = np.searchsorted(np.cumsum(np.bincount(shells)), MOST_POINTS, side="right")
+    whole = int(np.count_nonzero(np.cumsum(np.bincount(shells)) <= MOST_POINTS))
     kept = np.argsort(shells, kind="stable")[: np.count_nonzero(shells < min(whole, MOST_SHELLS))]
     return Pattern(points[kept], shells[kept])

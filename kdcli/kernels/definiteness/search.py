@@ -32,7 +32,7 @@ def violations(
     profile: Survey, dimension: int, spectra: list[Spectrum], known: list[Floats]
 ) -> list[Floats]:
     """Sets of points (n, at most `dimension`) on which K is not definite, the smallest first."""
-    sizes, jumps = pattern_sizes(profile), profile.rough_radii()[:16]
+    sizes, jumps = pattern_sizes(profile), profile.jump_radii()[:16]
     starts = [
         *(x for shape in patterns.small_patterns(dimension) for x in _scan(profile, shape, sizes)),
         *(x for shape in patterns.straddles() for x in _scan(profile, shape, jumps)),

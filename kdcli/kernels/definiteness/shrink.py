@@ -45,7 +45,7 @@ def shrink(kernel: Kernel, points: Floats, dimension: int) -> Floats:
         pairs += kept.size * kept.shape[1]
         if depth > 0:
             points, weights = moved, vector
-        elif dropped == 1:
+        elif dropped <= 1 + len(points) // 50:
             break
         else:
             share /= 2
@@ -103,4 +103,4 @@ def _least_eigenvectors(grams: Floats, guesses: Floats) -> Floats:
         image = grams[0] @ powers[-1]
         powers.append(image / (np.linalg.norm(image) or 1.0))
     basis = np.linalg.qr(np.transpose(powers))[0]
-    return (basis @ least_eigenvector(basis.T @ grams[0] @ basis))[None]
+    return np.atleast_2d(basis @ least_eigenvector(basis.T @ grams[0] @ basis))

@@ -62,15 +62,21 @@ def dimensions_up_to(dimension: int) -> list[int]:
     return [*(lower for lower in _LOWER_DIMENSIONS if lower < top), top]
 
 
-def reaches(profile: Survey) -> Floats:
+def highest_frequency(profile: Survey) -> float:
+    return float(LARGEST_PHASE / _reaches(profile)[0])
+
+
+def _reaches(profile: Survey) -> Floats:
     last = min(300 * profile.outer, float(profile.edges[-1]))
     first = min(10 * profile.inner, last)
-    return np.geomspace(first, last, 1 + round(np.log2(last / first)))
+    # In high dimensions, a profile that ends is resolved only by a reach that ends with it.
+    snug = np.clip(1.01 * profile.outer, first / 10, last)
+    return np.union1d(np.geomspace(first, last, 1 + round(np.log2(last / first))), [snug])
 
 
 def spectra(profile: Survey, dimensions: list[int]) -> list[Spectrum]:
     """For each dimension, the spectrum that shows a violation best, or else the kernel best."""
-    projections = [_project(profile, float(reach)) for reach in reaches(profile)]
+    projections = [_project(profile, float(reach)) for reach in _reaches(profile)]
 
     def merit(spectrum: Spectrum) -> tuple[bool, bool, float]:
         plain = spectrum.window is None and spectrum.error < 1e-8
@@ -91,7 +97,7 @@ def _project(profile: Survey, reach: float) -> _Projection:
     r = panel_nodes(low, high)
     terms = profile.kernel.profile(r) * np.outer((high - low) / reach, WEIGHTS / 2)
     basis = legendre.legvander(2 * (r / reach * _PANELS - panel[:, None]) - 1, ORDER - 1)
-    moments = np.add.reduceat(np.einsum("pn,pnk->pk", terms, basis), starts) @ TO_LEGENDRE.T
+    moments: Floats = np.add.reduceat(np.einsum("pn,pnk->pk", terms, basis), starts) @ TO_LEGENDRE.T
     errors = profile.errors[np.searchsorted(profile.edges, low, side="right") - 1]
     mass = np.add.reduceat(np.abs(terms).sum(axis=1), starts)
     return _Projection(reach, moments, mass, np.add.reduceat(errors * (high - low) / reach, starts))
@@ -141,4 +147,4 @@ def _dip(frequencies: Floats, values: Floats, error: float) -> Dip | None:
     outside = np.flatnonzero(values >= -error)
     low = outside[outside < deepest].max(initial=0)
     high = outside[outside > deepest].min(initial=len(values) - 1)
-    return Dip(*map(float, frequencies[[deepest, low, high]]), depth=float(-values[deepest]))
+    return Dip(*map(float, (*frequencies[[deepest, low, high]], -values[deepest])))

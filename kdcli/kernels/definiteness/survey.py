@@ -1,4 +1,4 @@
-"""A profile laid out for the other tests: the scales on which it varies, and where it is rough.
+"""A profile laid out for the other tests: the scales on which it varies, and where it jumps.
 
 The r axis is cut into panels, on each of which K is a polynomial to within a known error.
 """
@@ -36,8 +36,8 @@ class Survey:
     edges: Floats  # of the panels; they end early where K oscillates for ever
     errors: Floats  # on each panel, of the polynomial and of rounding
 
-    def rough_radii(self) -> Floats:
-        """Where K has a jump or a kink."""
+    def jump_radii(self) -> Floats:
+        """Where no panel is narrow enough: at jumps, and at the sharpest kinks."""
         ends = self.edges[1:]
         narrow = ends[np.diff(self.edges) < 10 * NARROWEST_PANEL * ends]
         return narrow[np.diff(narrow, prepend=0) > 1e-9 * narrow]
