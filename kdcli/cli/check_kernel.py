@@ -175,6 +175,7 @@ def _test_matrix(
     lift_destination = Destination.choose(lift, None, ("csv", "tsv", "npy")) if lift else None
     entries, labels = read_similarity(path)
     report = check_matrix(entries, tol=tol, exact=exact, name=str(path))
+    labels = labels or [str(row + 1) for row in range(len(entries))]
     if lift_destination and report.passed:
         write_lift(lift_destination, report, labels)
     elif lift:

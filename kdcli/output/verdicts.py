@@ -110,7 +110,7 @@ def write_matrix_report(
     facts.append(("Eigenvalues", f"from {least:.6g} to {largest:.6g}{whose}"))
     if report.weights is not None:
         rows = np.argsort(-np.abs(report.weights))[: np.count_nonzero(report.weights)]
-        listing = _listing([f"{report.weights[row]: .6f} on {labels[row]}" for row in rows])
+        listing = _listing([f"{report.weights[row]: .6f} on row {labels[row]}" for row in rows])
         facts.append(("Evidence", f"wᵀAw = {report.quadratic_form:.6g} for the weights\n{listing}"))
     rounding = f"entries may be off by up to {report.entry_error:.2g}"
     if report.passed and least < -1e-10 * largest:
