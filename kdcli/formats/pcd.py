@@ -1,0 +1,142 @@
+"""The Point Cloud Library's PCD: text, binary and compressed."""
+
+import re
+import struct
+from itertools import accumulate
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from kdcli.errors import KdcliError
+from kdcli.formats.files import DAMAGED, counted, cut_short, declared, excerpt
+from kdcli.formats.geometry import Geometry, Source
+from kdcli.formats.text import decode, leading_columns, words_per_line
+
+AXES = ("x", "y", "z")
+NORMALS = (("normal_x", "normal_y", "normal_z"), ("nx", "ny", "nz"))
+_TYPES = {"f4", "f8", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8"}
+_DATA = re.compile(rb"[\r\n][ \t]*DATA[ \t]+(\w+)[ \t]*(?:\r?\n|\r|\Z)")
+
+Columns = dict[str, NDArray[Any]]
+
+
+class Field(NamedTuple):
+    name: str
+    type: np.dtype[Any]
+    width: int
+
+    @property
+    def size(self) -> int:
+        return self.type.itemsize * self.width
+
+
+def read(source: Source) -> Geometry:
+    mark = _DATA.search(source.data)
+    if not mark:
+        raise KdcliError(f"it has no DATA line, so it is not a whole PCD file; {DAMAGED}")
+    fields, count = _header(decode(source.data[: mark.start()]))
+    readers = {"ascii": _text, "binary": _binary, "binary_compressed": _compressed}
+    if (encoding := mark[1].decode().lower()) not in readers:
+        raise KdcliError(f"its encoding {excerpt(encoding)} is unknown; save it as binary or ascii")
+    columns = readers[encoding](source.data[mark.end() :], fields, count)
+    with np.errstate(invalid="ignore"):
+        found = Geometry(np.column_stack([columns[axis] for axis in AXES if axis in columns]))
+        for names in NORMALS:
+            if columns.keys() >= {*names, "z"}:
+                found.normals = np.column_stack([columns[name] for name in names])
+    # A sensor's pixels with no reading are NaN; PCL takes infinity likewise.
+    seen = np.isfinite(found.vertices).all(axis=1)
+    if not seen.any():
+        raise KdcliError("every point is NaN, which means no reading; check the scan")
+    if not seen.all():
+        found.vertices = found.vertices[seen]
+        found.normals = None if found.normals is None else found.normals[seen]
+        found.notes.append(f"left out {counted(count - int(seen.sum()), 'NaN row')} (no reading)")
+    return found
+
+
+def _header(text: str) -> tuple[list[Field], int]:
+    entries = {words[0].upper(): words[1:] for line in text.split("\n") if (words := line.split())}
+    names = [name.lower() for name in entries.get("FIELDS") or entries.get("COLUMNS", [])]
+    sizes, kinds, counts = (
+        entries.get(key, [default] * len(names))
+        for key, default in (("SIZE", "4"), ("TYPE", "F"), ("COUNT", "1"))
+    )
+    if not len(names) == len(sizes) == len(kinds) == len(counts):
+        raise KdcliError(f"FIELDS, SIZE, TYPE and COUNT are not of one length; {DAMAGED}")
+    fields = []
+    for name, size, kind, count in zip(names, sizes, kinds, counts, strict=True):
+        if (code := kind.lower() + size) not in _TYPES:
+            raise KdcliError(f"the field {excerpt(name)} has an unknown TYPE or SIZE; {DAMAGED}")
+        fields.append(Field(name, np.dtype(f"<{code}"), declared(count, "values in a field")))
+    if not {"x", "y"} <= {field.name for field in fields if field.width == 1}:
+        raise KdcliError("it has no fields x and y, so it holds no positions; check the file")
+    width, height, points = (
+        declared("".join(entries[key]), "points") if key in entries else None
+        for key in ("WIDTH", "HEIGHT", "POINTS")
+    )
+    grid = None if width is None else declared(width * (height or 1), "points")
+    if grid and points is not None and grid != points:
+        raise KdcliError(f"POINTS is {points} but WIDTH times HEIGHT is {grid}; {DAMAGED}")
+    if not (total := points or grid):
+        raise KdcliError(f"the header declares no points; {DAMAGED}")
+    return fields, total
+
+
+def _text(body: bytes, fields: list[Field], count: int) -> Columns:
+    text = decode(body)
+    rows = [row for row in text.split("\n") if row.strip()]
+    if len(rows) < count:
+        raise cut_short(count, "points", len(rows))
+    if len(rows) > count:
+        raise KdcliError(f"the header declares {count} points but {len(rows)} follow; {DAMAGED}")
+    widths = words_per_line(text)
+    widths = widths[widths > 0]
+    if len(widths) and widths[0] != sum(field.width for field in fields):
+        fields = [field for field in fields if field.name != "_"]  # Padding is rarely printed.
+    starts = list(accumulate((field.width for field in fields), initial=0))
+    if (uneven := widths != starts[-1]).any():
+        row = int(uneven.argmax())
+        raise KdcliError(f"point {row + 1} has {widths[row]} values, not {starts[-1]}; {DAMAGED}")
+    used = {*AXES, *(name for names in NORMALS for name in names)}
+    places = {f.name: at for f, at in zip(fields, starts, strict=False) if f.width == 1}
+    places = {name: at for name, at in places.items() if name in used}
+    table = leading_columns(rows, max(places.values()) + 1, "point", "")
+    return {name: table[:, at] for name, at in places.items()}
+
+
+def _binary(body: bytes, fields: list[Field], count: int) -> Columns:
+    """Point after point. PCL pads the file to a whole page."""
+    starts = list(accumulate((field.size for field in fields), initial=0))
+    if len(body) < count * starts[-1]:
+        raise cut_short(count, "points", len(body) // starts[-1])
+    if len(body[count * starts[-1] :].strip(b"\0\r\n")) >= starts[-1]:
+        raise KdcliError(f"it holds more points than the {count} declared; {DAMAGED}")
+    return {
+        field.name: np.ndarray(count, field.type, body, start, (starts[-1],))
+        for field, start in zip(fields, starts, strict=False)
+        if field.width == 1
+    }
+
+
+def _compressed(body: bytes, fields: list[Field], count: int) -> Columns:
+    """Field after field, packed with LZF."""
+    from kdcli.formats import lzf
+
+    packed_size, size = struct.unpack("<II", body[:8].ljust(8, b"\0"))
+    if len(body) < 8 + packed_size:
+        raise cut_short(8 + packed_size, "bytes of compressed data", len(body))
+    if size != count * sum(field.size for field in fields):
+        fields = [field for field in fields if field.name != "_"]  # PCL packs no padding.
+    starts = list(accumulate((count * field.size for field in fields), initial=0))
+    if size != starts[-1] or size > lzf.BEST_RATIO * packed_size:
+        raise KdcliError(f"the compressed data cannot hold the {count} points declared; {DAMAGED}")
+    content = np.empty(size, np.uint8)
+    if lzf.decompress(np.frombuffer(body, np.uint8, packed_size, 8).copy(), content) != size:
+        raise KdcliError(f"the compressed data are damaged; {DAMAGED}")
+    return {
+        field.name: np.frombuffer(content, field.type, count, start)
+        for field, start in zip(fields, starts, strict=False)
+        if field.width == 1
+    }
