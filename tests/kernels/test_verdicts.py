@@ -60,6 +60,12 @@ def test_the_box_gives_the_papers_minus_two():
     assert check_kernel("box", dim=1, sigma=2).counterexample.squared_distance == -2
 
 
+@pytest.mark.parametrize("text", ["exp(-r**2.1)", "exp(-r**3)", "max(0,1-r**2)", "1/(1+r**4)"])
+def test_the_sets_weigh_the_same_where_they_can(text):
+    example = check_kernel(text, sigma=0.2).counterexample
+    assert example.a.weights.sum() == example.b.weights.sum() == 2
+
+
 def test_a_faint_violation_fails_on_its_spectrum():
     report = check_kernel("max(0,1-r)**2", dim=4)
     assert (report.verdict, report.counterexample) == ("not definite", None)
@@ -145,6 +151,11 @@ def test_a_large_shape_far_from_the_origin_is_sampled_and_not_convicted():
     report = check_kernel("exp(-r**2)", on=cloud, sigma=30)
     assert report.passed
     assert (len(report.on.points), report.on.distinct) == (1000, 50_000)
+
+
+def test_a_kernel_that_fails_on_a_huge_shape_is_refused():
+    with pytest.raises(KdcliError, match="not finite at r = 1e\\+08"):
+        check_kernel("sqrt(1e7-r)", on=Shape([0, 1e8]))
 
 
 @pytest.mark.parametrize(

@@ -8,6 +8,7 @@ import numpy as np
 from kdcli.arrays import Floats
 from kdcli.kernels.catalogue import Kernel
 from kdcli.kernels.definiteness.gram import (
+    FAINTEST,
     centred,
     distances,
     gram_and_doubt,
@@ -47,7 +48,9 @@ def counterexample(
 def _round_points(kernel: Kernel, points: Floats, sigma: float) -> Floats:
     """The points times σ, to the fewest digits that keep most of the violation."""
     gram = kernel.profile(distances(points))
-    weights = least_eigenvector(gram)
+    weights = least_eigenvector(centred(gram))
+    if abs(weights.sum()) > 1e-6 or not surely_negative(gram, FAINTEST * np.abs(gram), weights):
+        weights = least_eigenvector(gram)
     wanted = 0.8 * weights @ gram @ weights
     points = points * sigma
     first = -int(np.floor(np.log10(np.abs(points).max())))

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from kdcli.arrays import Floats
+from kdcli.errors import KdcliError
 from kdcli.kernels.catalogue import ENERGY, Kernel
 from kdcli.kernels.definiteness.gram import FAINTEST, centred, distances, surely_negative
 from kdcli.kernels.definiteness.rounding import rounding_error
@@ -29,6 +30,11 @@ def check_on_shape(kernel: Kernel, shape: Shape, sigma: float) -> ShapeTest:
     chosen = chosen - chosen[len(chosen) // 2]
     r = distances(chosen) / sigma
     gram = kernel.profile(r)
+    if len(faulty := r[~(np.abs(gram) < 1e150)]):
+        raise KdcliError(
+            f"kernel {kernel.name!r} is not finite at r = {faulty.min():.6g}, "
+            f"a distance within {shape.name or 'the shape'}; is σ in the shape's units?"
+        )
     eigenvalues, vectors = np.linalg.eigh(centred(gram) if kernel == ENERGY else gram)
     negative = not kernel.definite and surely_negative(
         gram, rounding_error(kernel, r) + FAINTEST * np.abs(gram), vectors[:, 0]

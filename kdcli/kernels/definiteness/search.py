@@ -55,10 +55,14 @@ def _scan(profile: Survey, pattern: Pattern, sizes: Floats) -> Iterator[Floats]:
         return
     grams, doubts = _shell_grams(profile, pattern, sizes)
 
-    def depths(shells: int) -> Floats:
+    def depths(shells: int, balanced: bool = False) -> Floats:
         """The least eigenvalue at each size, negated, less all that rounding could explain."""
-        count = np.count_nonzero(pattern.shells < shells)
-        return np.asarray(-np.linalg.eigvalsh(grams[:, :shells, :shells])[:, 0] - count * doubts)
+        members = np.bincount(pattern.shells)[:shells]
+        forms = grams[:, :shells, :shells]
+        if balanced:
+            level = np.eye(shells) - np.sqrt(np.outer(members, members)) / members.sum()
+            forms = level @ forms @ level
+        return np.asarray(-np.linalg.eigvalsh(forms)[:, 0] - members.sum() * doubts)
 
     # Dropping shells cannot lower the least eigenvalue, so the other sizes are out for good.
     hopeful = depths(grams.shape[1]) > 0
@@ -66,7 +70,9 @@ def _scan(profile: Survey, pattern: Pattern, sizes: Floats) -> Iterator[Floats]:
         return
     grams, doubts, sizes = grams[hopeful], doubts[hopeful], sizes[hopeful]
     fewest = 1 + bisect_left(range(1, grams.shape[1]), True, key=lambda n: depths(n).max() > 0)
-    depth = depths(fewest)
+    depth = depths(fewest, balanced=True)
+    if depth.max() <= 0:
+        depth = depths(fewest)
     # Of sizes that are about as good, one near the kernel's own scale is the easiest to read.
     good = sizes[depth >= 0.7 * depth.max()]
     size = good[np.abs(np.log(good / profile.scale)).argmin()]
