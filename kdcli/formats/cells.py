@@ -73,12 +73,13 @@ def whole(values: NDArray[Any]) -> Ints:
 
 def spans(starts: Ints, sizes: Ints) -> Ints:
     """start, start + 1, ... for `size` steps, for each pair in turn."""
-    return np.repeat(starts - (np.cumsum(sizes) - sizes), sizes) + np.arange(sizes.sum())
+    shifts: Ints = np.repeat(starts - (np.cumsum(sizes) - sizes), sizes)
+    return shifts + np.arange(len(shifts))
 
 
 def segments(polylines: Runs) -> Ints:
     at = spans(polylines.starts, np.maximum(polylines.sizes - 1, 0))
-    return polylines.indices[at[:, None] + (0, 1)]
+    return np.column_stack([polylines.indices[at], polylines.indices[at + 1]])
 
 
 def strip_triangles(strips: Runs) -> Runs:

@@ -6,6 +6,7 @@ import sys
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 from fnmatch import fnmatchcase
+from itertools import takewhile
 from pathlib import Path
 
 from kdcli.errors import KdcliError
@@ -53,7 +54,8 @@ def find_files(
 def labels_for(paths: Sequence[str | os.PathLike[str]]) -> list[str]:
     """Each path below the folder that they all share, with forward slashes."""
     parts = [os.path.abspath(path).split(os.sep) for path in paths]
-    shared = len(os.path.commonprefix([names[:-1] for names in parts]))
+    levels = zip(*(names[:-1] for names in parts), strict=False)
+    shared = len(list(takewhile(lambda names: len(set(names)) == 1, levels)))
     return ["/".join(names[shared:]) for names in parts]
 
 

@@ -81,7 +81,7 @@ def _surface(found: Geometry, faces: Runs) -> Shape:
     vertices = Shape(found.vertices).vertices  # Refuses NaN before any arithmetic on it.
     triangles, crossed = triangulate(vertices, faces)
     if crossed:
-        found.notes.append(f"split {counted(crossed, 'self-crossing polygon')} as a fan")
+        found.notes.append(f"split {counted(crossed, 'twisted polygon')} as a fan, which overlaps")
     return Shape(vertices, triangles, notes=tuple(found.notes))
 
 

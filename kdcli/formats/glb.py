@@ -71,7 +71,7 @@ def _matrix(node: Json) -> Floats:
     if "matrix" in node:
         return np.array(node["matrix"], np.float64).reshape(4, 4).T
     x, y, z, w = node.get("rotation", (0, 0, 0, 1))
-    matrix: Floats = quaternion_matrix([w, x, y, z])
+    matrix: Floats = quaternion_matrix([w, x, y, z])  # type: ignore[no-untyped-call]
     matrix[:3, :3] *= node.get("scale", 1)
     matrix[:3, 3] = node.get("translation", 0)
     return matrix

@@ -112,9 +112,9 @@ def _any_cells(data: bytes, header: Header) -> Geometry:
     if vertices is None:
         raise KdcliError("its vertices have no x and y properties; name the coordinates x y z")
     found = Geometry(vertices)
-    for names in NORMALS:
+    for axes in NORMALS:
         if found.normals is None:
-            found.normals = _stack(vertex, names[: vertices.shape[1]])
+            found.normals = _stack(vertex, axes[: vertices.shape[1]])
     if "face" in elements:
         found.faces = _corners(elements.pop("face"), "faces")
     if "tristrips" in elements:

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from kdcli.arrays import Ints
 from kdcli.errors import KdcliError
-from kdcli.formats.cells import Runs, whole
+from kdcli.formats.cells import Runs, spans, whole
 from kdcli.formats.files import DAMAGED, cut_short, declared, excerpt
 from kdcli.formats.text import decode, numbers
 
@@ -165,7 +165,7 @@ class _Rows:
             if not length:
                 columns[name] = items[at]
             elif name in lists:
-                steps = np.arange(sizes.sum()) - np.repeat(np.cumsum(sizes) - sizes, sizes)
+                steps = spans(np.zeros_like(sizes), sizes)
                 columns[name] = Runs(whole(items[np.repeat(at, sizes) + steps * item.size]), sizes)
         return columns, end
 

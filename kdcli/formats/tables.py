@@ -80,7 +80,7 @@ def _regular_body(
     rows = lines[start:end]
     numeric = roles.numeric
     # One character of each unused field is kept, so that NumPy still counts the fields.
-    types = {**dict.fromkeys(numeric, "f8"), id_column: "O"}
+    types = dict.fromkeys(numeric, "f8") | ({} if id_column is None else {id_column: "O"})
     record = [(str(at), types.get(at, "U1")) for at in range(len(layout.headers))]
     try:
         table = np.loadtxt(

@@ -1,7 +1,6 @@
 """Legacy VTK: polygonal data, and unstructured grids of the same flat cells."""
 
 import re
-from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -41,12 +40,16 @@ SECTIONS = {
 # Attributes written as KEYWORD name type -> values for each point or cell.
 WIDTHS = {"vectors": 3, "normals": 3, "tensors": 9, "tensors6": 6}
 WIDTHS |= dict.fromkeys(["global_ids", "pedigree_ids", "edge_flags"], 1)
+_SIZED = {"scalars", "color_scalars", "lookup_table", "texture_coordinates"}
 
 _HEADER = re.compile(
-    rb"(?:\xef\xbb\xbf)?\s*# *vtk[^\r\n]*[\r\n](?:\n?[^\r\n]*[\r\n])??\s*(ascii|binary)\s+dataset\s",
+    rb"(?:\xef\xbb\xbf)?\s*# *vtk[^\r\n]*[\r\n]"
+    rb"(?:\r?\n?[^\r\n]*[\r\n])??"  # the title
+    rb"\s*(ascii|binary)\s+dataset\s",
     re.IGNORECASE,
 )
-_WORD = re.compile(rb"\s*(\S*)")
+_WORD = re.compile(rb"\s*(\S{0,1024})")
+_WIDTH = re.compile(rb"(?:[ \t]+(?=\d))?(\d*)")
 _LINE = re.compile(rb"([^\n]*)\n?")
 _BLANK_LINE = re.compile(rb"\n[ \t\r]*\n|\Z")
 
@@ -123,12 +126,20 @@ class _Cursor:
             raise KdcliError(f"{excerpt(name)} stands where a type of number should be; {DAMAGED}")
         return name
 
-    def skip_strings(self, count: int) -> None:
+    def skip(self, count: int, width: int, type_name: str, noun: str) -> None:
+        if type_name in ("string", "utf8_string"):
+            self._skip_strings(count * width, as_lines=self.is_text)
+        elif type_name == "variant":
+            self._skip_strings(count * width, as_lines=True)
+        else:
+            self.block(count, width, type_name, noun)
+
+    def _skip_strings(self, count: int, as_lines: bool) -> None:
         self.take(_LINE)
         for found in range(count):
             if self.position >= len(self.data):
                 raise cut_short(count, "strings", found)
-            if self.is_text:
+            if as_lines:
                 self.take(_LINE)
                 continue
             # The top two bits say how many bytes hold the length.
@@ -173,10 +184,7 @@ def read(source: Source) -> Geometry:
             )
     if "cells" in cells:
         cells = by_type(cells["cells"], types)
-    found = polydata(points, cells, None)
-    if found.faces is None and found.lines is None:
-        found.normals = _normals(cursor, keyword, found)
-    return found
+    return polydata(points, cells, _attributes(cursor, keyword, len(points)))
 
 
 def _cells(cursor: _Cursor, noun: str) -> Runs:
@@ -198,43 +206,42 @@ def _field(cursor: _Cursor) -> NDArray[Any] | None:
         if (name := cursor.word()) == "null_array":
             continue
         width, count, type_name = cursor.count("components"), cursor.count("tuples"), cursor.word()
-        if type_name in ("string", "utf8_string"):
-            cursor.skip_strings(count * width)
-        elif name == "normals" and width == 3 and type_name in TYPES:
+        if name == "normals" and width == 3 and type_name in TYPES:
             normals = cursor.array(count, 3, type_name, "normals").reshape(-1, 3)
         else:
-            cursor.block(count, width, type_name, "field values")
+            cursor.skip(count, width, type_name, "field values")
     return normals
 
 
-def _normals(cursor: _Cursor, keyword: str, found: Geometry) -> NDArray[Any] | None:
-    """The points' normals, from the attributes. A fault among those does not touch the points."""
-    if not re.compile(b"normals", re.IGNORECASE).search(cursor.data, cursor.position):
-        return None
-    colour = "float" if cursor.is_text else "unsigned_char"
-    with suppress(KdcliError):
-        while keyword:
-            normals = None
-            if keyword in ("point_data", "cell_data"):
-                on_points, count = keyword == "point_data", cursor.count("values")
-            elif keyword == "field":
-                normals = _field(cursor)
+def _attributes(cursor: _Cursor, keyword: str, points: int) -> NDArray[Any] | None:
+    """Step over the attributes, which shows a file that was cut short, to the points' normals."""
+    found, on_points, count = None, False, 0
+    while keyword:
+        normals = None
+        if keyword in ("point_data", "cell_data"):
+            on_points, count = keyword == "point_data", cursor.count("values")
+        elif keyword == "field":
+            normals = _field(cursor)
+        elif keyword in WIDTHS or keyword in _SIZED:
+            cursor.word()  # the attribute's name
+            rows, width, type_name = _attribute_size(cursor, keyword, count)
+            if keyword == "normals" and type_name in TYPES:
+                normals = cursor.array(rows, width, type_name, keyword).reshape(-1, 3)
             else:
-                cursor.word()  # the attribute's name
-                if keyword == "normals":
-                    normals = cursor.array(count, 3, cursor.number_type(), keyword).reshape(-1, 3)
-                else:
-                    cursor.block(*_attribute_size(cursor, keyword, count, colour), keyword)
-            if normals is not None and on_points and len(normals) == len(found.vertices):
-                return normals
-            keyword = cursor.word()
-        return None
-    found.notes.append("left out the normals, as the attributes cannot be read")
-    return None
+                cursor.skip(rows, width, type_name, keyword.replace("_", " "))
+        elif cursor.word():
+            break  # What VTK cannot read either, and no part of the geometry.
+        else:
+            raise KdcliError(f"the file ends with {excerpt(keyword)}; {DAMAGED}")
+        if found is None and normals is not None and on_points and len(normals) == points:
+            found = normals
+        keyword = cursor.word()
+    return found
 
 
-def _attribute_size(cursor: _Cursor, keyword: str, count: int, colour: str) -> tuple[int, int, str]:
+def _attribute_size(cursor: _Cursor, keyword: str, count: int) -> tuple[int, int, str]:
     """Rows, values in a row and their type, from the rest of an attribute's heading."""
+    colour = "float" if cursor.is_text else "unsigned_char"
     if keyword in WIDTHS:
         return count, WIDTHS[keyword], cursor.word()
     if keyword == "texture_coordinates":
@@ -243,11 +250,7 @@ def _attribute_size(cursor: _Cursor, keyword: str, count: int, colour: str) -> t
         return count, cursor.count("components"), colour
     if keyword == "lookup_table":
         return cursor.count("colours"), 4, colour
-    if keyword != "scalars":
-        raise KdcliError(f"{excerpt(keyword)} is not an attribute")
-    type_name, width = cursor.word(), 1
-    if not cursor.accept("lookup_table"):
-        width = cursor.count("components")
-        cursor.word()
-    cursor.word()  # the table's name
-    return count, width, type_name
+    type_name, given = cursor.word(), cursor.take(_WIDTH)
+    if cursor.accept("lookup_table"):
+        cursor.word()  # the table's name
+    return count, declared(given or 1, "components"), type_name
