@@ -60,7 +60,7 @@ def test_the_box_gives_the_papers_minus_two():
     assert check_kernel("box", dim=1, sigma=2).counterexample.squared_distance == -2
 
 
-@pytest.mark.parametrize("text", ["exp(-r**2.1)", "exp(-r**3)", "max(0,1-r**2)", "1/(1+r**4)"])
+@pytest.mark.parametrize("text", ["exp(-r**2.1)", "exp(-r**3)", "box", "1/(1+r**4)"])
 def test_the_sets_weigh_the_same_where_they_can(text):
     example = check_kernel(text, sigma=0.2).counterexample
     assert example.a.weights.sum() == example.b.weights.sum() == 2
