@@ -19,7 +19,14 @@ class Runs(NamedTuple):
 
     @classmethod
     def of_rows(cls, rows: NDArray[Any]) -> "Runs":
-        return cls(whole(rows).reshape(-1), np.full(len(rows), rows.shape[1]))
+        sizes = np.broadcast_to(rows.shape[1], len(rows))
+        if rows.flags.c_contiguous or rows.dtype.kind not in "iu" or rows.shape[1] > 4:
+            return cls(whole(rows).reshape(-1), sizes)
+        # NumPy copies a few long columns much faster than many short rows.
+        indices = np.empty(rows.shape, np.int64)
+        for at, column in enumerate(rows.T):
+            indices[:, at] = column
+        return cls(indices.reshape(-1), sizes)
 
     @classmethod
     def in_order(cls, sizes: Iterable[int] | Ints) -> "Runs":
@@ -46,7 +53,7 @@ class Runs(NamedTuple):
         return Runs(self.indices[np.repeat(chosen, self.sizes)], self.sizes[chosen])
 
     def shifted(self, offset: int) -> "Runs":
-        return Runs(self.indices + offset, self.sizes)
+        return Runs(self.indices + offset, self.sizes) if offset else self
 
     def check(self, vertex_count: int, noun: str, first: int = 0) -> None:
         """Refuse an index that names no vertex. `first` is the format's own first index."""

@@ -61,21 +61,24 @@ def find_delimiter(lines: Sequence[str], spaces_likely: bool = False) -> str:
         return declared[1] if declared[1] in ";\t,|" else SPACES
     sample = list(islice(filter(has_content, lines), SAMPLE_ROWS))
     sample = [_TRAILING_COMMENT.sub("", _QUOTED.sub("0", line)) for line in sample]
-    sample = sample[len(sample) // 2 :][-20:]
-    spaced = all(
-        len(words := line.split()) > 1 and all(map(is_number, words)) for line in sample
-    )  # As in "1,5 2,5", where the commas divide nothing.
+    later = sample[len(sample) // 2 :][-20:]
     for delimiter in ";\t,|":
-        if 2 * sum(delimiter in line for line in sample) < len(sample):
+        if 2 * sum(delimiter in line for line in later) < len(later):
             continue
-        if delimiter == "\t" and spaced and spaces_likely:
-            # Tabs that only line the numbers up.
-            if any(not is_number(field.strip()) for line in sample for field in line.split("\t")):
-                return SPACES
-        elif delimiter == "," and spaced:
-            return SPACES
-        return delimiter
+        # In "1,5 2,5" the commas divide nothing, and tabs may only line the numbers up.
+        lined_up = delimiter == "\t" and spaces_likely and any(map(_is_lined_up, sample))
+        spaced = (delimiter == "," or lined_up) and all(map(_is_spaced, later))
+        return SPACES if spaced else delimiter
     return SPACES
+
+
+def _is_spaced(line: str) -> bool:
+    words = line.split()
+    return len(words) > 1 and all(is_number(word) and word == word.strip(",") for word in words)
+
+
+def _is_lined_up(line: str) -> bool:
+    return _is_spaced(line) and len(line.split()) != len(line.strip().split("\t"))
 
 
 def split(line: str, delimiter: str) -> list[str]:

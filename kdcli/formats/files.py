@@ -1,14 +1,39 @@
 """Opening a file, putting its name on any fault, and the limits on what it may declare."""
 
+import io
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
 from kdcli.errors import KdcliError
 
 MOST_ITEMS = 500_000_000
 MOST_UNPACKED_BYTES = 32 * 2**30
 DAMAGED = "export or copy the file again"
+
+
+class Uncopied(io.BytesIO):
+    """A stream that lends its bytes. For a binary mesh, copying them is much of the work.
+
+    `readline` gives the lines of `header`; the other methods see only the body.
+    """
+
+    def __init__(self, body: bytes | memoryview, header: bytes = b"") -> None:
+        super().__init__(header)
+        self.body, self.position = memoryview(body), 0
+
+    def read(self, size: int | None = None) -> Any:
+        part = self.body[self.position :][:size]
+        self.position += len(part)
+        return part
+
+    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
+        self.position = offset + (0, self.position, len(self.body))[whence]
+        return self.position
+
+    def tell(self) -> int:
+        return self.position
 
 
 def suffix_of(name: str) -> str:
@@ -50,7 +75,8 @@ def decoding(what: str) -> Iterator[None]:
     except (KdcliError, MemoryError):
         raise
     except Exception as error:
-        detail = " ".join(str(error).split())[:120] or type(error).__name__
+        words = "".join(mark if mark.isprintable() else " " for mark in str(error)[:160]).split()
+        detail = " ".join(words) or type(error).__name__
         raise KdcliError(f"not valid {what} ({detail}); {DAMAGED}") from error
 
 

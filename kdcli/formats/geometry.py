@@ -1,5 +1,6 @@
 """What a reader finds in a file, and the rules that make one Shape of it."""
 
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -41,6 +42,10 @@ def to_shape(found: Geometry, kind: str | None, closed: bool) -> Shape:
     if not len(found.vertices):
         raise KdcliError(f"it holds no vertices; {DAMAGED}")
     faces, lines = Runs.joined([found.faces]), Runs.joined([found.lines])
+    if kind is None and faces is not None and lines is None and (faces.sizes == 3).all():
+        # The usual mesh is checked once, by Shape. The steps below word any fault.
+        with suppress(KdcliError):
+            return Shape(found.vertices, faces.indices.reshape(-1, 3), notes=tuple(found.notes))
     for cells, noun in ((faces, "face"), (lines, "line")):
         if cells is not None:
             cells.check(len(found.vertices), noun, found.first_index)
@@ -51,13 +56,13 @@ def to_shape(found: Geometry, kind: str | None, closed: bool) -> Shape:
             found.notes.append("ignored --closed: these are points; --kind curve joins them")
         return _points(found)
     if faces is not None and faces.sizes.min() < 3:
-        # OFF and old OBJ writers store an edge as a face of two corners.
-        lines = Runs.joined([lines, faces.select(faces.sizes == 2)])
-        if empty := np.count_nonzero(faces.sizes < 2):
-            found.notes.append(f"left out {counted(int(empty), 'empty face')}")
-        faces = Runs.joined([faces.select(faces.sizes > 2)])
+        empty = faces.sizes < 3
+        found.notes.append(f"left out {counted(int(empty.sum()), 'face')} of under three corners")
+        faces = Runs.joined([faces.select(~empty)])
         if faces is None and lines is None:
-            raise KdcliError("all of its faces are empty; --kind points takes the vertices")
+            raise KdcliError(
+                "none of its faces has three corners; --kind points takes the vertices"
+            )
     if faces is None:
         return _curve(found, lines or Runs.in_order([len(found.vertices)]), closed)
     if kind == "curve":

@@ -107,14 +107,18 @@ def _assemble(placed: list[tuple[Json, Json, Floats]], arrays: dict[int, NDArray
     vertices, faces, lines = [], [], []
     total = points = 0
     for primitive, node, world in placed:
-        local = arrays[primitive["attributes"]["POSITION"]].astype(np.float64)
+        local = arrays[primitive["attributes"]["POSITION"]]
+        if local.shape[1:] != (3,):
+            raise KdcliError(f"its positions are not 3-D; {DAMAGED}")
         indices = arrays[primitive["indices"]] if "indices" in primitive else np.arange(len(local))
         run = Runs.of_rows(indices.reshape(1, -1))
-        run.check(len(local), "primitive")
+        if len(placed) > 1 or _instancing(node):  # A stray index would reach another's vertices.
+            run.check(len(local), "primitive")
         mode = primitive.get("mode", TRIANGLES)
         cells = _cells(run, mode)
         for matrix in _instances(node, world, arrays):
-            vertices.append(local @ matrix[:3, :3].T + matrix[:3, 3])
+            moved = (matrix != np.eye(4)).any()
+            vertices.append(local @ matrix[:3, :3].T + matrix[:3, 3] if moved else local)
             if mode == POINTS:
                 points += len(local)
             elif mode < TRIANGLES:

@@ -26,7 +26,7 @@ def item(document: Json, section: str, at: int) -> Json:
     return entry
 
 
-def split_container(data: bytes) -> tuple[Json, bytes]:
+def split_container(data: bytes) -> tuple[Json, memoryview]:
     """The JSON document and the binary chunk."""
     magic, version, length = _HEADER.unpack(data[: _HEADER.size].ljust(_HEADER.size))
     if magic != b"glTF":
@@ -35,16 +35,18 @@ def split_container(data: bytes) -> tuple[Json, bytes]:
         raise cut_short(length, "bytes", len(data))
     if version != 2:
         raise KdcliError(f"it is glTF {version}; export it as glTF 2")
-    chunks: dict[bytes, bytes] = {}
+    chunks: dict[bytes, memoryview] = {}
     position = _HEADER.size
     while position + _CHUNK.size <= length:
         size, name = _CHUNK.unpack_from(data, position)
         position += _CHUNK.size + size
-        chunks.setdefault(name, data[position - size : position])
-    return json.loads(chunks[b"JSON"].rstrip(b"\0")), chunks.get(b"BIN\0", b"")
+        chunks.setdefault(name, memoryview(data)[position - size : position])
+    return json.loads(bytes(chunks[b"JSON"]).rstrip(b"\0")), chunks.get(b"BIN\0", memoryview(b""))
 
 
-def read_accessors(document: Json, binary: bytes, wanted: Iterable[int]) -> dict[int, NDArray[Any]]:
+def read_accessors(
+    document: Json, binary: memoryview, wanted: Iterable[int]
+) -> dict[int, NDArray[Any]]:
     """With sparse values and normalised integers applied, both of which trimesh passes over."""
     accessors = {at: item(document, "accessors", at) for at in wanted}
     dense: list[Json] = []
@@ -70,7 +72,7 @@ def read_accessors(document: Json, binary: bytes, wanted: Iterable[int]) -> dict
     return arrays
 
 
-def _decode(document: Json, binary: bytes, accessors: list[Json]) -> list[NDArray[Any]]:
+def _decode(document: Json, binary: memoryview, accessors: list[Json]) -> list[NDArray[Any]]:
     """Each accessor is given to trimesh as a point cloud, which it returns untouched."""
     used = sorted({accessor["bufferView"] for accessor in accessors if "bufferView" in accessor})
     views = [item(document, "bufferViews", at) for at in used]
@@ -103,7 +105,7 @@ def _decode(document: Json, binary: bytes, accessors: list[Json]) -> list[NDArra
     return [clouds[f"m{at}"]["vertices"] for at in range(len(accessors))]
 
 
-def _buffer(document: Json, at: int, binary: bytes) -> bytes:
+def _buffer(document: Json, at: int, binary: memoryview) -> bytes | memoryview:
     uri = item(document, "buffers", at).get("uri")
     if uri is None:
         return binary

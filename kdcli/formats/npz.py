@@ -47,7 +47,7 @@ def read(source: Source) -> Geometry | Shape:
     file = io.BytesIO(source.data)
     if source.suffix == ".npy":
         with decoding("NPY"):
-            array = _array(file, len(source.data))
+            array = read_npy(file, len(source.data))
         return _rows(array, source.kind)
     arrays = _unpack(file, refuse_embedding=True)
     if arrays.keys() >= MEAN_KEYS:
@@ -77,11 +77,12 @@ def _unpack(file: IO[bytes], refuse_embedding: bool = False) -> Arrays:
         arrays = {}
         for name, member in members.items():
             with archive.open(member) as stream:
-                arrays[name] = _array(stream, member.file_size)
+                arrays[name] = read_npy(stream, member.file_size)
         return arrays
 
 
-def _array(stream: IO[bytes], size: int) -> NDArray[Any]:
+def read_npy(stream: IO[bytes], size: int) -> NDArray[Any]:
+    """The array in a stream of `size` bytes."""
     old = npy.read_magic(stream) == (1, 0)
     shape, _, dtype = (npy.read_array_header_1_0 if old else npy.read_array_header_2_0)(stream)
     if dtype.hasobject:

@@ -30,9 +30,6 @@ _UNUSUAL = re.compile(r"\n(?![vfl] |v[nt] |[ogs][ \n]|usemtl|mtllib|\n|\Z)(.*)")
 _INDENT = re.compile(r"\n[ \ufeff]+")
 _CONTINUED = re.compile(r"(?m)^(?:[ ]*(?:v[nt]?|[flp])[ \\])(?:.*\\ *\n)+.*")
 _ATTRIBUTES = re.compile(r"/[-\d/]*")
-_CORNER = r"[1-9][0-9/]*+"
-_NOT_A_TRIANGLE = re.compile(rf"\nf (?! *+{_CORNER} ++{_CORNER} ++{_CORNER} *+\n)")
-_WORD = r"[-+.0-9eE]++ *+"
 _STATEMENTS = {key: re.compile(rf"\n{key} (.*)") for key in ("v", "vn", "f", "l")}
 _BROKEN_GEOMETRY = re.compile(r"[-+.\d]|[vfl][-+.\d,;]|[VFL] |v$|\W+[vfl] ")
 _FREE_FORM = {"curv", "curv2", "surf"}
@@ -63,24 +60,34 @@ def _joined(statement: re.Match[str]) -> str:
 
 def _triangle_mesh(text: str) -> Geometry | None:
     """trimesh's reading, if the file is of the kind that it reads right."""
-    if "\nf " not in text or "\nl " in text or _NOT_A_TRIANGLE.search(text):
+    start = text.find("\nf ")
+    if start < 0 or ("l" in text and "\nl " in text):
         return None
-    first = _STATEMENTS["v"].search(text)
-    width = len(first[1].split()) if first else 0
-    # trimesh reshapes all the coordinates at once, so uneven rows would shift them.
-    if not 3 <= width <= 10 or re.search(r"\nv (?! *+" + _WORD * width + r"\n)", text):
+    # With its numbers gone, each line of a regular mesh is the same as the others of its kind.
+    outline = text.encode().translate(None, b"0123456789+-.eE/")
+    counts = []
+    for key in (b"\nv ", b"\nf "):
+        at = outline.find(key) + 1
+        counts.append(outline.count(key))
+        if not at or outline.count(outline[at : outline.find(b"\n", at) + 1]) != counts[-1]:
+            return None
+    # 0 is no index, and a negative one is relative. Vertices among the faces may match too.
+    codes = np.frombuffer(text[start:].encode(), np.uint8)
+    low = ((codes[:-1] == ord(" ")) & (codes[1:] > ord(" ")) & (codes[1:] <= ord("0"))).any()
+    if low or len(text[start : text.find("\n", start + 1)].split()) != 4:
         return None
     from trimesh.exchange.obj import load_obj
 
     # With no materials, normals or texture coordinates, it makes one mesh in the file's order.
-    bare = text.replace("\nusemtl", "\n#").replace("\nvn ", "\n#").replace("\nvt ", "\n#")
-    bare = _ATTRIBUTES.sub("", bare) if "/" in bare else bare
+    for unwanted in ("\nu", "\nvn", "\nvt"):
+        if unwanted[-1] in text:
+            text = text.replace(unwanted, "\n#")
+    text = _ATTRIBUTES.sub("", text) if "/" in text else text
     with suppress(ValueError, IndexError, KeyError):  # `_any_cells` will name the fault.
-        loaded = load_obj(io.StringIO(bare), skip_materials=True, maintain_order=True)
+        loaded = load_obj(io.BytesIO(text.encode()), skip_materials=True, maintain_order=True)
         (mesh,) = loaded["geometry"].values()
-        vertices, faces = mesh["vertices"], mesh["faces"]
-        if (vertices.shape, faces.shape) == ((text.count("\nv "), 3), (text.count("\nf "), 3)):
-            return Geometry(vertices, Runs.of_rows(faces))
+        if [mesh["vertices"].shape, mesh["faces"].shape] == [(count, 3) for count in counts]:
+            return Geometry(mesh["vertices"], Runs.of_rows(mesh["faces"]))
     return None
 
 

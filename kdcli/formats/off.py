@@ -33,31 +33,37 @@ def read(source: Source) -> Geometry:
     if not counts or not 0 < dimension < len(text):
         raise KdcliError(f"the counts of vertices and faces are missing; {DAMAGED}")
     vertex_count, face_count = declared(counts[1], "vertices"), declared(counts[2], "faces")
-    rows = list(filter(None, map(str.strip, text[counts.end() :].split("\n"))))
+    if not vertex_count:
+        return Geometry(np.empty((0, dimension)))
+    body = text[counts.end() :].strip()
+    plain = dimension == 3 and not keyword["w"]
+    if plain and (mesh := _triangle_mesh(body, vertex_count, face_count)):
+        return mesh
+
+    rows = list(filter(None, map(str.strip, body.split("\n"))))
     if len(rows) < vertex_count:
         raise cut_short(vertex_count, "vertices", len(rows))
     if len(rows) < vertex_count + face_count:
         raise cut_short(face_count, "faces", len(rows) - vertex_count)
-    if not vertex_count:
-        return Geometry(np.empty((0, dimension)))
-    vertex_rows, face_rows = rows[:vertex_count], rows[vertex_count : vertex_count + face_count]
-    notes = _check_surplus(rows[vertex_count + face_count :])
-    if len(vertex_rows[0].split()) != len(vertex_rows[-1].split()) and _is_face(vertex_rows[-1]):
+    if _runs_into_faces(rows[0], rows[vertex_count - 1]):
         raise KdcliError(f"the faces start before vertex {vertex_count}; correct the counts")
-
-    plain = dimension == 3 and not keyword["w"]
-    found = _triangle_mesh(vertex_rows, face_rows) if plain else None
-    if found is None:
-        found = _vertices(vertex_rows, dimension, keyword, text)
-        found.faces = _faces(face_rows, text)
-    if dimension > 3 and found.faces is not None and found.faces.sizes.max() > 3:
+    found = _vertices(rows[:vertex_count], dimension, keyword, text)
+    if face_count:
+        cells = _faces(rows[vertex_count : vertex_count + face_count], text)
+        # Geomview draws a face of two corners as an edge.
+        found.faces, found.lines = cells.select(cells.sizes != 2), cells.select(cells.sizes == 2)
+    found.notes = _check_surplus(rows[vertex_count + face_count :])
+    if dimension > 3 and found.faces is not None and (found.faces.sizes > 3).any():
         raise KdcliError("polygons above three dimensions are not read; split them into triangles")
-    found.notes = notes
     return found
 
 
+def _runs_into_faces(first_vertex: str, last_vertex: str) -> bool:
+    return len(first_vertex.split()) != len(last_vertex.split()) and _is_face(last_vertex)
+
+
 def _is_face(row: str) -> bool:
-    size, *rest = row.split()
+    size, *rest = row.split() or [""]
     if not (size.isdecimal() and len(size) < 10 and 3 <= int(size) <= len(rest)):
         return False
     return all(word.isdecimal() for word in rest[: int(size)])
@@ -73,17 +79,21 @@ def _check_surplus(rows: list[str]) -> list[str]:
     return [f"ignored {counted(len(rows), 'line')} after the faces"] if rows else []
 
 
-def _triangle_mesh(vertex_rows: list[str], face_rows: list[str]) -> Geometry | None:
-    """trimesh's reading, if the file is of the kind that it reads right."""
-    faces = "\n".join(["", *face_rows])
-    if not face_rows or faces.count("\n3 ") != len(face_rows):
+def _triangle_mesh(body: str, vertex_count: int, face_count: int) -> Geometry | None:
+    """trimesh's reading, if there are just the declared rows and every face is a triangle."""
+    *vertices, faces = body.split("\n", vertex_count)
+    if (
+        len(vertices) < vertex_count
+        or not faces.startswith("3 ")
+        or not faces.count("\n") == faces.count("\n3 ") == face_count - 1
+        or _runs_into_faces(vertices[0], vertices[-1])
+    ):
         return None
     from trimesh.exchange.off import load_off
 
-    plain = "\n".join([f"OFF\n{len(vertex_rows)} {len(face_rows)} 0", *vertex_rows]) + faces
     with suppress(ValueError, TypeError, OverflowError):  # The caller will name the fault.
-        mesh = load_off(io.StringIO(plain))
-        if mesh["faces"].shape == (len(face_rows), 3):
+        mesh = load_off(io.BytesIO(f"OFF\n{vertex_count} {face_count} 0\n{body}".encode()))
+        if mesh["faces"].shape == (face_count, 3):
             return Geometry(mesh["vertices"], Runs.of_rows(mesh["faces"]))
     return None
 
@@ -100,10 +110,8 @@ def _vertices(rows: list[str], dimension: int, keyword: re.Match[str], text: str
     return Geometry(vertices, normals=table[:, width:] if with_normals else None)
 
 
-def _faces(rows: list[str], text: str) -> Runs | None:
+def _faces(rows: list[str], text: str) -> Runs:
     """A row holds the number of corners, the corners, and perhaps a colour."""
-    if not rows:
-        return None
     block = "\n".join(rows)
     values, widths = numbers(block, text), words_per_line(block)
     if widths.sum() != len(values) or not widths.all():

@@ -8,7 +8,7 @@ from kdcli.formats import READERS
 from kdcli.formats.files import suffix_of
 
 HEAD_BYTES = 4096
-LABELS = ".labels.txt"
+LABELS, COLUMNS = ".labels.txt", ".columns.txt"
 # The first columns of each table of results. A label table is `file,label`, and is not ours.
 _TABLES = {
     ("a", "b"): "a table of pairs",
@@ -24,8 +24,8 @@ def earlier_output(path: Path) -> str | None:
     suffix = suffix_of(path.name)
     if suffix == ".npy":
         return "an array with labels" if path.with_name(path.stem + LABELS).exists() else None
-    if path.name.endswith(LABELS):
-        array = path.with_name(path.name.removesuffix(LABELS) + ".npy")
+    if path.name.endswith((LABELS, COLUMNS)):
+        array = path.with_name(path.stem.rpartition(".")[0] + ".npy")
         return "the labels of an array" if array.exists() else None
     if suffix == ".npz":
         from kdcli.formats.npz import EMBEDDING_KEY, MEAN_KEYS, array_names

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from kdcli.errors import KdcliError
 from kdcli.formats.cells import Runs, strip_triangles
-from kdcli.formats.files import DAMAGED, excerpt
+from kdcli.formats.files import DAMAGED, Uncopied, excerpt
 from kdcli.formats.geometry import Geometry, Source
 from kdcli.formats.ply_elements import TYPES, Columns, Element, Header, read_elements, read_header
 from kdcli.formats.text import decode, words_per_line
@@ -40,14 +40,17 @@ def _triangle_mesh(data: bytes, header: Header) -> Geometry | None:
         or face.properties[0].length_type is None
     ):
         return None
-    is_text = header.encoding == "ascii"
-    body = (_text_triangles if is_text else _binary_triangles)(data[header.size :], vertex, face)
-    if body is None:
+    plain_header = _plain_header(header.encoding, vertex, face)
+    if header.encoding == "ascii" and (text := _text_triangles(data[header.size :], vertex, face)):
+        plain = io.BytesIO(plain_header + text)
+    elif header.encoding != "ascii" and _has_binary_triangles(data, header):
+        plain = Uncopied(memoryview(data)[header.size :], plain_header)
+    else:
         return None
     from trimesh.exchange.ply import load_ply
 
-    with suppress(ValueError, TypeError, KeyError):  # `_any_cells` will name the fault.
-        plain = io.BytesIO(_plain_header(header.encoding, vertex, face) + body)
+    # `_any_cells` will name any fault.
+    with suppress(ValueError, TypeError, KeyError), np.errstate(invalid="ignore"):
         mesh = load_ply(plain, fix_texture=False, skip_materials=True)
         if (mesh["vertices"].shape, mesh["faces"].shape) == ((vertex.count, 3), (face.count, 3)):
             return Geometry(mesh["vertices"], Runs.of_rows(mesh["faces"]))
@@ -87,15 +90,16 @@ def _text_triangles(body: bytes, vertex: Element, face: Element) -> bytes | None
     return None
 
 
-def _binary_triangles(body: bytes, vertex: Element, face: Element) -> bytes | None:
-    """The body, if it has just the declared length and every face is a triangle."""
+def _has_binary_triangles(data: bytes, header: Header) -> bool:
+    """Whether the body has just the declared length, and every face is a triangle."""
+    vertex, face = header.elements
     _, index_type, length_type = face.properties[0]
-    if any(length for _, _, length in vertex.properties) or length_type not in ("uchar", "uint8"):
-        return None
-    start = vertex.count * struct.calcsize("=" + "".join(TYPES[p.type] for p in vertex.properties))
+    if any(length for _, _, length in vertex.properties) or TYPES[str(length_type)] not in "bB":
+        return False
+    vertex_size = struct.calcsize("=" + "".join(TYPES[item] for _, item, _ in vertex.properties))
+    start = header.size + vertex.count * vertex_size
     stride = 1 + 3 * struct.calcsize("=" + TYPES[index_type])
-    whole = len(body) == start + face.count * stride
-    return body if whole and body[start::stride] == b"\3" * face.count else None
+    return len(data) == start + face.count * stride and data[start::stride] == b"\3" * face.count
 
 
 def _any_cells(data: bytes, header: Header) -> Geometry:

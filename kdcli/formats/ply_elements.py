@@ -12,7 +12,7 @@ from kdcli.arrays import Ints
 from kdcli.errors import KdcliError
 from kdcli.formats.cells import Runs, spans, whole
 from kdcli.formats.files import DAMAGED, cut_short, declared, excerpt
-from kdcli.formats.text import decode, numbers
+from kdcli.formats.text import decode, numbers, words_per_line
 
 # Type names -> the codes that NumPy and struct share.
 TYPES = {
@@ -101,6 +101,7 @@ def read_elements(data: bytes, header: Header, lists: set[str]) -> dict[str, Col
     if is_text:
         # Rows may be broken across lines, so text is taken as a binary file of doubles.
         text = decode(body)
+        _forget_absent_lists(header.elements, text)
         body = numbers(text, "\n" * data.count(b"\n", 0, header.size) + text).tobytes()
     found: dict[str, Columns] = {}
     position = 0
@@ -113,6 +114,15 @@ def read_elements(data: bytes, header: Header, lists: set[str]) -> dict[str, Col
     if surplus if is_text else surplus.strip(b"\0\x1a \t\r\n"):
         raise KdcliError(f"it holds more data than the header declares; {DAMAGED}")
     return found
+
+
+def _forget_absent_lists(elements: list[Element], text: str) -> None:
+    """Blender, with no faces to write, has put their list among the properties of the vertices."""
+    if len(elements) == 1:
+        scalars = [entry for entry in elements[0].properties if entry.length_type is None]
+        widths = words_per_line(text.strip()) if scalars != elements[0].properties else ()
+        if len(widths) == elements[0].count and set(widths) == {len(scalars)}:
+            elements[0].properties = scalars
 
 
 class _Rows:

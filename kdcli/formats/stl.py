@@ -8,7 +8,7 @@ from trimesh.exchange.stl import load_stl_ascii, load_stl_binary
 
 from kdcli.errors import KdcliError
 from kdcli.formats.cells import Runs
-from kdcli.formats.files import DAMAGED, counted, cut_short, declared
+from kdcli.formats.files import DAMAGED, Uncopied, counted, cut_short, declared
 from kdcli.formats.geometry import Geometry, Source
 from kdcli.formats.text import decode, leading_columns
 
@@ -16,7 +16,6 @@ HEADER_BYTES = 84
 TRIANGLE_BYTES = 50
 _SOLID_LINE = re.compile(r"solid.*")
 _VERTEX = re.compile(r"vertex(.*)")
-_UNEVEN_VERTEX = re.compile(r"vertex(?![ \t]++\S++[ \t]++\S++[ \t]++\S++[ \t]*+\n)")
 
 
 def read(source: Source) -> Geometry:
@@ -36,14 +35,15 @@ def _binary(data: bytes, count: int) -> Geometry:
     present = (len(data) - HEADER_BYTES) // TRIANGLE_BYTES
     if present < count:
         raise cut_short(count, "triangles", present)
-    if len(data[end:].strip(b"\0 \r\n")) >= TRIANGLE_BYTES - 14:  # less a normal and a colour
+    if present > count and data[end:].strip(b"\0 \r\n"):
         raise KdcliError(
             f"the header declares {count} triangles but there is room for {present}; {DAMAGED}"
         )
     if not count:
         raise KdcliError(f"it holds no triangles; {DAMAGED}")
-    # The 80 bytes of free text go, as trimesh would guess at their encoding.
-    mesh = load_stl_binary(io.BytesIO(b"".join([bytes(80), memoryview(data)[80:end]])))
+    # trimesh would guess at the encoding of the 80 bytes of free text, which is slow.
+    plain = data[:end] if data[:80].isascii() else bytes(80) + data[80:end]
+    mesh = load_stl_binary(Uncopied(plain))
     notes = [f"ignored {counted(len(data) - end, 'byte')} at the end"] if len(data) > end else []
     return Geometry(mesh["vertices"], Runs.of_rows(mesh["faces"]), notes=notes)
 
@@ -63,10 +63,10 @@ def _text(text: str) -> Geometry:
     try:
         # Normals are not used, and some writers fill them with "-1.#IND".
         plain = f"solid\n{body.replace('normal', '')}\nendsolid"
-        vertices = load_stl_ascii(io.StringIO(plain))["vertices"]
+        vertices = load_stl_ascii(io.BytesIO(plain.encode()))["vertices"]
     except (ValueError, KeyError):
         vertices = np.empty((0, 3))
-    if len(vertices) != corners or _UNEVEN_VERTEX.search(body):
+    if len(vertices) != corners:
         leading_columns(_VERTEX.findall(body), 3, "vertex", text)  # Names the row, if it can.
         raise KdcliError(f"a vertex does not have three coordinates; {DAMAGED}")
     return Geometry(vertices, Runs.of_rows(np.arange(corners).reshape(-1, 3)))

@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from itertools import islice
+from itertools import dropwhile, islice
 
 from kdcli.errors import KdcliError
 from kdcli.formats.columns import names_coordinates, plain_name
@@ -85,8 +85,8 @@ def _numeric_columns(typical: Sequence[Sequence[str]], share: float = 0.49) -> l
 
 def _is_pandas_header(fields: Sequence[str]) -> bool:
     """An index, then columns that were never named."""
-    numbering = [str(at) for at in range(len(fields) - 1)]
-    return len(fields) > 1 and not plain_name(fields[0]) and list(fields[1:]) == numbering
+    names = list(dropwhile(lambda name: not plain_name(name), fields))
+    return 0 < len(names) < len(fields) and names == [str(at) for at in range(len(names))]
 
 
 def _is_data(fields: Sequence[str], numeric: Sequence[int], width: int) -> bool:

@@ -22,6 +22,7 @@ from kdcli.formats.geometry import Geometry, Source
 from kdcli.formats.table_layout import NOT_A_SHAPE, Layout, find_layout, is_count
 from kdcli.formats.text import NUMBER, decode
 
+_SUMMARY = re.compile(r"(grand |sub)?totals?:?|(sum|mean|average):?", re.IGNORECASE)
 _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
 
 
@@ -59,6 +60,7 @@ def read(source: Source) -> Geometry:
         lines, layout, roles, id_column
     )
     _refuse_numbered_header(layout, body)
+    _refuse_total(lines, layout.delimiter)
     polyline_of: Sequence[Hashable] | None = body.ids
     if blank_divides and body.lines is not None:
         blanks_above = list(accumulate(map(delimited.is_blank, lines)))
@@ -79,6 +81,10 @@ def _regular_body(
         end -= 1
     rows = lines[start:end]
     numeric = roles.numeric
+    if _has_decimal_commas(layout, numeric):
+        if "." in (text := "\n".join(rows)):
+            return None
+        rows = text.replace(",", ".").split("\n")
     # One character of each unused field is kept, so that NumPy still counts the fields.
     types = dict.fromkeys(numeric, "f8") | ({} if id_column is None else {id_column: "O"})
     record = [(str(at), types.get(at, "U1")) for at in range(len(layout.headers))]
@@ -107,6 +113,14 @@ def _regular_body(
         return Body(columns, ids, None)
     numbers = [number for number, row in enumerate(rows, start + 1) if row.strip()]
     return Body(columns, ids, numbers) if len(numbers) == len(table) else None
+
+
+def _has_decimal_commas(layout: Layout, numeric: Sequence[int]) -> bool:
+    """Whether the first rows already show it beyond doubt."""
+    cells = (fields[at] for _, fields in layout.sample for at in numeric if at < len(fields))
+    return layout.delimiter != "," and any(
+        "," in cell and not _THOUSANDS.fullmatch(cell) for cell in cells
+    )
 
 
 def _any_body(lines: list[str], layout: Layout, roles: Roles, id_column: int | None) -> Body:
@@ -187,6 +201,19 @@ def _full_rows(lines: list[str], layout: Layout) -> Iterator[Row]:
         raise KdcliError(
             f"a lone {layout.declared_rows} stands above {found} rows; "
             "make it their count, or remove it"
+        )
+
+
+def _refuse_total(lines: list[str], delimiter: str) -> None:
+    """A spreadsheet's last row may sum the others, with its label in a column that is ignored."""
+    last = next(at for at in reversed(range(len(lines))) if delimited.has_content(lines[at]))
+    labels = [
+        word for word in re.split(f'[{delimiter}\t"]', lines[last]) if _SUMMARY.fullmatch(word)
+    ]
+    if labels and not any(labels[0] in line for line in lines[max(last - 20, 1) : last]):
+        raise KdcliError(
+            f"line {last + 1} is labelled {excerpt(labels[0])}, so it may not be a point; "
+            "remove it, or give it another label"
         )
 
 

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from kdcli.formats.files import DAMAGED, excerpt
 NUMBER = re.compile(
     r"[+-]?(?:(?:\d++\.?\d*+|\.\d++)(?:e[+-]?\d++)?|nan|inf(?:inity)?)", re.ASCII | re.IGNORECASE
 )
+_INDICES = re.compile(r"[ \n]*+[0-9][0-9 \n]*+")
 _SPACE = re.compile(r"\s")
 _COMMENT = re.compile(r"#.*")
 _CHUNK = 1 << 18  # NumPy's tokenizer takes some twenty bytes for each character of a row.
@@ -39,6 +41,8 @@ def numbers(text: str, whole_text: str = "") -> Floats:
 
     whole_text is the file that it came from, in which to find the line of a fault.
     """
+    if _INDICES.fullmatch(text):  # Whole numbers parse several times faster.
+        return np.fromstring(text, np.int64, sep=" ").astype(np.float64)
     parts = [np.empty(0)]
     start = 0
     while start < len(text):
@@ -56,12 +60,11 @@ def numbers(text: str, whole_text: str = "") -> Floats:
 
 def leading_columns(lines: Sequence[str], count: int, noun: str, whole_text: str) -> Floats:
     """The first `count` numbers of each line. Whatever follows them is not looked at."""
-    try:
-        table = np.loadtxt(lines, comments=None, usecols=range(count), ndmin=2)
-        if len(table) == len(lines):
-            return table
-    except ValueError:
-        pass
+    if lines[0].strip():  # NumPy passes over blank lines, and warns if that leaves none.
+        with suppress(ValueError):
+            table = np.loadtxt(lines, comments=None, usecols=range(count), ndmin=2)
+            if len(table) == len(lines):
+                return table
     for row, line in enumerate(lines, 1):
         words = line.split()[:count]
         if not all(map(NUMBER.fullmatch, words)):

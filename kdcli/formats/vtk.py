@@ -51,7 +51,6 @@ _HEADER = re.compile(
 _WORD = re.compile(rb"\s*(\S{0,1024})")
 _WIDTH = re.compile(rb"(?:[ \t]+(?=\d))?(\d*)")
 _LINE = re.compile(rb"([^\n]*)\n?")
-_BLANK_LINE = re.compile(rb"\n[ \t\r]*\n|\Z")
 
 
 class _Cursor:
@@ -83,13 +82,20 @@ class _Cursor:
     def count(self, noun: str) -> int:
         return declared(self.word(), noun)
 
-    def skip_metadata(self) -> None:
-        if self.accept("metadata") and (end := _BLANK_LINE.search(self.data, self.position)):
-            self.position = end.end()
+    def skip_metadata(self, width: int) -> None:
+        """It ends at a blank line, but a component with no name has a blank line too."""
+        if not self.accept("metadata"):
+            return
+        self.take(_LINE)
+        while line := self.take(_LINE).strip():
+            if line == "component_names":
+                for _ in range(min(width, len(self.data) - self.position)):
+                    self.take(_LINE)
 
     def array(self, count: int, width: int, type_name: str, noun: str) -> NDArray[Any]:
         """`count` rows of `width` values, as a flat array."""
         block = self.block(count, width, type_name, noun)
+        self.skip_metadata(width)
         if not self.is_text:
             return np.frombuffer(block, TYPES[type_name])
         text = block.decode(errors="replace").replace("\r", " ")
@@ -118,7 +124,6 @@ class _Cursor:
         else:
             raise KdcliError(f"its {noun} have the unknown type {excerpt(type_name)}; {DAMAGED}")
         block, self.position = self.data[self.position : end], end
-        self.skip_metadata()
         return block
 
     def number_type(self) -> str:
@@ -133,6 +138,7 @@ class _Cursor:
             self._skip_strings(count * width, as_lines=True)
         else:
             self.block(count, width, type_name, noun)
+        self.skip_metadata(width)
 
     def _skip_strings(self, count: int, as_lines: bool) -> None:
         self.take(_LINE)
@@ -146,7 +152,6 @@ class _Cursor:
             size = 8 >> (self.data[self.position] >> 6)
             length = int.from_bytes(self.data[self.position : self.position + size], "big")
             self.position = min(self.position + size + length % 2 ** (8 * size - 2), len(self.data))
-        self.skip_metadata()
 
 
 def read(source: Source) -> Geometry:

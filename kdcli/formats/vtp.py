@@ -28,7 +28,7 @@ class _Arrays:
     """Decodes the DataArray elements of one file."""
 
     def __init__(self, root: Element, appended: bytes) -> None:
-        self.order = ">" if root.get("byte_order") == "BigEndian" else "<"
+        self.is_big_endian = root.get("byte_order") == "BigEndian"
         self.size_type = self._dtype(root.get("header_type", "UInt32"))
         self.compressor = root.get("compressor")
         self.appended = appended
@@ -53,7 +53,7 @@ class _Arrays:
     def _dtype(self, name: str) -> np.dtype[Any]:
         if not _TYPE.fullmatch(name):
             raise KdcliError(f"{excerpt(name)} is not a type of number; {DAMAGED}")
-        return np.dtype(name.lower()).newbyteorder(">" if self.order == ">" else "<")
+        return np.dtype(name.lower()).newbyteorder(">" if self.is_big_endian else "<")
 
     def _content(self, array: Element, wanted: int) -> bytes:
         if array.get("format") == "appended":

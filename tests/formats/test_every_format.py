@@ -1,0 +1,118 @@
+"""What holds for all formats alike."""
+
+import re
+import subprocess
+import sys
+import tracemalloc
+
+import numpy as np
+import pytest
+from formats import writers
+from formats.writers import PYRAMID, TRIANGLES, corners, mass, vectors
+from support import ROOT
+
+from kdcli import KdcliError, load
+from kdcli.formats import READERS
+
+POINTS = np.random.default_rng(0).normal(size=(5, 3))
+LINES = [[2, 1, 0], [3, 4]]
+FILES = {
+    "surface": (writers.surface_files(POINTS, TRIANGLES), POINTS[TRIANGLES]),
+    "curve": (writers.curve_files(POINTS, LINES), POINTS[[[2, 1], [1, 0], [3, 4]]]),
+    "points": (writers.point_files(POINTS), POINTS),
+}
+CASES = [(kind, name) for kind, (files, _) in FILES.items() for name in files]
+BILLION = {
+    "a.ply": "ply\nformat binary_big_endian 1.0\nelement vertex N\nproperty float x\nend_header\n",
+    "b.ply": "ply\nformat ascii 1.0\nelement face N\nproperty list uchar int vertex_index\n"
+    "end_header\n3 0 1 2\n",
+    "a.off": "OFF\nN N 0\n0 0 0\n",
+    "a.vtk": "# vtk DataFile Version 3.0\nt\nBINARY\nDATASET POLYDATA\nPOINTS N float\n",
+    "a.vtp": '<VTKFile><PolyData><Piece NumberOfPoints="N"><Points><DataArray>0 0 0</DataArray>'
+    "</Points></Piece></PolyData></VTKFile>",
+    "a.pcd": "FIELDS x y z\nPOINTS N\nDATA binary\n",
+    "b.pcd": "FIELDS x y z\nPOINTS N\nDATA binary_compressed\n\0\0\0\0\0\0\0\0",
+    "a.pts": "N\n0 0 0\n1 1 1\n",
+}
+
+
+def in_order(cells):
+    return np.array(sorted(cells.tolist()))
+
+
+def test_every_extension_has_a_sample():
+    assert {f".{name.rpartition('.')[2]}" for _, name in CASES} == READERS.keys()
+
+
+@pytest.mark.parametrize(("kind", "name"), CASES)
+def test_a_shape_is_the_same_in_every_format_of_its_kind(kind, name, read):
+    files, expected = FILES[kind]
+    shape = read(f"Größe 形.{name.upper()}", files[name])
+    assert (shape.kind, shape.notes) == (kind, ())
+    precision = 0 if name.startswith("text") else 1e-6
+    np.testing.assert_allclose(in_order(corners(shape)), in_order(expected), rtol=0, atol=precision)
+
+
+@pytest.mark.parametrize("ending", [b"\r\n", b"\r", b" \n"])
+@pytest.mark.parametrize(("kind", "name"), [case for case in CASES if "text" in case[1]])
+def test_a_byte_order_mark_and_other_line_ends_change_nothing(kind, name, ending, read):
+    plain = FILES[kind][0][name]
+    saved = read(name, b"\xef\xbb\xbf" + plain.replace(b"\n", ending))
+    assert np.array_equal(corners(saved), corners(read(name, plain)))
+
+
+@pytest.mark.parametrize("name", FILES["curve"][0])
+def test_closed_joins_each_polyline_once(name, read):
+    closed = read(name, writers.curve_files(PYRAMID, [[0, 1, 2, 3]])[name], closed=True)
+    assert (closed.count, mass(closed)) == (4, 24)
+    assert not vectors(closed).sum(axis=0).any()
+
+
+def test_closed_leaves_a_ring_alone_and_refuses_a_tree(read, refusal):
+    assert read("a.polyline", "0 0\n1 0\n0 1\n0 0\n", closed=True).count == 3
+    tree = writers.swc(PYRAMID, [[0, 1, 2], [1, 3]])
+    assert "branch" in refusal("a.swc", tree, closed=True)
+
+
+def test_kind_takes_the_vertices_of_a_surface_but_makes_no_curve_of_it(read, refusal):
+    for name, data in FILES["surface"][0].items():
+        assert read(name, data, kind="points").kind == "points"
+        assert "--kind curve" in refusal(name, data, kind="curve")
+
+
+@pytest.mark.parametrize("count", ["1000000000", "300000000"])
+@pytest.mark.parametrize("name", BILLION)
+def test_a_huge_declared_count_allocates_nothing(name, count, refusal):
+    text = re.sub(r"\bN\b", count, BILLION[name])
+    refusal(name, text)  # Imports the reader.
+    tracemalloc.start()
+    try:
+        message = refusal(name, text)
+        assert tracemalloc.get_traced_memory()[1] < 1e6
+    finally:
+        tracemalloc.stop()
+    assert "declare" in message and "memory" not in message
+
+
+def test_missing_empty_and_unknown_files_name_the_cause(tmp_path, refusal):
+    for suffix in READERS:
+        assert "empty" in refusal(f"a{suffix}", b"")
+        refusal(f"a{suffix}", "hello world\n")
+    assert ".step" in refusal("a.step", "ISO")
+    assert "UTF-16" in refusal("a.csv", "1,2\n".encode("utf-16"))
+    assert "git lfs pull" in refusal("a.ply", "version https://git-lfs.github.com/spec/v1\n")
+    with pytest.raises(KdcliError, match=r"absent\.obj: no such file"):
+        load(tmp_path / "absent.obj")
+    with pytest.raises(KdcliError, match="directory"):
+        load(tmp_path)
+
+
+def test_outlines_and_directories_need_no_heavy_library(tmp_path):
+    (tmp_path / "a.obj").write_bytes(FILES["curve"][0]["text.obj"])
+    (tmp_path / "b.csv").write_bytes(FILES["points"][0]["text.csv"])
+    script = (
+        "import sys; from kdcli.formats import discovery, load\n"
+        "[load(path) for path in discovery.find_files(sys.argv[1:])]\n"
+        "assert not {'trimesh', 'numba', 'nibabel'} & sys.modules.keys()"
+    )
+    subprocess.run([sys.executable, "-c", script, tmp_path], check=True, cwd=ROOT)
