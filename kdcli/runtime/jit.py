@@ -48,6 +48,12 @@ def inner(function: Function) -> Function:
     return cast(Function, numba.njit(no_cpython_wrapper=True, **OPTIONS)(function))
 
 
+def inlined(function: Function) -> Function:
+    """A step that is merged into each caller, so that its vectors stay in registers."""
+    compile_step = numba.njit(no_cpython_wrapper=True, forceinline=True, **OPTIONS)
+    return cast(Function, compile_step(function))
+
+
 def _build(function: Callable[..., Any], signature: str) -> Callable[..., Any]:
     dispatcher = numba.njit(**OPTIONS)(function)
     folder = _cache_folder()

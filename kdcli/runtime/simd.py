@@ -39,11 +39,17 @@ _vector = _VectorType()
 _reals = types.CPointer(types.float64)
 
 
-def aligned_zeros(size: int) -> Floats:
-    """Zeros that start on a cache line: a load that straddles two costs double."""
-    room = np.zeros(size + LANES)
+def aligned_empty(size: int) -> Floats:
+    """An array that starts on a cache line: a load that straddles two costs double."""
+    room = np.empty(size + LANES)
     start = -room.ctypes.data // 8 % LANES
     return room[start : start + size]
+
+
+def aligned_zeros(size: int) -> Floats:
+    zeros = aligned_empty(size)
+    zeros.fill(0)
+    return zeros
 
 
 def _primitive(result: Any, *parameters: Any) -> Callable[[Callable[..., Any]], Any]:
@@ -59,6 +65,7 @@ def _primitive(result: Any, *parameters: Any) -> Callable[[Callable[..., Any]], 
             lambda context, a: typed,
             lambda context, a, b: typed,
             lambda context, a, b, c: typed,
+            lambda context, a, b, c, d: typed,
         ]
         typer = typers[len(parameters) - 1]
         typer.__name__ = emit.__name__
@@ -140,6 +147,31 @@ def store(builder: Any, base: Any, offset: Any, vector: Any) -> None:
 def accumulate(builder: Any, base: Any, offset: Any, vector: Any) -> None:
     address = _at(builder, base, offset)
     builder.store(builder.fadd(builder.load(address, align=8), vector), address, align=8)
+
+
+@_primitive(_reals, types.int64)
+def at_address(builder: Any, address: Any) -> Any:
+    return builder.inttoptr(address, ir.DoubleType().as_pointer())
+
+
+@_primitive(types.void, _reals, types.int64, _reals, types.int64)
+def transpose(builder: Any, out: Any, out_pitch: Any, source: Any, pitch: Any) -> None:
+    """Four rows of four values."""
+    quad, index = ir.VectorType(ir.DoubleType(), 4), ir.VectorType(ir.IntType(32), 4)
+
+    def row(base: Any, step: Any, number: int) -> Any:
+        address = builder.gep(base, [builder.mul(step, ir.IntType(64)(number))])
+        return builder.bitcast(address, quad.as_pointer())
+
+    rows = [builder.load(row(source, pitch, i), align=8) for i in range(4)]
+    for picks in ([[0, 4, 2, 6], [1, 5, 3, 7]], [[0, 1, 4, 5], [2, 3, 6, 7]]):
+        rows = [
+            builder.shuffle_vector(rows[i], rows[i + 1], ir.Constant(index, pick))
+            for pick in picks
+            for i in (0, 2)
+        ]
+    for i, values in enumerate(rows):
+        builder.store(values, row(out, out_pitch, i), align=8)
 
 
 @_primitive(_vector, types.float64)

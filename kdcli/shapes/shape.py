@@ -1,8 +1,9 @@
 """A shape as it is stored: vertices, the simplices on them, and weights."""
 
 from collections.abc import Mapping
+from copy import copy
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -71,6 +72,12 @@ class Shape:
     @property
     def kind(self) -> str:
         return kind_name(self.order)
+
+    def replace(self, **arrays: Any) -> Self:
+        """A copy with some attributes changed. They are not checked again."""
+        changed = copy(self)
+        vars(changed).update(arrays)
+        return changed
 
     def __repr__(self) -> str:
         return f"<Shape {self.name!r}: {self.kind} in {self.dimension}-D, count {self.count}>"

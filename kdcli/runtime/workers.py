@@ -1,0 +1,139 @@
+"""Where tasks run: threads, reader processes or a Dask cluster, behind one ordered `map`.
+
+Tasks never depend on the number of workers, and their results are used in order, so neither do
+the results.
+"""
+
+import os
+import signal
+import sys
+import threading
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import BrokenExecutor, Future, ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
+from functools import cache
+from typing import Any, TypeVar
+
+from threadpoolctl import ThreadpoolController
+
+from kdcli.errors import KdcliError
+from kdcli.runtime.progress import track
+
+Result = TypeVar("Result")
+Submit = Callable[[Callable[[], Any]], Future[Any]]
+
+
+class Workers:
+    def __init__(self, submit: Submit | None = None, count: int = 1, remote: bool = False) -> None:
+        """Without `submit`, tasks run in the caller's thread."""
+        self._submit = submit
+        self.count = count
+        self.remote = remote
+
+    def map(
+        self, tasks: Sequence[Callable[[], Result]], label: str, ahead: int | None = None
+    ) -> Iterator[Result]:
+        """The tasks' results in order, with at most `ahead` of them running or waiting."""
+        with track(label, len(tasks)) as advance:
+            inline = len(tasks) == 1 and not self.remote
+            for result in (SERIAL if inline else self).stream(tasks, ahead):
+                advance(1)
+                yield result
+
+    def stream(
+        self, tasks: Iterable[Callable[[], Result]], ahead: int | None = None
+    ) -> Iterator[Result]:
+        if self._submit is None:
+            yield from (task() for task in tasks)
+            return
+        window = max(1, min(4 * self.count, sys.maxsize if ahead is None else ahead))
+        pending: deque[Future[Result]] = deque()
+        try:
+            for task in tasks:
+                if len(pending) == window:
+                    yield pending.popleft().result()
+                pending.append(self._submit(task))
+            while pending:
+                yield pending.popleft().result()
+        except BrokenExecutor as error:
+            raise KdcliError(
+                "a worker died, perhaps for lack of memory; try fewer --threads"
+            ) from error
+        finally:
+            for future in pending:
+                future.cancel()
+
+
+SERIAL = Workers()
+
+
+def usable_cpus() -> int:
+    if sys.platform == "linux":
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
+
+
+@cache
+def _blas() -> Any:
+    import numpy  # noqa: F401  The controller sees only the libraries that are loaded.
+
+    return ThreadpoolController()
+
+
+def serial_blas() -> Any:
+    """A context in which BLAS stays in its caller's thread, so its sums keep one order."""
+    return _blas().limit(limits=1, user_api="blas")
+
+
+@contextmanager
+def threads(count: int) -> Iterator[Workers]:
+    with ExitStack() as stack:
+        stack.enter_context(serial_blas())
+        if count == 1:
+            yield SERIAL
+            return
+        pool = ThreadPoolExecutor(count, "kdcli")
+        try:
+            yield Workers(pool.submit, count)
+        except BaseException:
+            pool.shutdown(wait=False, cancel_futures=True)
+            raise
+        pool.shutdown()
+
+
+@contextmanager
+def processes(workers: Workers) -> Iterator[Workers]:
+    """As many processes, for tasks that hold the GIL; or `workers` where forking is unsafe."""
+    if workers.remote or workers.count == 1 or sys.platform != "linux":
+        yield workers
+        return
+    if threading.active_count() > 1:
+        yield workers
+        return
+    import multiprocessing
+    from concurrent.futures import ProcessPoolExecutor
+
+    others = set(multiprocessing.active_children())
+    pool = ProcessPoolExecutor(workers.count, multiprocessing.get_context("fork"), _follow_parent)
+    try:
+        yield Workers(pool.submit, workers.count)
+    except BaseException:
+        for child in set(multiprocessing.active_children()) - others:
+            child.kill()
+        pool.shutdown(wait=False, cancel_futures=True)
+        raise
+    pool.shutdown()
+
+
+def _follow_parent() -> None:
+    """Leave Ctrl-C to the parent, and end when it does, even by SIGKILL."""
+    from multiprocessing import parent_process
+
+    def wait() -> None:
+        if parent := parent_process():
+            parent.join()
+        os._exit(1)
+
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    threading.Thread(target=wait, daemon=True).start()

@@ -1,0 +1,129 @@
+"""The size and direction of each cell, and what they add up to."""
+
+import math
+from dataclasses import dataclass
+from itertools import combinations
+
+import numpy as np
+
+from kdcli.arrays import Floats, Ints
+from kdcli.errors import KdcliError
+from kdcli.runtime.jit import jit
+from kdcli.shapes.shape import AtomShape, Shape
+
+MOST_CHANNELS = 100_000
+
+
+def cell_vectors(shape: Shape) -> Floats:
+    """(m, c): each cell's tangent, normal or k-vector, as long as the cell is large.
+
+    Points have their unit normals. Weights are not applied.
+    """
+    if shape.cells is None:
+        assert shape.normals is not None
+        lengths = row_norms(shape.normals)[:, None]
+        return shape.normals / np.where(lengths > 0, lengths, 1)
+    if shape.order == 2 and shape.dimension == 3:
+        normals = np.empty((shape.count, 3))
+        _triangle_normals(shape.vertices, shape.cells, normals)
+        return normals
+    edges = _edges(shape.vertices, shape.cells)
+    if shape.order == 1:
+        return edges[:, 0]
+    require_channels(math.comb(shape.dimension, shape.order))
+    minors = combinations(range(shape.dimension), shape.order)
+    wedge: Floats = np.stack([np.linalg.det(edges[:, :, axes]) for axes in minors], axis=1)
+    return wedge / math.factorial(shape.order)
+
+
+def require_channels(count: int) -> None:
+    if count > MOST_CHANNELS:
+        raise KdcliError(
+            f"a direction here has {count} components, past the limit of {MOST_CHANNELS}; "
+            "use --as measure"
+        )
+
+
+def cell_sizes(shape: Shape) -> Floats:
+    """(m,): length, area or volume; 1 for a point."""
+    if isinstance(shape, AtomShape):
+        return row_norms(shape.vectors)
+    if shape.cells is None:
+        return np.ones(shape.count)
+    if shape.order == 1 or shape.dimension <= 4:
+        return row_norms(cell_vectors(shape))
+    triangular = np.linalg.qr(_edges(shape.vertices, shape.cells).transpose(0, 2, 1), mode="r")
+    volumes: Floats = np.abs(triangular.diagonal(0, 1, 2).prod(axis=1))
+    return volumes / math.factorial(shape.order)
+
+
+def cell_masses(shape: Shape) -> Floats:
+    sizes = cell_sizes(shape)
+    return sizes if shape.weights is None else sizes * np.abs(shape.weights)
+
+
+def row_norms(rows: Floats) -> Floats:
+    return np.asarray(np.sqrt(np.einsum("ij,ij->i", rows, rows)))
+
+
+def _edges(vertices: Floats, cells: Ints) -> Floats:
+    return np.asarray(vertices.take(cells[:, 1:], axis=0) - vertices.take(cells[:, :1], axis=0))
+
+
+@jit("void(f8[:, ::1], i8[:, ::1], f8[:, ::1])")
+def _triangle_normals(vertices: Floats, cells: Ints, normals: Floats) -> None:
+    for i in range(len(cells)):
+        a, b, c = np.uint64(cells[i, 0]), np.uint64(cells[i, 1]), np.uint64(cells[i, 2])
+        x, y, z = vertices[a, 0], vertices[a, 1], vertices[a, 2]
+        ux, uy, uz = vertices[b, 0] - x, vertices[b, 1] - y, vertices[b, 2] - z
+        vx, vy, vz = vertices[c, 0] - x, vertices[c, 1] - y, vertices[c, 2] - z
+        normals[i, 0] = 0.5 * (uy * vz - uz * vy)
+        normals[i, 1] = 0.5 * (uz * vx - ux * vz)
+        normals[i, 2] = 0.5 * (ux * vy - uy * vx)
+
+
+@dataclass(frozen=True)
+class Extent:
+    """Where a shape's mass lies. Cells that weigh nothing, and spare vertices, do not count."""
+
+    mass: float
+    centroid: Floats
+    radius: float  # root mean square, about the centroid
+    low: Floats
+    high: Floats
+
+
+def extent_of(shape: Shape, masses: Floats) -> Extent:
+    cells = np.arange(shape.count)[:, None] if shape.cells is None else shape.cells
+    mass = float(masses.sum())
+    shares = masses / mass if mass else np.full(shape.count, 1 / shape.count)
+    # Moments about a vertex of the shape keep their digits far from the origin.
+    anchor = shape.vertices[cells[shares.argmax(), 0]]
+    table = np.empty((4, shape.dimension))
+    _moments(shape.vertices, cells, shares, anchor, table)
+    mean, square, low, high = table
+    radius = math.sqrt(max(float((square - mean**2).sum()), 0))
+    return Extent(mass, anchor + mean, radius, low, high)
+
+
+@jit("void(f8[:, ::1], i8[:, ::1], f8[::1], f8[::1], f8[:, ::1])")
+def _moments(vertices: Floats, cells: Ints, shares: Floats, anchor: Floats, table: Floats) -> None:
+    """Along each axis: the exact mean and mean square over the simplices, and their bounds."""
+    corners = cells.shape[1]
+    for axis in range(vertices.shape[1]):
+        mean = square = 0.0
+        low, high = np.inf, -np.inf
+        for i in range(len(cells)):
+            if shares[i] > 0:
+                linear = quadratic = 0.0
+                for corner in range(corners):
+                    x = vertices[np.uint64(cells[i, corner]), axis]
+                    low, high = (x if x < low else low), (x if x > high else high)
+                    x -= anchor[axis]
+                    linear += x
+                    quadratic += x * x
+                mean += shares[i] * linear
+                square += shares[i] * (linear * linear + quadratic)
+        table[0, axis] = mean / corners
+        table[1, axis] = square / (corners * (corners + 1))
+        table[2, axis], table[3, axis] = low, high

@@ -1,0 +1,203 @@
+"""Points on cells, with each cell's rule chosen from its size."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from kdcli.arrays import Floats, Ints
+from kdcli.errors import KdcliError
+from kdcli.runtime import simd
+from kdcli.runtime.jit import inner, jit
+from kdcli.runtime.simd import LANES, fma, load, splat, store
+from kdcli.shapes import rules
+
+MOST_ATOMS = 200_000_000
+# A shape's atoms are copied when they are sorted, and two shapes are in hand at once.
+COPIES_IN_MEMORY = 4
+# A cell's key is EMPTY, a symmetric rule from 1, or a pair of levels from _FIRST_CONE.
+_EMPTY = 0
+_FIRST_CONE = 1 + len(rules.TRIANGLE_RULES)
+
+
+@dataclass(frozen=True)
+class Quadrature:
+    """Integrate a Gaussian of this `width` within `error`, with points at most `spacing` apart.
+
+    An infinite width gives one point at each centroid.
+    """
+
+    width: float = math.inf
+    error: float = 1.0
+    spacing: float = math.inf
+    memory: float = math.inf
+
+
+CENTROIDS = Quadrature()
+
+
+def place_points(
+    vertices: Floats, cells: Ints, weights: Floats, quadrature: Quadrature, origin: Floats
+) -> tuple[Floats, Floats]:
+    """Positions about `origin`, and each one's share of its cell's weights."""
+    order, dimension, channels = cells.shape[1] - 1, vertices.shape[1], weights.shape[1]
+    weights = np.ascontiguousarray(weights)
+    keys, apexes = np.ones(len(cells), np.int64), np.zeros(len(cells), np.int8)
+    if quadrature.width == math.inf:
+        tallies = np.array([0, len(cells)])
+        table = {1: np.array([[*[1 / (order + 1)] * (order + 1), 1.0]])}
+    else:
+        spacing = quadrature.spacing / quadrature.width
+        steps = rules.ladder(quadrature.error, spacing if spacing < 10 else math.inf)
+        limits = [(quadrature.width * x) ** 2 for x in (steps.longest, steps.triangle_longest)]
+        _classify(vertices, cells, weights, limits[0], limits[1], keys, apexes)
+        tallies = np.bincount(keys)
+        table = _rules(steps, order, tallies, quadrature.memory / (8 * (dimension + channels)))
+    if not table:
+        return vertices[:1] - origin, np.zeros((1, channels))
+    sizes = np.zeros(len(tallies), np.int64)
+    sizes[list(table)] = [len(rule) for rule in table.values()]
+    count = int(sizes @ tallies)
+    # The loop stores whole vectors, which run past the last row.
+    positions, shares = np.empty(count * dimension + LANES), np.empty(count * channels + LANES)
+    scratch = np.zeros((order + 2, max(dimension, channels) + LANES))
+    rows = np.concatenate(list(table.values()))
+    layout = (keys, apexes, sizes.cumsum() - sizes, sizes, rows)
+    _place(vertices, cells, weights, origin, *layout, scratch, positions, shares)
+    return positions[:-LANES].reshape(count, -1), shares[:-LANES].reshape(count, -1)
+
+
+def _rules(steps: rules.Ladder, order: int, tallies: Ints, room: float) -> dict[int, Floats]:
+    used = [key for key in np.flatnonzero(tallies).tolist() if key != _EMPTY]
+    cones = {key: _levels(key) for key in used if key >= _FIRST_CONE}
+    count = sum(tallies[key] * rules.conical_size(steps, order, *cones[key]) for key in cones)
+    way_out = "use a wider σ, a larger --tol, or --quadrature centroid"
+    if count > MOST_ATOMS:
+        raise KdcliError(
+            f"σ is so far below the size of the cells that the integral takes {count:.1e} points "
+            f"or more, past the limit of {MOST_ATOMS:.0e}; {way_out}"
+        )
+    if count * COPIES_IN_MEMORY > room:
+        raise KdcliError(
+            f"the integral takes {count:.1e} points, {count * COPIES_IN_MEMORY / room:.1f} times "
+            f"what fits in memory; raise --max-memory, or {way_out}"
+        )
+    return {
+        key: rules.conical_rule(steps, order, *cones[key])
+        if key in cones
+        else rules.symmetric_rule(key - 1)
+        for key in used
+    }
+
+
+def _levels(key: int) -> tuple[int, int]:
+    """(long, short), which `_classify` numbers along the rows of a triangle."""
+    long = (math.isqrt(8 * (key - _FIRST_CONE) + 1) - 1) // 2
+    return long, key - _FIRST_CONE - long * (long + 1) // 2
+
+
+@inner
+def _level(limits: Floats, square: float) -> int:
+    level = 0
+    while level < len(limits) - 1 and square > limits[level]:
+        level += 1
+    return level
+
+
+@inner
+def _squared_edge(points: simd.Pointer, dimension: int, a: int, b: int) -> float:
+    square = 0.0
+    for axis in range(dimension):
+        step = points[a * dimension + axis] - points[b * dimension + axis]
+        square += step * step
+    return square
+
+
+@jit("void(f8[:, ::1], i8[:, ::1], f8[:, ::1], f8[::1], f8[::1], i8[::1], i1[::1])")
+def _classify(
+    vertices: Floats,
+    cells: Ints,
+    weights: Floats,
+    limits: Floats,
+    triangle_limits: Floats,
+    keys: Ints,
+    apexes: np.ndarray,
+) -> None:
+    points, dimension, corners = simd.pointer(vertices), vertices.shape[1], cells.shape[1]
+    for i in range(len(cells)):
+        empty = True
+        for channel in range(weights.shape[1]):
+            empty &= weights[i, channel] == 0
+        if empty:
+            keys[i] = _EMPTY
+            continue
+        longest = 0.0
+        if corners == 3:
+            a = _squared_edge(points, dimension, cells[i, 1], cells[i, 2])
+            b = _squared_edge(points, dimension, cells[i, 2], cells[i, 0])
+            c = _squared_edge(points, dimension, cells[i, 0], cells[i, 1])
+            rule = 0
+            for limit in triangle_limits:
+                rule += a + b + c > 3 * limit
+            if rule < len(triangle_limits):
+                keys[i] = 1 + rule
+                continue
+            # The apex faces the shortest edge, so a sliver is divided along its length.
+            apexes[i] = 0 if a <= b and a <= c else 1 if b <= c else 2
+            longest, shortest = max(a, b, c), min(a, b, c)
+        else:
+            for j in range(corners):
+                for k in range(j):
+                    longest = max(
+                        longest, _squared_edge(points, dimension, cells[i, j], cells[i, k])
+                    )
+            shortest = longest if corners > 2 else 0.0
+        long = _level(limits, longest)
+        keys[i] = _FIRST_CONE + long * (long + 1) // 2 + _level(limits, shortest)
+
+
+@jit(
+    "void(f8[:, ::1], i8[:, ::1], f8[:, ::1], f8[::1], i8[::1], i1[::1], i8[::1], i8[::1],"
+    " f8[:, ::1], f8[:, ::1], f8[::1], f8[::1])"
+)
+def _place(
+    vertices: Floats,
+    cells: Ints,
+    weights: Floats,
+    origin: Floats,
+    keys: Ints,
+    apexes: np.ndarray,
+    starts: Ints,
+    sizes: Ints,
+    rows: Floats,
+    scratch: Floats,
+    positions: Floats,
+    shares: Floats,
+) -> None:
+    dimension, corners, channels = vertices.shape[1], cells.shape[1], weights.shape[1]
+    points, frame, pitch = simd.pointer(vertices), simd.pointer(scratch), scratch.shape[1]
+    out, out_shares = simd.pointer(positions), simd.pointer(shares)
+    for i in range(len(cells)):
+        # The frame's rows: the apex, the edges that leave it, and the weights.
+        apex = cells[i, apexes[i]] * dimension
+        for axis in range(dimension):
+            frame[axis] = points[apex + axis] - origin[axis]
+        for corner in range(1, corners):
+            turned = corner + apexes[i]
+            far = cells[i, turned - corners if turned >= corners else turned] * dimension
+            for axis in range(dimension):
+                frame[corner * pitch + axis] = points[far + axis] - points[apex + axis]
+        for channel in range(channels):
+            frame[corners * pitch + channel] = weights[i, channel]
+        row = simd.advance(simd.pointer(rows), starts[keys[i]] * (corners + 1))
+        for _ in range(sizes[keys[i]]):
+            for axis in range(0, dimension, LANES):
+                point = splat(row[1]) * load(frame, pitch + axis)
+                for corner in range(2, corners):
+                    point = fma(splat(row[corner]), load(frame, corner * pitch + axis), point)
+                store(out, axis, point + load(frame, axis))
+            for channel in range(0, channels, LANES):
+                share = splat(row[corners]) * load(frame, corners * pitch + channel)
+                store(out_shares, channel, share)
+            row = simd.advance(row, corners + 1)
+            out, out_shares = simd.advance(out, dimension), simd.advance(out_shares, channels)

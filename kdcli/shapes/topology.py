@@ -1,0 +1,151 @@
+"""Which segments or triangles hang together, and which of them must turn to agree."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from kdcli.arrays import Bools, Floats, Ints
+from kdcli.runtime.jit import inner, jit
+
+_MIX = np.uint64(0x9E3779B97F4A7C15)
+
+
+class Parts(NamedTuple):
+    labels: Ints  # each cell's part, from 0
+    turned: Bools  # the cells that disagree with the greater share of their part
+
+
+def welded(vertices: Floats, cells: Ints) -> Ints:
+    """The cells, with one index for each position. STL and texture seams repeat vertices."""
+    first = np.empty(len(vertices), np.int64)
+    table = np.full(2 << len(vertices).bit_length(), -1)
+    # Adding 0 turns -0.0 into 0.0.
+    _first_equal_row((vertices + 0.0).view(np.uint64), table, first)
+    return first.take(cells)
+
+
+def strands(segments: Ints) -> Ints:
+    """Each segment's label, shared by all segments joined through their ends."""
+    parents, links = np.arange(segments.max() + 1), np.zeros((len(segments), 3), np.int64)
+    links[:, :2] = segments
+    _unite(links, parents, np.zeros(len(parents), np.int64))
+    return _from_zero(parents[segments[:, 0]])
+
+
+def is_sealed(triangles: Ints, vertex_count: int) -> bool:
+    """Whether each edge is run as often one way as the other: the quick, usual case."""
+    balance = np.zeros(vertex_count, np.uint64)
+    _edge_balance(triangles, balance)
+    return not balance.any()
+
+
+def find_parts(cells: Ints, masses: Floats) -> Parts:
+    """Join cells across each edge (or end) that exactly two of them share."""
+    facets = np.empty((cells.size, 2), np.int64)
+    links = np.empty((cells.size // 2, 3), np.int64)
+    links = links[: _link(cells, np.zeros(cells.max() + 3, np.int64), facets, links)]
+    parents, parities = np.arange(len(cells)), np.zeros(len(cells), np.int64)
+    _unite(links, parents, parities)
+    labels = _from_zero(parents)
+    odd_is_greater = np.bincount(labels, masses * (2 * parities - 1)) > 0
+    return Parts(labels, parities != odd_is_greater[labels])
+
+
+def _from_zero(roots: Ints) -> Ints:
+    return np.asarray((np.bincount(roots) > 0).cumsum()[roots] - 1)
+
+
+@inner
+def _scramble(word: np.uint64) -> np.uint64:
+    word = (word ^ (word >> np.uint64(32))) * _MIX
+    return word ^ (word >> np.uint64(29))
+
+
+@jit("void(u8[:, ::1], i8[::1], i8[::1])")
+def _first_equal_row(rows: np.ndarray, table: Ints, first: Ints) -> None:
+    for i in range(len(rows)):
+        code = _MIX
+        for axis in range(rows.shape[1]):
+            code = _scramble(code + rows[i, axis])
+        slot = np.int64(_scramble(code)) & (len(table) - 1)
+        while table[slot] >= 0:
+            same = True
+            for axis in range(rows.shape[1]):
+                same &= rows[table[slot], axis] == rows[i, axis]
+            if same:
+                break
+            slot = (slot + 1) & (len(table) - 1)
+        if table[slot] < 0:
+            table[slot] = i
+        first[i] = table[slot]
+
+
+@jit("void(i8[:, ::1], u8[::1])")
+def _edge_balance(triangles: Ints, balance: np.ndarray) -> None:
+    for i in range(len(triangles)):
+        a, b, c = np.uint64(triangles[i, 0]), np.uint64(triangles[i, 1]), np.uint64(triangles[i, 2])
+        x, y, z = _scramble(a), _scramble(b), _scramble(c)
+        balance[a] += y - z
+        balance[b] += z - x
+        balance[c] += x - y
+
+
+@jit("i8(i8[:, ::1], i8[::1], i8[:, ::1], i8[:, ::1])")
+def _link(cells: Ints, starts: Ints, facets: Ints, links: Ints) -> int:
+    """Rows of (cell, cell, whether they disagree). Facets are bucketed by their lower vertex."""
+    corners = cells.shape[1]
+    for placing in range(2):
+        for i in range(len(cells)):
+            for j in range(corners):
+                a = cells[i, j]
+                b = a if corners == 2 else cells[i, j + 1 if j < 2 else 0]
+                if placing:
+                    row = starts[min(a, b) + 1]
+                    facets[row, 0] = max(a, b)
+                    facets[row, 1] = 2 * i + (j if corners == 2 else np.int64(a < b))
+                starts[min(a, b) + 2 - placing] += 1
+        if not placing:
+            for vertex in range(1, len(starts)):
+                starts[vertex] += starts[vertex - 1]
+    count = 0
+    # For each upper vertex in the bucket at hand: how many facets end there, and one of them.
+    seen = np.zeros((len(starts), 2), np.int64)
+    for vertex in range(len(starts) - 2):
+        for row in range(starts[vertex], starts[vertex + 1]):
+            seen[facets[row, 0], 0] += 1
+            seen[facets[row, 0], 1] = facets[row, 1]
+        for row in range(starts[vertex], starts[vertex + 1]):
+            upper, one = facets[row, 0], facets[row, 1]
+            if seen[upper, 0] == 2:
+                other = seen[upper, 1]
+                links[count, 0], links[count, 1] = one >> 1, other >> 1
+                links[count, 2] = 1 ^ ((one ^ other) & 1)
+                count += 1
+            seen[upper, 0] = 0
+    return count
+
+
+@inner
+def _root(parents: Ints, parities: Ints, node: int) -> tuple[int, int]:
+    parity = 0
+    while parents[node] != node:
+        parities[node] ^= parities[parents[node]]
+        parents[node] = parents[parents[node]]
+        parity ^= parities[node]
+        node = parents[node]
+    return node, parity
+
+
+@jit("void(i8[:, ::1], i8[::1], i8[::1])")
+def _unite(links: Ints, parents: Ints, parities: Ints) -> None:
+    """Union-find with parity. Agreeing links go first, so one stray seam cannot split a part."""
+    for disagree in range(2):
+        for i in range(len(links)):
+            if links[i, 2] == disagree:
+                a, p = _root(parents, parities, links[i, 0])
+                b, q = _root(parents, parities, links[i, 1])
+                if a != b:
+                    parents[max(a, b)], parities[max(a, b)] = min(a, b), p ^ q ^ disagree
+    for node in range(len(parents)):
+        parities[node] ^= parities[parents[node]]
+        parents[node] = parents[parents[node]]
