@@ -23,6 +23,17 @@ SPAN = 1024
 # Horner's rule in a. The constants from b on are the number of terms, then the terms, highest first.
 POLYNOMIAL = 15
 
+_NANOSECONDS = {
+    DIV: 0.4,
+    SQRT: 0.7,
+    EXP2: 0.7,
+    DECAY: 0.6,
+    LOG: 6.0,
+    SIN: 12.0,
+    COS: 12.0,
+    POW: 16.0,
+}
+
 
 class Program(NamedTuple):
     """Rows of (operation, target, a, b). An operand i ≥ 0 is a register, and -1-i a constant.
@@ -39,6 +50,12 @@ class Program(NamedTuple):
         memory = simd.aligned_zeros(size + LANES * len(self.constants))
         memory[size:] = np.repeat(self.constants[::-1], LANES)
         return memory
+
+    def nanoseconds(self) -> float:
+        """About what one value costs on one core."""
+        terms = self.constants[-1 - self.code[self.code[:, 0] == POLYNOMIAL, 3]].sum()
+        costs = (_NANOSECONDS.get(operation, 0.1) for operation in self.code[:, 0].tolist())
+        return sum(costs) + 0.045 * float(terms)
 
     def __call__(self, squared_distances: Floats) -> Floats:
         values = np.array(squared_distances, dtype=np.float64, order="C")

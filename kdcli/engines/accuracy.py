@@ -1,0 +1,138 @@
+"""From tol to what each stage may lose, and back from those losses to a bound on D.
+
+The promise is |printed D - true D| ≤ tol · max(‖P‖, ‖Q‖). Stages lose shares of a shape's gross
+norm, the norm that it would have if no weights cancelled. They do so in two ways: by moving its
+vector, which moves D as far, or by adding e to D², which is √e in D for near twins.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from kdcli.arrays import Floats
+from kdcli.runtime import simd
+from kdcli.runtime.jit import jit
+from kdcli.shapes.atoms import Atoms
+
+# What rounding adds to a D² made from three sums, as a share of the two gross norms' sum, squared.
+ROUNDING = 3e-16
+FINEST_SHARE = 2e-14
+
+
+@dataclass(frozen=True)
+class Precision:
+    """Shares that keep `tol` if the guesses hold. Results are checked, and redone if they do not."""
+
+    tol: float
+    cancellation: float  # gross norm over norm
+    separation: float  # D over the larger norm
+    integrates: bool  # whether quadrature takes a part
+
+    def _share(self, part: float) -> float:
+        return min(max(part * self.tol / (2 * self.cancellation), FINEST_SHARE), 3e-3)
+
+    @property
+    def quadrature(self) -> float:
+        # Rounded down, so that runs share their rules.
+        return float(2 ** (math.floor(4 * math.log2(self._share(0.35))) / 4))
+
+    @property
+    def feature(self) -> float:
+        return self._share(0.4 if self.integrates else 0.65)
+
+    @property
+    def squared(self) -> float:
+        return max(self.twins, self._share(0.24) * self.separation / self.cancellation)
+
+    @property
+    def twins(self) -> float:
+        """`squared` for shapes that may coincide."""
+        return self._share(0.2) ** 2
+
+    def after_miss(self, cancellation: float, separation: float) -> "Precision":
+        """Better guesses, from what a run that missed has shown."""
+        return replace(
+            self,
+            cancellation=max(1.3 * self.cancellation, 1.2 * min(cancellation, 1e12)),
+            separation=min(self.separation, 0.8 * separation),
+        )
+
+
+class Loss(NamedTuple):
+    """What one part of a kernel, about `peak` · exp(-r²/width²), loses as shares of its gross norm."""
+
+    width: float
+    peak: float
+    feature: float
+    squared: float
+
+
+class Margins(NamedTuple):
+    """For each shape: κ with itself, its gross norm, and what it may add to the error in D and in D²."""
+
+    own: Floats
+    gross: Floats
+    shift: Floats
+    root: Floats  # two shapes add (root + root)² to D²
+
+    def take(self, chosen: slice | list[int]) -> "Margins":
+        return Margins(*(part[chosen] for part in self))
+
+    @property
+    def norms(self) -> Floats:
+        return np.sqrt(np.abs(self.own))
+
+
+def margins(own: Floats, sizes: Floats, losses: Sequence[Loss], quadrature: float) -> Margins:
+    """`sizes` (shapes, losses) are squared gross norms, and NaN where that is just `own`."""
+    sizes = np.where(np.isnan(sizes), np.abs(own)[:, None], sizes)
+    total = sizes.sum(axis=1)
+    # They are estimates, and the norm itself is a floor for the gross one.
+    sizes *= np.maximum(np.abs(own) / np.maximum(total, 1e-300), 1)[:, None]
+    gross = np.sqrt(sizes.sum(axis=1))
+    shift = quadrature * gross + np.sqrt(sizes @ [loss.feature**2 for loss in losses])
+    return Margins(own, gross, shift, np.sqrt(sizes @ [loss.squared for loss in losses]))
+
+
+def error_bounds(squared: Floats, rows: Margins, columns: Margins) -> Floats:
+    """The most that each D in a block can be off."""
+    noise = np.add.outer(rows.root, columns.root)
+    size = np.abs(squared)
+    spread = np.sqrt(size) + np.sqrt(np.maximum(size - noise**2, 0))
+    from_squares = noise * np.minimum(noise / np.maximum(spread, 1e-300), 1)
+    return np.asarray(np.add.outer(rows.shift, columns.shift) + from_squares)
+
+
+def yardsticks(squared: Floats, rows: Margins, columns: Margins) -> Floats:
+    """The larger norm. D/2 counts too, since a kernel that is 0 at 0 gives a point no norm."""
+    larger = np.maximum.outer(rows.norms, columns.norms)
+    return np.asarray(np.maximum(larger, np.sqrt(np.abs(squared)) / 2))
+
+
+def gross_squared(atoms: Atoms, width: float) -> float:
+    """About Σ Σ exp(-r²/width²) |a| |b|: the squared masses of cells as wide as that Gaussian."""
+    count, dimension = atoms.positions.shape
+    side = math.sqrt(math.pi * min(3 / dimension, 1)) * width
+    masses = np.zeros(min(2 << count.bit_length(), 1 << 20))
+    # One atom sits in the middle of its cell, so a shape far smaller than a cell is never cut.
+    _cell_masses(atoms.positions, atoms.weights, atoms.positions[0] - side / 2, 1 / side, masses)
+    return float(masses @ masses)
+
+
+@jit("void(f8[:, ::1], f8[:, ::1], f8[::1], f8, f8[::1])")
+def _cell_masses(
+    positions: Floats, weights: Floats, corner: Floats, scale: float, masses: Floats
+) -> None:
+    """Cells that share a hash are added up, which errs on the safe side."""
+    table = simd.pointer(masses)
+    for i in range(len(positions)):
+        code, square = 0, 0.0
+        for axis in range(positions.shape[1]):
+            x = (positions[i, axis] - corner[axis]) * scale
+            code = (code + math.floor(x if abs(x) < 4e18 else 0.0)) * 0x1E3779B97F4A7C15
+        for channel in range(weights.shape[1]):
+            square += weights[i, channel] * weights[i, channel]
+        table[code >> 40 & len(masses) - 1] += math.sqrt(square)

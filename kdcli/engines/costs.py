@@ -1,0 +1,167 @@
+"""What each way of summing would cost, in seconds on one core and bytes for each shape.
+
+The constants are fitted to `benchmarks/engines.py`. They steer speed, never accuracy.
+"""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from kdcli.arrays import Floats, Ints
+from kdcli.engines import mercer
+from kdcli.engines.dense import boxes_along, dense_steps
+from kdcli.engines.direct import pair_seconds
+from kdcli.engines.grid import ROWS, Staircase, padded
+from kdcli.engines.lattice import Lattice
+from kdcli.engines.tiles import TILE
+from kdcli.runtime.jit import jit
+from kdcli.runtime.simd import LANES
+
+_SAMPLE = 256
+# One step of the six-row product, and storing its result.
+_STEP, _STORE = 2.3e-9, 6.5e-9
+_PRODUCT = 4.8e-11
+_CALLS = 1.5e-4
+
+
+class Cost(NamedTuple):
+    seconds: float
+    size: float
+    lifting: float = 0.0  # the seconds that go into single shapes, not pairs
+
+
+@dataclass(frozen=True)
+class Workload:
+    sample: Floats  # the positions of one typical shape
+    channels: int
+    low: Floats
+    high: Floats
+    shapes: int
+    pairs: float
+    atoms: float  # in the average shape
+    memory: float
+
+    @property
+    def is_pair(self) -> bool:
+        return self.shapes == 2
+
+    @property
+    def atoms_size(self) -> float:
+        return 8 * self.atoms * (len(self.low) + self.channels)
+
+    @cached_property
+    def diameter(self) -> float:
+        return math.hypot(*(self.high - self.low).tolist())
+
+    @cached_property
+    def _crowding(self) -> tuple[Floats, Floats]:
+        """log r against the log of the share of pairs of atoms within r, from a sample."""
+        tallies = np.zeros(2048, np.int64)
+        picks = np.arange(min(len(self.sample), _SAMPLE))
+        if len(self.sample) > _SAMPLE:
+            # A stride could fall in step with the rows of a mesh.
+            picks = (picks**2 * 0.6180339887498949 % 1 * len(self.sample)).astype(np.int64)
+        _tally_squares(self.sample[np.unique(picks)], tallies, np.zeros(1))
+        counts = tallies.cumsum()
+        seen = np.flatnonzero((tallies > 0) & (counts >= min(20, counts[-1])))
+        if len(seen) < 2:
+            return np.zeros(1), np.zeros(1)
+        radii, shares = (seen - 1022) * math.log(2) / 2, np.log(counts[seen] / counts[-1])
+        last = min(len(seen) - 1, 4)
+        slope = max((shares[last] - shares[0]) / (radii[last] - radii[0]), 0.8)
+        return np.append(radii[0] - 50, radii), np.append(shares[0] - 50 * slope, shares)
+
+    def share_within(self, radius: float) -> float:
+        return math.exp(np.interp(math.log(max(radius, 1e-300)), *self._crowding))
+
+    def radius_holding(self, atoms: float) -> float:
+        return math.exp(np.interp(math.log(atoms / self.atoms), *self._crowding[::-1]))
+
+    def cells(self, side: float) -> float:
+        """How many cells of this side one shape occupies."""
+        room = 1 / self.share_within(0.46 * side)
+        return -room * math.expm1(-self.atoms / room)
+
+
+@jit("void(f8[:, ::1], i8[::1], f8[::1])")
+def _tally_squares(points: Floats, tallies: Ints, word: Floats) -> None:
+    """Count squared distances by their binary exponent."""
+    bits = word.view(np.uint64)
+    for i in range(len(points)):
+        for j in range(i):
+            square = 0.0
+            for axis in range(points.shape[1]):
+                step = points[i, axis] - points[j, axis]
+                square += step * step
+            word[0] = square
+            tallies[bits[0] >> np.uint64(52)] += 1
+
+
+def direct(load: Workload, reach: float, kernel_nanoseconds: float) -> Cost:
+    atoms, dimension = load.atoms + TILE / 2, len(load.low)
+    share, sorting = 1.0, 2e-8
+    if reach < load.diameter and load.atoms > 8 * TILE:
+        share, sorting = load.share_within(reach + 2.1 * load.radius_holding(TILE)), 1.5e-7
+    pairs = (load.pairs + load.shapes / 2) * atoms**2 * share
+    seconds = pairs * pair_seconds(dimension, load.channels, kernel_nanoseconds)
+    lifting = load.shapes * atoms * sorting
+    return Cost(seconds + lifting, 8 * atoms * (dimension + load.channels), lifting)
+
+
+def _lifting(load: Workload, steps: Staircase, windows: list[int], counts: list[float]) -> float:
+    """`counts`: the boxes, and the vectors along z that the sweeps in y and in x start from."""
+    depths, pairs, c = steps.depths.tolist(), int(steps.runs.sum()), load.channels
+    vectors = sum(-(-depth * c // LANES) for depth in depths)
+    atom = _STEP * vectors + 2.2e-8 + 1.2e-10 * pairs + 2e-10 * steps.terms[2] * c
+    along_z = padded(windows[2], LANES) / LANES * c * (_STEP * sum(depths) + _STORE * len(depths))
+    along_y = padded(windows[1], ROWS) / ROWS * c * (_STEP * pairs + _STORE * len(steps.runs))
+    along_x = padded(windows[0], ROWS) / ROWS * c * (_STEP * len(steps.runs) + _STORE)
+    box = along_z + _STORE * vectors + 4e-7
+    sweeps = counts[0] * box + counts[1] * along_y + counts[2] * (along_x + 2e-9 * windows[0])
+    return float(load.shapes * (load.atoms * atom + sweeps + _CALLS))
+
+
+def lattice(load: Workload, term: Lattice) -> Cost:
+    step = term.spacing * term.width
+    side, windows = term.stride * step, term.windows
+    boxes, patches = load.cells(side), load.cells(windows[2] * step)
+    # Each count is that of a full grid, or of a shell round the occupied cells if that is less.
+    extents = sorted([0.0, 0.0, *((load.high - load.low) / step).tolist()])[-3:]
+    across = [max(extent / term.stride, 1) for extent in extents]
+    nodes = [extent + window for extent, window in zip(extents, windows, strict=True)]
+    shell = [window * (1.25 if window > 1 else 1) for window in windows]
+    live = max(sum(window > 1 for window in windows), 1)
+    columns = boxes * (patches / boxes) ** (1 / live) * (shell[2] + LANES) / LANES * 1.3
+    planes = (
+        boxes * (patches / boxes) ** min(2 / live, 1) * shell[1] * (shell[2] + LANES) / LANES * 1.3
+    )
+    counts = [
+        min(boxes, math.prod(across)),
+        min(columns, across[0] * across[1] * (nodes[2] / LANES + 1)),
+        min(planes, across[0] * nodes[1] * (nodes[2] / LANES + 1)),
+    ]
+    grown = math.prod(n + LANES * (n > 1) for n in shell)
+    size = load.channels * min(patches * grown * 0.75, math.prod(n + 5 * (n > 1) for n in nodes))
+    handling = 1.5e-9 if load.is_pair else 9e-9
+    lifting = _lifting(load, term.steps, windows, counts) + load.shapes * size * handling
+    seconds = lifting + 3 * _CALLS
+    if not load.is_pair:
+        seconds += 1.5 * load.pairs * size * _PRODUCT + 2 * _CALLS * load.shapes
+    return Cost(seconds, 8 * size, lifting)
+
+
+def dense(load: Workload, width: float, extents: Floats, side: float, error: float) -> Cost:
+    ranks = [mercer.rank_estimate(extent, error) for extent in extents.tolist()]
+    across = boxes_along(extents, side)
+    boxes = min(load.cells(side * width), math.prod(across))
+    chunks = padded(ranks[2], LANES) / LANES
+    columns, planes = min(0.8 * boxes, across[0] * across[1]), min(boxes, across[0])
+    counts = [boxes, max(columns, 1) * chunks, planes * ranks[1] * chunks]
+    size = mercer.size_estimate(extents, error) * load.channels
+    lifting = _lifting(load, dense_steps(extents, side, error), ranks, counts)
+    seconds = lifting + size * (load.shapes * 1.5e-8 + 1.2 * load.pairs * _PRODUCT)
+    basis = 3e-3 + 1.5e-7 * math.prod(ranks) + 4e-9 * float((6 * extents**3 * 36).sum())
+    return Cost(seconds + basis, 8 * size, lifting)

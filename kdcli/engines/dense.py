@@ -1,0 +1,73 @@
+"""Atoms summed against a product of one-axis functions that each span a whole box."""
+
+import math
+from collections.abc import Callable, Sequence
+from functools import partial
+
+import numpy as np
+
+from kdcli.arrays import Floats
+from kdcli.engines.binning import bin_atoms
+from kdcli.engines.grid import FLAT, Axis, Grid, Staircase, chebyshev_table, live_axes, staircase
+from kdcli.engines.sweeps import sweep
+from kdcli.runtime.simd import LANES
+from kdcli.shapes.atoms import Atoms
+
+# From positions along an axis, scaled to [-1, 1], to the value of every function at each.
+Functions = Callable[[Floats], Floats]
+
+
+def boxes_along(extents: Floats, side: float) -> list[int]:
+    """For the three axes, with lengths in widths."""
+    return [max(math.ceil(extent / side), 1) for extent in extents.tolist()]
+
+
+def three_extents(low: Floats, high: Floats, width: float) -> Floats:
+    return np.array([(high - low)[i] / width if i >= 0 else 0.0 for i in live_axes(low, high)])
+
+
+def dense_steps(extents: Floats, side: float, error: float) -> Staircase:
+    return staircase((extents / boxes_along(extents, side) / 2).tolist(), error)
+
+
+def dense_grid(
+    low: Floats,
+    high: Floats,
+    width: float,
+    functions: Sequence[Functions],
+    side: float,
+    error: float,
+    gain: float = 1.0,
+) -> Grid:
+    """Boxes of at most `side` widths, with moments that serve a Gaussian of that width."""
+    extents = three_extents(low, high, width)
+    steps = dense_steps(extents, side, error)
+    axes = []
+    for i, (source, count) in enumerate(
+        zip(live_axes(low, high), boxes_along(extents, side), strict=True)
+    ):
+        if source < 0:
+            axes.append(FLAT)
+            continue
+        table = chebyshev_table(partial(_in_each_box, functions[i], count), steps.terms[i])
+        box_side = (high[source] - low[source]) / count
+        axes.append(Axis(source, low[source], box_side, 0, count - 1, 0, table))
+    return Grid.of(axes, steps, gain)
+
+
+def _in_each_box(functions: Functions, count: int, t: Floats) -> Floats:
+    return np.array([functions((2 * box + 1 + t) / count - 1) for box in range(count)])
+
+
+def project(atoms: Atoms, grid: Grid) -> Floats:
+    """Σ a · f_i(x) f_j(y) f_k(z), indexed by i, j, k and channel."""
+    bins = bin_atoms(atoms.positions, grid, False)
+    places, blocks = sweep(atoms, bins, grid, 0, len(bins.boxes))
+    x, y, channels, z = grid.block_shape(atoms.weights.shape[1])
+    sizes = grid.layout[:, 4].tolist()
+    counts = [-(-size // LANES) for size in sizes]
+    whole = np.empty((counts[0], x, counts[1], y, counts[2], z, channels))
+    i, j, k = places.T
+    whole[i, :, j, :, k] = blocks.reshape(-1, x, y, channels, z).transpose(0, 1, 2, 4, 3)
+    whole = whole.reshape(counts[0] * x, counts[1] * y, -1, channels)
+    return whole[: sizes[0], : sizes[1], : sizes[2]]

@@ -1,0 +1,101 @@
+"""The Gaussian's eigenfunctions on a box: the shortest lifting map for shapes inside it.
+
+They are products of one-axis eigenfunctions, which come from the SVD of the lattice's one-axis
+map. (`eigh` of the kernel's matrix would stop at 1e-7.)
+"""
+
+import math
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from kdcli.arrays import Floats, Ints
+from kdcli.engines.dense import dense_grid, project, three_extents
+from kdcli.engines.grid import Grid, bumps
+from kdcli.shapes.atoms import Atoms
+from kdcli.shapes.rules import line_rule
+
+# A stored basis depends on the spacing of its nodes, in widths.
+SPACING = 0.18
+LONGEST_AXIS = 400
+MOST_PRODUCTS = 30_000_000
+_MARGIN = 4.3
+
+
+@dataclass(frozen=True, eq=False)
+class Basis:
+    low: Floats
+    high: Floats
+    width: float
+    factors: tuple[Floats, ...]  # for each of three axes, (nodes, rank); flat axes come first
+    triples: Ints  # (features, 3), from the largest eigenvalue down
+    error: float  # the most that a lone atom loses
+
+    def grid(self, side: float, error: float, weight: float = 1.0) -> Grid:
+        extents = three_extents(self.low, self.high, self.width)
+        functions = [partial(_values, *axis) for axis in zip(extents, self.factors, strict=True)]
+        return dense_grid(
+            self.low, self.high, self.width, functions, side, error, math.sqrt(weight)
+        )
+
+
+def lift(triples: Ints, grid: Grid, atoms: Atoms) -> Floats:
+    """The features in the order of `triples`, each with all its channels."""
+    return project(atoms, grid)[triples[:, 0], triples[:, 1], triples[:, 2]].ravel()
+
+
+def _node_values(extent: float, nodes: int, t: Floats) -> Floats:
+    return bumps((np.arange(nodes) - (nodes - 1) / 2) * SPACING - extent / 2 * t[:, None], SPACING)
+
+
+def _values(extent: float, factor: Floats, t: Floats) -> Floats:
+    return _node_values(extent, len(factor), t) @ factor
+
+
+def rank_estimate(extent: float, error: float) -> int:
+    digits = -math.log(error)
+    bulk = extent * math.sqrt(8 * digits) / math.pi / 1.12
+    return math.ceil(bulk + digits / (2.4 + 1.3 * math.log1p(0.3 / extent))) if extent else 1
+
+
+def size_estimate(extents: Floats, error: float) -> float:
+    """About how many eigenfunctions are kept: those in an ellipsoid."""
+    share = (1, 1, 0.75, 0.45)[np.count_nonzero(extents)]
+    return share * math.prod(float(rank_estimate(extent, error)) for extent in extents.tolist())
+
+
+def is_feasible(extents: Floats, error: float) -> bool:
+    return bool(extents.max() <= LONGEST_AXIS and size_estimate(extents, error) < MOST_PRODUCTS / 3)
+
+
+def mercer_basis(
+    low: Floats, high: Floats, width: float, error: float, most: int | None = None
+) -> Basis:
+    """The leading eigenfunctions that hold any point of the box within `error`, or `most` of them."""
+    factors, strengths, peaks = zip(
+        *(_axis(extent, error) for extent in three_extents(low, high, width).tolist()), strict=True
+    )
+    eigenvalues, losses = (np.einsum("i,j,k->ijk", *parts) for parts in (strengths, peaks))
+    order = np.argsort(-eigenvalues.ravel(), kind="stable")
+    lost = np.append(losses.ravel()[order][::-1].cumsum()[::-1], 0)
+    count = min(max(int((lost > error**2).sum()), 1), most or len(order))
+    triples = np.stack(np.unravel_index(order[:count], eigenvalues.shape), axis=1)
+    kept = tuple(f[:, : rank + 1] for f, rank in zip(factors, triples.max(axis=0), strict=True))
+    return Basis(low, high, width, kept, triples, math.hypot(math.sqrt(lost[count]), error / 10))
+
+
+def _axis(extent: float, error: float) -> tuple[Floats, Floats, Floats]:
+    """The factor, the eigenvalues, and the largest square of each feature."""
+    if not extent:
+        return np.ones((1, 1)), np.ones(1), np.ones(1)
+    nodes = math.ceil((extent + 2 * _MARGIN) / SPACING)
+    points, weights = line_rule(math.ceil(6 * extent) + 24, 0)
+    values = _node_values(extent, nodes, np.append(2 * points - 1, 1.0))
+    _, strengths, rows = np.linalg.svd(values[:-1] * np.sqrt(weights)[:, None], full_matrices=False)
+    features = values @ rows.T
+    peaks = (features**2).max(axis=0)
+    rank = max(int((peaks > max(error / 30, 2e-15) ** 2).sum()), 1)
+    # Each is made positive at the box's high end, since the SVD leaves signs open.
+    factor = rows[:rank].T * np.where(features[-1, :rank] < 0, -1, 1)
+    return factor, strengths[:rank] ** 2, peaks[:rank]

@@ -1,0 +1,62 @@
+"""Few atoms that stand for many: weights on a grid of Chebyshev points, by interpolation."""
+
+import math
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from kdcli.arrays import Floats
+from kdcli.engines.dense import dense_grid, project, three_extents
+from kdcli.engines.grid import EXACT_SPACING, Grid, bumps, chebyshev_points, live_axes
+from kdcli.shapes.atoms import Atoms
+
+_LONGEST_AXIS = 200
+_BOX_SIDE = 0.7
+
+
+@dataclass(frozen=True)
+class Proxies:
+    positions: Floats
+    grid: Grid
+
+    def weights(self, atoms: Atoms) -> Floats:
+        return project(atoms, self.grid).reshape(len(self.positions), -1)
+
+
+def proxies_for(
+    low: Floats, high: Floats, width: float, error: float, most: float
+) -> Proxies | None:
+    """Good to `error` for Gaussians of this width or wider. None if it takes over `most` points."""
+    if len(low) > 3 or (extents := three_extents(low, high, width)).max() > _LONGEST_AXIS:
+        return None
+    counts = [_points_along(extent, error / 4) for extent in extents.tolist()]
+    if math.prod(counts) > most:
+        return None
+    positions = np.empty((*counts, len(low)))
+    positions[:] = low
+    for axis, source in enumerate(live_axes(low, high)):
+        if source >= 0:
+            along = low[source] + (high - low)[source] * (1 + chebyshev_points(counts[axis])[0]) / 2
+            np.moveaxis(positions[..., source], axis, -1)[:] = along
+    functions = [partial(_lagrange, count) for count in counts]
+    grid = dense_grid(low, high, width, functions, _BOX_SIDE, error / 2)
+    return Proxies(positions.reshape(-1, len(low)), grid)
+
+
+def _lagrange(count: int, t: Floats) -> Floats:
+    return (
+        np.cos(np.outer(np.arccos(np.clip(t, -1, 1)), np.arange(count)))
+        @ chebyshev_points(count)[1]
+    )
+
+
+def _points_along(extent: float, error: float) -> int:
+    if not extent:
+        return 1
+    points, transform = chebyshev_points(math.ceil(8 * extent) + 30)
+    nodes = np.arange(-extent / 2 - 5, extent / 2 + 5, EXACT_SPACING)
+    values = bumps(nodes - extent / 2 * points[:, None], EXACT_SPACING)
+    sizes = np.sqrt(((transform @ values) ** 2).sum(axis=1))
+    sizes[sizes < 1e-14] = 0
+    return max(int((2 * sizes[::-1].cumsum() > error).sum()), 1)

@@ -1,0 +1,191 @@
+"""Shapes lifted once under a plan, ready to give squared distances block by block."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from itertools import chain, islice
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from kdcli.arrays import Floats
+from kdcli.engines.accuracy import Margins, gross_squared, margins
+from kdcli.engines.costs import Workload
+from kdcli.engines.features import Features
+from kdcli.engines.lattice import Lattice
+from kdcli.engines.planning import Plan
+from kdcli.engines.terms import Term, add_patches
+from kdcli.runtime.memory import Shelf
+from kdcli.runtime.progress import track
+from kdcli.runtime.workers import SERIAL, Workers
+from kdcli.shapes.atoms import Atoms
+
+Source = Callable[[], Atoms]
+
+LARGEST_BAND = 256
+_TASK_SECONDS = 0.03
+# Lifting a shape this quick is mostly Python, which threads would only fight over.
+_TINY_SECONDS = 3e-4
+
+
+def split_into_bands(groups: Sequence[int], most: int) -> list[slice]:
+    """Equal runs of at most `most` shapes, none across two groups."""
+    bands, start = [], 0
+    for size in groups:
+        count = -(-size // most)
+        bands += [
+            slice(start + size * i // count, start + size * (i + 1) // count) for i in range(count)
+        ]
+        start += size
+    return bands
+
+
+@dataclass(frozen=True)
+class Space:
+    terms: list[Term]
+    bands: list[slice]
+    kept: list[list[Any]]  # for each band and term
+    offsets: Floats  # the part of each κ(P, P) that the patches leave to be added
+    margins: Margins
+
+    @classmethod
+    def of_vectors(cls, vectors: Floats, groups: Sequence[int], shelf: Shelf) -> "Space":
+        term, bands, zeros = (
+            Features([]),
+            split_into_bands(groups, LARGEST_BAND),
+            np.zeros(len(vectors)),
+        )
+        kept = [term.keep(vectors[band], shelf) for band in bands]
+        own = np.concatenate([band.own for band in kept])
+        return cls(
+            [term], bands, [[band] for band in kept], zeros, Margins(own, zeros, zeros, zeros)
+        )
+
+    @property
+    def is_cheap(self) -> bool:
+        """Whether making a block again beats keeping it on disk."""
+        return all(term.gives_distances for term in self.terms)
+
+    def blocks(self, pairs: Sequence[tuple[int, int]], workers: Workers) -> Iterator[Floats]:
+        """D² between the shapes of each pair of bands."""
+        tasks = [
+            [
+                task
+                for term, rows, columns in zip(self.terms, self.kept[i], self.kept[j], strict=True)
+                for task in term.cross_tasks(rows, columns)
+            ]
+            for i, j in pairs
+        ]
+        patches = workers.map(list(chain(*tasks)), "distances")
+        for (i, j), own in zip(pairs, tasks, strict=True):
+            rows, columns = self.offsets[self.bands[i]], self.offsets[self.bands[j]]
+            block = add_patches(islice(patches, len(own)), len(rows), len(columns))
+            block *= -2
+            block += np.add.outer(rows, columns) if rows.any() or columns.any() else 0.0
+            if i == j:
+                block = np.triu(block, 1)
+                block += block.T
+            yield block
+        next(patches, None)
+
+
+def lift_all(
+    plan: Plan, sources: Sequence[Source], workers: Workers, load: Workload
+) -> Iterator[tuple[list[Any], Floats]]:
+    """Each shape under each term, with its gross sizes. Few shapes' atoms exist at a time."""
+    seconds = plan.cost.lifting / len(sources)
+    batch = int(
+        np.clip(min(_TASK_SECONDS / seconds, 4e6 / plan.cost.size), 1, len(sources) // 8 + 1)
+    )
+    tasks = (partial(_lift, plan, sources[i : i + batch]) for i in range(0, len(sources), batch))
+    crew = SERIAL if seconds < _TINY_SECONDS and not workers.remote else workers
+    ahead = int(load.memory / 4 / (3 * batch * plan.cost.size + 2 * load.atoms_size))
+    with track("lifting", len(sources)) as advance:
+        for lifted in crew.stream(tasks, ahead):
+            advance(len(lifted))
+            yield from lifted
+
+
+def _lift(plan: Plan, sources: Sequence[Source]) -> list[tuple[list[Any], Floats]]:
+    lifted = []
+    for source in sources:
+        atoms = source()
+        lifted.append(([term.lift(atoms) for term in plan.terms], _sizes(plan, atoms)))
+    return lifted
+
+
+def _sizes(plan: Plan, atoms: Atoms) -> Floats:
+    if plan.positive and atoms.weights.shape[1] == 1 and atoms.weights.min() >= 0:
+        return np.array([np.nan])
+    return np.array([loss.peak * gross_squared(atoms, loss.width) for loss in plan.losses])
+
+
+def build_space(
+    plan: Plan,
+    sources: Sequence[Source],
+    groups: Sequence[int],
+    quadrature_error: float,
+    workers: Workers,
+    shelf: Shelf,
+    load: Workload,
+) -> Space:
+    shelf.expect(len(sources) * plan.cost.size)
+    bands = split_into_bands(
+        groups, int(np.clip(load.memory / 12 / max(plan.band_size, 1), 1, LARGEST_BAND))
+    )
+    lifted = lift_all(plan, sources, workers, load)
+    kept, sizes = [], []
+    for band in bands:
+        held: list[list[Any]] = [[] for _ in plan.terms]
+        for parts, gross in islice(lifted, band.stop - band.start):
+            sizes.append(gross)
+            for term, part, shapes in zip(plan.terms, parts, held, strict=True):
+                shapes.append(term.hold(part, shelf))
+        kept.append(
+            [term.keep(shapes, shelf) for term, shapes in zip(plan.terms, held, strict=True)]
+        )
+    next(lifted, None)
+    own = np.zeros((len(plan.terms), len(sources)))
+    tasks = [
+        (n, band, term.own_tasks(part))
+        for band, parts in zip(bands, kept, strict=True)
+        for n, (term, part) in enumerate(zip(plan.terms, parts, strict=True))
+    ]
+    patches = workers.map([task for _, _, some in tasks for task in some], "norms")
+    for n, band, some in tasks:
+        own[n, band] = add_patches(islice(patches, len(some)), band.stop - band.start, 1)[:, 0]
+    next(patches, None)
+    offsets = own[[not term.gives_distances for term in plan.terms]].sum(axis=0)
+    bounds = margins(own.sum(axis=0), np.array(sizes), plan.losses, quadrature_error)
+    return Space(plan.terms, bands, kept, offsets, bounds)
+
+
+class PairSums(NamedTuple):
+    margins: Margins
+    cross: float
+    squared: float
+
+
+def sum_pair(plan: Plan, a: Atoms, b: Atoms, quadrature_error: float, workers: Workers) -> PairSums:
+    """Two shapes, with the work on each shared among the workers."""
+    crew = SERIAL if plan.cost.seconds < 3 * _TINY_SECONDS and not workers.remote else workers
+    sizes = np.array(list(crew.stream(partial(_sizes, plan, atoms) for atoms in (a, b))))
+    aa, bb, ab, squared = sum(_term_of_pair(term, a, b, crew) for term in plan.terms).tolist()  # type: ignore[union-attr]
+    return PairSums(margins(np.array([aa, bb]), sizes, plan.losses, quadrature_error), ab, squared)
+
+
+def _term_of_pair(term: Term, a: Atoms, b: Atoms, workers: Workers) -> Floats:
+    if isinstance(term, Lattice):
+        return term.pair(a, b, workers)
+    shelf = Shelf(1 << 62, None)
+    x, y = (
+        term.keep([lifted], shelf)
+        for lifted in workers.stream(partial(term.lift, s) for s in (a, b))
+    )
+    tasks = [term.own_tasks(x), term.own_tasks(y), term.cross_tasks(x, y)]
+    patches = workers.map(list(chain(*tasks)), "summing")
+    aa, bb, ab = (add_patches(islice(patches, len(some)), 1, 1).item() for some in tasks)
+    next(patches, None)
+    if term.gives_distances:
+        return np.array([aa, bb, (aa + bb) / 2 + ab, -2 * ab])
+    return np.array([aa, bb, ab, (aa - ab) + (bb - ab)])
