@@ -1,5 +1,6 @@
 """Reading speed for each format, beside trimesh and NumPy. Prints a Markdown table."""
 
+import gc
 import io
 import sys
 import tempfile
@@ -34,6 +35,7 @@ def best_seconds(readers, path):
     best = [np.inf] * len(readers)
     for _ in range(ROUNDS):
         for at, reader in enumerate(readers):
+            gc.collect()
             start = time.process_time()
             for _ in range(calls):
                 reader(path)
@@ -73,6 +75,9 @@ def cases():
 
 
 def main():
+    # Once it has freed a large block, glibc reuses memory. Until then page faults swamp the
+    # binary formats, and fall on either reader by chance.
+    np.ones(30_000_000, np.uint8)
     print("| Holds | Format | MB | kdcli, ms | MB/s | Peer | Peer, ms | kdcli / peer |")
     print("|---|---|--:|--:|--:|---|--:|--:|")
     with tempfile.TemporaryDirectory() as folder:

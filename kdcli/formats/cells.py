@@ -49,6 +49,11 @@ class Runs(NamedTuple):
     def starts(self) -> Ints:
         return np.cumsum(self.sizes) - self.sizes
 
+    @property
+    def are_triangles(self) -> bool:
+        repeats_one_size = self.sizes.strides == (0,)
+        return bool((self.sizes[: 1 if repeats_one_size else None] == 3).all())
+
     def select(self, chosen: NDArray[np.bool_]) -> "Runs":
         return Runs(self.indices[np.repeat(chosen, self.sizes)], self.sizes[chosen])
 

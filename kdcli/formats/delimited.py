@@ -16,7 +16,7 @@ _FAILED = r"#(?:N/A|NV\b|[A-Z/0]{3,7}[!?]|#+[,;\t])"
 _COMMENT = re.compile(rf'\s*"?(?:(?!{_FAILED})#+|//|%)')
 _TRAILING_COMMENT = re.compile(rf'(?<=\S) +(?!{_FAILED})#[^"]*$|\t# [^"\t]*$')
 _MISSING = re.compile(rf"n/?a|null|none|-|{_FAILED}|#+", re.IGNORECASE)
-_EMPTY = re.compile(r'[\s,;|"]*')
+_EMPTY = re.compile(r'[\s,;|"{}]*')  # Face landmarks in .pts files stand between braces.
 _QUOTED = re.compile(r'"[^"]*"')
 _SPACED_FIELD = re.compile(r'"([^"]*)"|(\S+)')
 _DECLARED = re.compile(r'"?sep=(.)"?[,;\s]*')
@@ -52,7 +52,9 @@ def comment_text(line: str) -> str | None:
 
 
 def has_content(line: str) -> bool:
-    return not (is_blank(line) or _COMMENT.match(line) or _DECLARED.fullmatch(line))
+    return line[:1].isdigit() or not (
+        is_blank(line) or _COMMENT.match(line) or _DECLARED.fullmatch(line)
+    )
 
 
 def find_delimiter(lines: Sequence[str], spaces_likely: bool = False) -> str:
@@ -99,7 +101,7 @@ def split(line: str, delimiter: str) -> list[str]:
 def rows_of(lines: Sequence[str], delimiter: str, start: int = 0) -> Iterator[Row]:
     """The rows from lines[start] on that are neither empty nor comments."""
     numbered = enumerate(islice(lines, start, None), start + 1)
-    opens_quote = re.compile(rf'(?:^|{re.escape(delimiter)}) *"(?:[^"]|"")*+$')
+    opens_quote = re.compile(rf'(?:^|{re.escape(delimiter)}) ?"(?:[^"]|"")*+$')
     for number, line in numbered:
         if not has_content(line):
             continue

@@ -26,7 +26,8 @@ class Uncopied(io.BytesIO):
     def read(self, size: int | None = None) -> Any:
         part = self.body[self.position :][:size]
         self.position += len(part)
-        return part
+        # Vertices come before the faces, and are faster to use from a copy, which is aligned.
+        return part if self.position == len(self.body) else bytes(part)
 
     def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
         self.position = offset + (0, self.position, len(self.body))[whence]

@@ -42,7 +42,7 @@ def to_shape(found: Geometry, kind: str | None, closed: bool) -> Shape:
     if not len(found.vertices):
         raise KdcliError(f"it holds no vertices; {DAMAGED}")
     faces, lines = Runs.joined([found.faces]), Runs.joined([found.lines])
-    if kind is None and faces is not None and lines is None and (faces.sizes == 3).all():
+    if kind is None and faces is not None and lines is None and faces.are_triangles:
         # The usual mesh is checked once, by Shape. The steps below word any fault.
         with suppress(KdcliError):
             return Shape(found.vertices, faces.indices.reshape(-1, 3), notes=tuple(found.notes))

@@ -50,7 +50,7 @@ def _triangle_mesh(data: bytes, header: Header) -> Geometry | None:
     from trimesh.exchange.ply import load_ply
 
     # `_any_cells` will name any fault.
-    with suppress(ValueError, TypeError, KeyError), np.errstate(invalid="ignore"):
+    with suppress(ValueError, TypeError, LookupError), np.errstate(invalid="ignore"):
         mesh = load_ply(plain, fix_texture=False, skip_materials=True)
         if (mesh["vertices"].shape, mesh["faces"].shape) == ((vertex.count, 3), (face.count, 3)):
             return Geometry(mesh["vertices"], Runs.of_rows(mesh["faces"]))

@@ -21,6 +21,7 @@ from kdcli.formats.delimited import (
 from kdcli.formats.files import counted, excerpt
 
 NOT_A_SHAPE = "if it is a label table or another file that is not a shape, filter it out by --glob"
+_WRAPPED = re.compile(r'"[^",;\t]*+[,;\t][^"]*+"\s*')
 
 
 @dataclass
@@ -35,6 +36,11 @@ class Layout:
 
 def find_layout(lines: Sequence[str], delimiter: str) -> Layout:
     rows = list(islice(rows_of(lines, delimiter), SAMPLE_ROWS))
+    if rows and delimiter == SPACES and _WRAPPED.fullmatch(lines[rows[-1].line - 1]):
+        raise KdcliError(
+            f"line {rows[-1].line} is one quoted cell, as when a spreadsheet holds a whole row "
+            "in a column; split the text into columns, or remove the quotes"
+        )
     typical = [row.fields for row in rows[len(rows) // 2 :][-20:]]
     numeric = _numeric_columns(typical)
     if not numeric:
@@ -64,11 +70,11 @@ def find_layout(lines: Sequence[str], delimiter: str) -> Layout:
     else:
         raise KdcliError(f"it holds no rows of numbers; {NOT_A_SHAPE}")
     sample = rows[rows.index(row) :]
-    header = _header(above, sample) or _commented_header(lines, sample[0], delimiter)
+    header = _header(above, sample, delimiter) or _hidden_header(lines, sample[0], delimiter)
     layout = Layout(delimiter, sample, _headers(header, sample, lines), None, declared_rows)
     if header:
         layout.header_line = header.line
-    if titles := sum(row is not header for row in above):
+    if titles := sum(row.line != layout.header_line for row in above):
         layout.notes.append(f"ignored {counted(titles, 'line')} above the table")
     return layout
 
@@ -108,7 +114,7 @@ def _is_slip(cell: str) -> bool:
     return sum(map(str.isalpha, cell)) < 2 or cell[0] in "+-.0123456789"
 
 
-def _header(above: Sequence[Row], sample: Sequence[Row]) -> Row | None:
+def _header(above: Sequence[Row], sample: Sequence[Row], delimiter: str) -> Row | None:
     for at, row in enumerate(above):
         if names_coordinates(row.fields) and not any(
             names_coordinates(later.fields) for later in above[at + 1 :]
@@ -126,22 +132,36 @@ def _header(above: Sequence[Row], sample: Sequence[Row]) -> Row | None:
     filled = [at for at, field in enumerate(first) if field]
     # A title that a spreadsheet padded with delimiters has no word over most columns.
     if len(names) == len(first) and all(names[at] for at in filled[1:]):
-        return above[-1]
+        if _is_pandas_header(names) or _are_words(names):
+            return above[-1]
+        if delimiter != SPACES:
+            raise KdcliError(
+                f"line {above[-1].line} mixes words and numbers, so it may be a header or a "
+                "point; name the columns x y z, or start the line with #"
+            )
     if len(names) == len(first) - 1 and all(re.fullmatch(r"V\d+", name) for name in names):
         return above[-1]
     return None
 
 
-def _commented_header(lines: Sequence[str], first: Row, delimiter: str) -> Row | None:
-    """numpy.savetxt and CloudCompare write the header as a comment."""
+def _hidden_header(lines: Sequence[str], first: Row, delimiter: str) -> Row | None:
+    """One written as a comment, as by numpy.savetxt and CloudCompare, or divided in its own way."""
     for number in range(first.line - 1, 0, -1):
-        if comment := comment_text(lines[number - 1]):
-            comment = comment.rpartition(":")[2].replace('"', "")
-            for candidate in dict.fromkeys([delimiter, ",", SPACES]):
-                names = split(comment, candidate)
-                if len(names) == len(first.fields) and names_coordinates(names):
-                    return Row(number, names)
+        line = lines[number - 1]
+        text = (comment_text(line) or line).rpartition(":")[2].replace('"', "")
+        for candidate in dict.fromkeys([delimiter, ",", SPACES]):
+            names = split(text, candidate)
+            # A column of row numbers is often headed # alone.
+            numbered = line.startswith(f"#{delimiter}") and candidate == delimiter != SPACES
+            if len(names) == len(first.fields) and (
+                names_coordinates(names) or (numbered and all(names[1:]) and _are_words(names))
+            ):
+                return Row(number, names)
     return None
+
+
+def _are_words(fields: Sequence[str]) -> bool:
+    return not any(map(is_number, fields))
 
 
 def _headers(header: Row | None, sample: Sequence[Row], lines: Sequence[str]) -> list[str | None]:

@@ -23,6 +23,7 @@ from kdcli.formats.table_layout import NOT_A_SHAPE, Layout, find_layout, is_coun
 from kdcli.formats.text import NUMBER, decode
 
 _SUMMARY = re.compile(r"(grand |sub)?totals?:?|(sum|mean|average):?", re.IGNORECASE)
+_COMMENT_MARK = re.compile(r'\n[ \t"]*+[#/%]')
 _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
 
 
@@ -30,6 +31,10 @@ class Body(NamedTuple):
     columns: dict[int, Floats]
     ids: list[str] | None
     lines: Sequence[int] | None  # each row's line, if some lines hold no row
+
+    @property
+    def size(self) -> int:
+        return len(next(iter(self.columns.values())))
 
 
 def read_rows(path: str | os.PathLike[str]) -> list[tuple[int, list[str]]]:
@@ -74,12 +79,22 @@ def read(source: Source) -> Geometry:
 def _regular_body(
     lines: list[str], layout: Layout, roles: Roles, id_column: int | None
 ) -> Body | None:
-    """Every row at once, if each line is empty or a full row of finite numbers."""
-    start = layout.sample[0].line - 1
-    end = len(lines)
-    while delimited.is_blank(lines[end - 1]):
+    """Every row at once, if all are full rows of finite numbers."""
+    start, end = layout.sample[0].line - 1, len(lines)
+    while not delimited.has_content(lines[end - 1]):
         end -= 1
     rows = lines[start:end]
+    # A comment could pass for a row only in a first column that is not read as numbers.
+    if 0 in roles.numeric or not _COMMENT_MARK.search("\n".join(rows)):
+        body = _parsed(rows, layout, roles, id_column)
+        if body and body.size == len(rows):
+            return body
+    numbers = [at for at, row in enumerate(rows, start + 1) if delimited.has_content(row)]
+    body = _parsed([lines[at - 1] for at in numbers], layout, roles, id_column)
+    return body._replace(lines=numbers) if body and body.size == len(numbers) else None
+
+
+def _parsed(rows: list[str], layout: Layout, roles: Roles, id_column: int | None) -> Body | None:
     numeric = roles.numeric
     if _has_decimal_commas(layout, numeric):
         if "." in (text := "\n".join(rows)):
@@ -105,14 +120,10 @@ def _regular_body(
         layout.declared_rows not in (None, len(table))
         or not all(np.isfinite(column).all() for column in columns.values())
         or any(name is None and table[str(at)].any() for at, name in enumerate(layout.headers))
-        or (0 not in numeric and not all(map(delimited.has_content, filter(None, rows))))
         or (ids is not None and not all(ids))
     ):
         return None
-    if len(table) == len(rows):
-        return Body(columns, ids, None)
-    numbers = [number for number, row in enumerate(rows, start + 1) if row.strip()]
-    return Body(columns, ids, numbers) if len(numbers) == len(table) else None
+    return Body(columns, ids, None)
 
 
 def _has_decimal_commas(layout: Layout, numeric: Sequence[int]) -> bool:

@@ -57,6 +57,9 @@ SAME_POINTS = {
     "r_bare.tsv": "V1\tV2\tV3\n" + numbered(SPACED, "{} {}\n").replace(" ", "\t"),
     "savetxt.txt": savetxt(header="label x y z"),
     "savetxt.csv": savetxt(header="columns: label x y z", delimiter=","),
+    "row_numbers.csv": "#,a,b,c\n" + numbered(CSV, "{},{}\n"),
+    "unlike_header.txt": "n,x,y,z\n" + numbered(SPACED, "{} {}\n"),
+    "landmarks.pts": f"version: 1\nn_points: 3\n{{\n{SPACED}}}\n",
     "colours.xyz": SPACED.replace("\n", " 255 0 0\n"),
     "two_scans.pts": "1\n" + SPACED.replace("\n", "\n2\n", 1),
 }
@@ -66,6 +69,8 @@ FAULTS = {
     "ragged.xyz": ("1 2 3 9\n4 5 6\n6 7 8 9\n", "line 2"),
     "slip.csv": ("1,2,3x\n" + CSV, "line 1, column 3"),
     "letter.csv": ("l.5,2\n1,2\n3,4\n", "line 1, column 1"),
+    "word.csv": ("one,2\n1,2\n3,4\n", "line 1 mixes"),
+    "wrapped.csv": ('"1,2"\n"4,5"\n', "one quoted cell"),
     "missing.csv": ("x,y\n1,2\n3,\n", "line 3, column y"),
     "missing_first.csv": ("NA,NA,NA\n" + CSV, "line 1"),
     "failed.csv": (CSV + "#N/A,1,2\n", "line 4"),
