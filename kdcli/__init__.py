@@ -10,19 +10,56 @@ _HOMES = {
     "KdcliError": "kdcli.errors",
     "Shape": "kdcli.shapes.shape",
     "load": "kdcli.formats",
+    "find_files": "kdcli.formats.discovery",
+    "check_kernel": "kdcli.analysis.check_kernel",
+    "check_matrix": "kdcli.analysis.check_kernel",
+    "Embedding": "kdcli.analysis.stored",
+    "load_embedding": "kdcli.analysis.stored",
 }
-__all__ = ["KdcliError", "Shape", "load"]
+__all__ = [
+    "Embedding",
+    "KdcliError",
+    "Shape",
+    "check_kernel",
+    "check_matrix",
+    "cluster",
+    "compare",
+    "distance",
+    "distance_matrix",
+    "embed",
+    "find_files",
+    "load",
+    "load_embedding",
+    "mean",
+    "nearest",
+    "save",
+    "witness",
+]
 
 if TYPE_CHECKING:
+    from kdcli.analysis.check_kernel import check_kernel, check_matrix
+    from kdcli.analysis.stored import Embedding, load_embedding
+    from kdcli.api import (
+        cluster,
+        compare,
+        distance,
+        distance_matrix,
+        embed,
+        mean,
+        nearest,
+        save,
+        witness,
+    )
     from kdcli.errors import KdcliError
     from kdcli.formats import load
+    from kdcli.formats.discovery import find_files
     from kdcli.shapes.shape import Shape
 
 
 def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
+    if name not in __all__:
         raise AttributeError(f"module 'kdcli' has no attribute {name!r}")
-    return getattr(import_module(_HOMES[name]), name)
+    return getattr(import_module(_HOMES.get(name, "kdcli.api")), name)
 
 
 def __dir__() -> list[str]:

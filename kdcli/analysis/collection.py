@@ -85,11 +85,11 @@ class Collection:
             sample.positions, channels, low, high, count, pairs, atoms, self.recipe.memory
         )
 
-    def sampled_workload(self, precision: Precision, pairs: float) -> Workload:
+    def sampled_workload(self, quadrature_error: float, pairs: float) -> Workload:
         """Judged from the member of middle size."""
         counts = np.array([member.summary.count for member in self.members])
         typical = int(counts.argsort(kind="stable")[len(counts) // 2])
-        sample = self.recipe.atoms(self.members[typical], precision.quadrature)
+        sample = self.recipe.atoms(self.members[typical], quadrature_error)
         return self.workload(sample, len(sample.positions) * counts.mean() / counts[typical], pairs)
 
     @cached_property

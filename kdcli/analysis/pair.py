@@ -9,6 +9,7 @@ import numpy as np
 
 from kdcli.analysis.collection import Collection
 from kdcli.analysis.refinement import Attempts, negative_error, settle_signs
+from kdcli.arrays import Floats
 from kdcli.engines.accuracy import error_bounds, yardsticks
 from kdcli.engines.space import sum_pair
 from kdcli.runtime.workers import SERIAL, Workers
@@ -26,6 +27,7 @@ class Comparison:
     kappa_ab: float
     error_bound: float
     settings: dict[str, Any]
+    transform: Floats | None = None  # under alignment: from the second shape to the first
 
     @property
     def distance(self) -> float:

@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import dataclass
-from itertools import combinations
 
 import numpy as np
 
@@ -13,7 +12,7 @@ from kdcli.errors import KdcliError
 from kdcli.kernels.catalogue import ENERGY, Kernel
 from kdcli.kernels.smoothness import smoothness
 from kdcli.shapes.atoms import Atoms, make_atoms
-from kdcli.shapes.cells import cell_sizes, row_norms
+from kdcli.shapes.cells import cell_sizes, edge_lengths
 from kdcli.shapes.quadrature import CENTROIDS, Quadrature
 
 # A cusp converges too slowly for tol, so at the default tol points come no closer than this share
@@ -111,9 +110,7 @@ class Recipe:
         if not (self.integrates(member) and smoothness(self.kernel).rough):
             return 0.0
         shape = member.shape(self.settings, self.dimension)
-        assert shape.cells is not None
-        edges = (shape.vertices[a] - shape.vertices[b] for a, b in combinations(shape.cells.T, 2))
-        longest = np.max([row_norms(edge) for edge in edges], axis=0)
+        longest = edge_lengths(shape).max(axis=0)
         # Gauss's points spread out in the middle of a cell.
         spacing = np.minimum(
             longest * 0.6 ** (shape.order > 1), 1.3 * self.quadrature(member, 0).spacing

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -22,8 +22,15 @@ _USUAL_SEPARATION = 0.01
 # Up to this size, the half of a matrix that waits for its mirror image is kept, not made again.
 _KEPT_BYTES = 256 << 20
 
+Quantity = Literal["distance", "squared_distance", "gram", "cosine"]
 # Gets a block of D² with its rows and columns, and gives it back within tol.
 Settle = Callable[[Floats, slice, slice], Floats]
+
+
+def quantity_of(squared: bool, gram: bool, cosine: bool) -> Quantity:
+    if squared + gram + cosine > 1:
+        raise KdcliError("choose one of --squared, --gram and --cosine")
+    return "squared_distance" if squared else "gram" if gram else "cosine" if cosine else "distance"
 
 
 @dataclass
@@ -76,8 +83,7 @@ class Table:
                 advance(len(strip))
                 yield bands[i], strip
 
-    def strips(self, quantity: str = "distance") -> Iterator[Floats]:
-        """Of `distance`, `squared_distance`, `gram` or `cosine`."""
+    def strips(self, quantity: Quantity = "distance") -> Iterator[Floats]:
         own = self.space.margins.own
         if quantity in ("gram", "cosine") and self.settings["kernel"] == "energy":
             raise KdcliError("the energy kernel has no inner product, so no --gram or --cosine")
@@ -85,7 +91,7 @@ class Table:
             raise KdcliError(f"{self.labels[own.argmin()]} has no positive norm, so no cosine")
         return self._converted(quantity)
 
-    def _converted(self, quantity: str) -> Iterator[Floats]:
+    def _converted(self, quantity: Quantity) -> Iterator[Floats]:
         own = self.space.margins.own
         for band, strip in self._squared_strips():
             if quantity == "distance":
@@ -104,7 +110,13 @@ class Table:
                     gram[rounded] = np.sign(gram[rounded])
                 yield gram
 
-    def whole(self, quantity: str = "distance", copies: int = 1) -> Floats:
+    def error_in(self, quantity: Quantity) -> float:
+        norms, bound = self.space.margins.norms, self.error_bound
+        if quantity == "cosine":
+            return float(2 * bound / norms.max())
+        return bound if quantity == "distance" else float(bound * (4 * norms.max() + bound))
+
+    def whole(self, quantity: Quantity = "distance", copies: int = 1) -> Floats:
         """`copies` says how many such matrices the caller will hold."""
         shape = self.groups[0], self.groups[-1]
         if (size := 8 * copies * shape[0] * shape[1]) > 0.7 * self.at.memory:
@@ -127,7 +139,7 @@ def measure_table(collection: Collection, at: Resources) -> Table:
     )
     while True:
         precision = attempts.precision
-        load = collection.sampled_workload(precision, pairs)
+        load = collection.sampled_workload(precision.quadrature, pairs)
         plan = attempts.plan(load)
         sources = [
             partial(recipe.atoms, member, precision.quadrature) for member in collection.members

@@ -69,25 +69,32 @@ def option(
     return click.option(*declarations, cls=Option, group=group, **settings)
 
 
+quiet_option = option(
+    "-q",
+    "--quiet",
+    is_flag=True,
+    expose_value=False,
+    callback=lambda context, parameter, quiet: be_quiet() if quiet else None,
+    help="Hide notes and progress; warnings still show.",
+)
+
+
+def format_option(formats: Sequence[str], remark: str) -> Callable[[Callback], Callback]:
+    return option(
+        "--format",
+        "format_name",
+        type=click.Choice(formats),
+        metavar="FORMAT",
+        help=f"One of {', '.join(formats)}. {remark}",
+    )
+
+
 def output_options(*formats: str) -> Callable[[Callback], Callback]:
     """-o and --format, passed as `output` and `format_name`, and -q, which acts by itself."""
 
     def declare(callback: Callback) -> Callback:
-        callback = option(
-            "-q",
-            "--quiet",
-            is_flag=True,
-            expose_value=False,
-            callback=lambda context, parameter, quiet: be_quiet() if quiet else None,
-            help="Hide notes and progress; warnings still show.",
-        )(callback)
-        callback = option(
-            "--format",
-            "format_name",
-            type=click.Choice(formats),
-            metavar="FORMAT",
-            help=f"One of {', '.join(formats)}. Follows the extension of -o unless given.",
-        )(callback)
+        callback = quiet_option(callback)
+        callback = format_option(formats, "Follows the extension of -o unless given.")(callback)
         return option(
             "-o",
             "--output",

@@ -61,9 +61,9 @@ class DirectSum:
     def hold(self, lifted: Tiles, shelf: Shelf) -> Tiles:
         return lifted
 
-    def keep(self, lifted: list[Tiles], shelf: Shelf) -> Packed:
+    def keep(self, lifted: list[Tiles], shelf: Shelf | None = None) -> Packed:
         data, *rest = tiles.join(lifted)
-        return Packed(shelf.put(data), *rest)  # type: ignore[arg-type]
+        return Packed(shelf.put(data) if shelf else data, *rest)  # type: ignore[arg-type]
 
     def own_tasks(self, band: Packed) -> list[Task]:
         return list(self._tasks(band, band, pair_loops.OWN))
@@ -131,12 +131,11 @@ class DirectSum:
         x, y = np.split(both.reshape(d + 2, -1), [len(a) * TILE], axis=1)
         return x.T @ y, squares.max(axis=1)
 
-    def field(self, sources: Atoms, targets: Floats, workers: Workers) -> Floats:
+    def field(self, packed: Packed, targets: Floats, workers: Workers) -> Floats:
         """(m, c): Σ K(x_i, target) a_i at each target."""
-        packed = Packed(*self.lift(sources))
         order = tiles.spatial_order(targets, self.reach)
         at = Packed(*tiles.pack_in_order(Atoms(targets, np.empty((len(targets), 0))), order))
-        channels = sources.weights.shape[1]
+        channels = packed.data.shape[1] - self.dimension
         seconds = TILE**2 * len(packed.sizes) * self.seconds_per_pair(channels)
         length = max(int(min(_TASK_SECONDS / seconds, max(len(at.sizes) / 8, 1e-3 / seconds))), 1)
         groups = packed.groups()

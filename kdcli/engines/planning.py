@@ -196,7 +196,7 @@ def _mixture(
         if width > load.diameter:
             continue
         level = 0.3 * precision.squared * whole / (load.share_within(4 * width) + 1 / load.atoms)
-        level = min(level, 1e-3 * weight)
+        level = min(level, 0.01 * mixture.weights[n + 1])
         cost = costs.direct(load, sigma * mixture.tail_reach(n + 1, level), _REMAINDER_NANOSECONDS)
 
         def rest(

@@ -62,6 +62,13 @@ def cell_masses(shape: Shape) -> Floats:
     return sizes if shape.weights is None else sizes * np.abs(shape.weights)
 
 
+def edge_lengths(shape: Shape) -> Floats:
+    """(edges of a cell, m)."""
+    assert shape.cells is not None
+    ends = combinations(shape.cells.T, 2)
+    return np.array([row_norms(shape.vertices[a] - shape.vertices[b]) for a, b in ends])
+
+
 def row_norms(rows: Floats) -> Floats:
     return np.asarray(np.sqrt(np.einsum("ij,ij->i", rows, rows)))
 

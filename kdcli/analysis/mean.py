@@ -1,0 +1,66 @@
+"""The mean shape: the average of the members' vectors, as atoms."""
+
+import json
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from kdcli.analysis.collection import gather, note_if_apart
+from kdcli.analysis.compression import combined_atoms
+from kdcli.analysis.members import expand
+from kdcli.analysis.settings import Resources, Settings
+from kdcli.analysis.table import measure_table
+from kdcli.arrays import Floats
+from kdcli.errors import KdcliError
+from kdcli.shapes.shape import AtomShape, Provenance
+
+
+@dataclass(frozen=True)
+class Mean:
+    shape: AtomShape
+    labels: list[str]
+    distances: Floats  # from each member to the mean
+    settings: dict[str, Any]
+
+    @property
+    def medoid(self) -> str:
+        """The member nearest to the mean, which has the least sum of D² to the others."""
+        return self.labels[int(self.distances.argmin())]
+
+    def arrays(self) -> dict[str, Any]:
+        """What `numpy.savez` stores."""
+        return atom_arrays(self.shape) | {"settings": json.dumps(self.settings)}
+
+
+def atom_arrays(shape: AtomShape) -> dict[str, Any]:
+    return {
+        "positions": shape.vertices,
+        "weights": shape.vectors,
+        "representation": shape.provenance.representation,
+        "order": shape.provenance.order,
+    }
+
+
+def find_mean(shapes: Any, settings: Settings, at: Resources, outputs: Sequence[Path] = ()) -> Mean:
+    collection = gather([expand(shapes, settings, outputs)], settings, at)
+    note_if_apart(collection)
+    table, recipe, count = measure_table(collection, at), collection.recipe, len(collection.members)
+    averages = np.concatenate([(strip**2).mean(axis=1) for strip in table.strips()])
+    spread, margins = averages.mean() / 2, table.space.margins
+    if not recipe.kernel.definite and (averages - spread).min() < -1e-9 * spread:
+        raise KdcliError(
+            f"D² from a member to the mean is negative: the kernel {recipe.kernel.name!r} is not "
+            "positive definite; see `kdcli check-kernel`"
+        )
+    # The mean can be far shorter than its members, and it is held to tol of its own norm.
+    norm = math.sqrt(abs(margins.own.mean() - spread))
+    error = max(recipe.settings.tol / 4 * min(norm / (margins.gross.mean() or 1), 1), 1e-13)
+    positions, weights = combined_atoms(collection, [1 / count] * count, error, at)
+    shown, order = collection.report(), collection.members[0].summary.order
+    provenance = Provenance(shown["representation"], order, shown)
+    shape = AtomShape(positions + recipe.origin, weights, provenance, name="the mean")
+    return Mean(shape, table.labels, np.sqrt(np.maximum(averages - spread, 0)), shown)

@@ -1,0 +1,58 @@
+"""The witness (κ(·,P) - κ(·,Q))/D: the unit test function that tells P from Q best."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from kdcli.analysis.collection import Collection
+from kdcli.analysis.compression import combined_atoms
+from kdcli.analysis.pair import Comparison
+from kdcli.analysis.settings import Resources
+from kdcli.arrays import Floats
+from kdcli.engines.direct import DirectSum
+from kdcli.kernels import smoothness
+from kdcli.shapes.atoms import cell_weights
+from kdcli.shapes.cells import cell_sizes
+from kdcli.shapes.shape import Shape
+
+
+class Witness(NamedTuple):
+    shapes: list[Shape]  # as they were compared, after any orientation and alignment
+    values: list[Floats]  # at each vertex: positive where the first shape has more
+
+
+def witness_of(pair: Collection, comparison: Comparison, at: Resources) -> Witness:
+    """For a current or a varifold the witness is a field, and this is its part along the shape."""
+    recipe, settings = pair.recipe, pair.settings
+    shapes = [member.shape(settings, recipe.dimension) for member in pair.members]
+    if not comparison.distance:
+        return Witness(shapes, [np.zeros(len(shape.vertices)) for shape in shapes])
+    # Dividing by a small D magnifies the error, and a picture needs four digits.
+    error = max(min(settings.tol, 1e-4 * comparison.distance / (comparison.norm or 1)), 1e-13)
+    atoms = combined_atoms(pair, [1 / comparison.distance, -1 / comparison.distance], error, at)
+    level = error / 100 * smoothness.peak(recipe.kernel, 1.0)
+    reach = recipe.sigma * smoothness.reach(recipe.kernel, level)
+    term = DirectSum(recipe.kernel.program(recipe.sigma), reach, recipe.dimension)
+    sources = term.keep([term.lift(atoms)])
+    values = [
+        np.einsum(
+            "ij,ij->i",
+            term.field(sources, shape.vertices - recipe.origin, at.workers),
+            _vertex_directions(shape, settings.representation or ""),
+        )
+        for shape in shapes
+    ]
+    return Witness(shapes, values)
+
+
+def _vertex_directions(shape: Shape, representation: str) -> Floats:
+    """The mean unit weight of the cells round each vertex."""
+    weights, sizes = cell_weights(shape, representation), cell_sizes(shape)
+    if representation == "measure":
+        return np.ones((len(shape.vertices), 1))
+    if shape.cells is not None:
+        corners, count = shape.cells.ravel(), len(shape.vertices)
+        columns = np.repeat(np.column_stack([sizes, weights]), shape.order + 1, axis=0).T
+        sums = np.stack([np.bincount(corners, column, count) for column in columns], axis=1)
+        sizes, weights = sums[:, 0], sums[:, 1:]
+    return np.asarray(weights / np.maximum(sizes, 1e-300)[:, None])

@@ -1,0 +1,112 @@
+"""The Python API. Settings are keyword arguments named as the options; `--as` is `representation`.
+
+A shape is a path, a `Shape`, an (n, d) array of points or a trimesh mesh. Where many are taken, a
+directory stands for its files, and an `Embedding` or its file for the shapes in it.
+"""
+
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from kdcli.analysis.clusters import Clusters, find_clusters
+from kdcli.analysis.comparing import compare_inputs
+from kdcli.analysis.embedding import Request
+from kdcli.analysis.mean import Mean, find_mean
+from kdcli.analysis.neighbours import Neighbours, find_neighbours
+from kdcli.analysis.pair import Comparison
+from kdcli.analysis.settings import Settings, resources
+from kdcli.analysis.sources import embed_sources, find_sources, open_table
+from kdcli.analysis.stored import Embedding
+from kdcli.analysis.table import quantity_of
+from kdcli.analysis.witness import Witness, witness_of
+from kdcli.arrays import Floats
+from kdcli.output.archives import write_archive
+
+
+def compare(a: Any, b: Any, **settings: Any) -> Comparison:
+    """The distance with its three κ, its error bound and the settings that were used."""
+    options = Settings.of(**settings)
+    with resources(options) as at:
+        return compare_inputs(a, b, [options], at)[0][1]
+
+
+def distance(a: Any, b: Any, *, squared: bool = False, **settings: Any) -> float:
+    """D, or D², which a kernel that is not positive definite can make negative."""
+    comparison = compare(a, b, **settings)
+    return comparison.squared_distance if squared else comparison.distance
+
+
+def witness(a: Any, b: Any, **settings: Any) -> Witness:
+    """Where two shapes differ: the witness function at the vertices of each."""
+    options = Settings.of(**settings)
+    with resources(options) as at:
+        return witness_of(*compare_inputs(a, b, [options], at)[0], at)
+
+
+def distance_matrix(
+    shapes: Any,
+    against: Any = None,
+    *,
+    squared: bool = False,
+    gram: bool = False,
+    cosine: bool = False,
+    **settings: Any,
+) -> Floats:
+    """All pairs among `shapes`, or a row for each of them and a column for each of `against`."""
+    options, quantity = Settings.of(**settings), quantity_of(squared, gram, cosine)
+    with resources(options) as at:
+        groups = [find_sources(some, options, at) for some in (shapes, against) if some is not None]
+        return open_table(groups, options, at).whole(quantity)
+
+
+def embed(
+    shapes: Any,
+    *,
+    method: str | None = None,
+    dim: int | None = None,
+    seed: int | None = None,
+    like: Embedding | str | os.PathLike[str] | None = None,
+    box: Any = None,
+    **settings: Any,
+) -> Embedding:
+    """One vector for each shape. `box` is (low, high), or one such pair for each axis."""
+    options = Settings.of(**settings)
+    with resources(options) as at:
+        sources = find_sources(shapes, options, at)
+        return embed_sources(sources, options, at, Request(method, dim, seed, box), like)
+
+
+def nearest(
+    shapes: Any,
+    queries: Any = None,
+    *,
+    top: int = 5,
+    labels: Mapping[str, str] | Sequence[str] | str | os.PathLike[str] | None = None,
+    seed: int = 0,
+    **settings: Any,
+) -> Neighbours:
+    """Each query's nearest `shapes`; without queries, each shape's nearest among the others."""
+    options = Settings.of(**settings)
+    with resources(options) as at:
+        groups = [find_sources(some, options, at) for some in (queries, shapes) if some is not None]
+        return find_neighbours(groups, options, at, top, labels, seed)
+
+
+def cluster(shapes: Any, clusters: int, *, seed: int = 0, **settings: Any) -> Clusters:
+    """Seeded k-means in the lifted space."""
+    options = Settings.of(**settings)
+    with resources(options) as at:
+        return find_clusters(find_sources(shapes, options, at), options, at, clusters, seed)
+
+
+def mean(shapes: Any, **settings: Any) -> Mean:
+    """The mean shape, and each member's distance to it."""
+    options = Settings.of(**settings)
+    with resources(options) as at:
+        return find_mean(shapes, options, at)
+
+
+def save(path: str | os.PathLike[str], result: Embedding | Mean) -> None:
+    """Store an embedding or a mean as the command line does: whole, or not at all."""
+    write_archive(Path(path), result.arrays())

@@ -1,0 +1,63 @@
+"""kdcli info"""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from kdcli.cli.base import Command, output_options
+from kdcli.cli.options import (
+    RECORD_FORMATS,
+    directory_options,
+    listed,
+    paths_argument,
+    reading_options,
+    threads_option,
+)
+
+_COLUMNS = ("file", "kind", "dimension", "count", "mass", "radius", "winding", "left_out")
+
+
+@click.command(
+    "info",
+    cls=Command,
+    examples=["kdcli info sample_data/solids", "kdcli info sample_data/clouds --format json"],
+)
+@paths_argument
+@reading_options
+@directory_options
+@threads_option
+@output_options(*RECORD_FORMATS)
+def command(
+    paths: tuple[Path, ...],
+    from_file: str | None,
+    output: Path | None,
+    format_name: str | None,
+    **options: Any,
+) -> None:
+    """What was read from each file, and what was left out."""
+    from kdcli.analysis.description import describe
+    from kdcli.analysis.members import expand, read_members
+    from kdcli.analysis.settings import Settings, resources
+    from kdcli.output.destination import Destination
+    from kdcli.output.records import write_records
+
+    # Directions are looked at only for currents.
+    settings = Settings.of(representation="current", **options)
+    destination = Destination.choose(output, format_name, RECORD_FORMATS)
+    with resources(settings) as at:
+        [members] = read_members(
+            [expand(listed(paths, from_file), settings, destination.paths)], settings, at
+        )
+        records = [describe(member, settings) for member in members]
+    shown = [record | {"left_out": "; ".join(record["left_out"])} for record in records]
+    columns = list(_COLUMNS)
+    if destination.format == "table":
+        shown = [
+            record | {"file": member.label} for record, member in zip(shown, members, strict=True)
+        ]
+        columns = [
+            name for name in columns if name == "mass" or any(record[name] for record in shown)
+        ]
+    rows = [[record[name] for name in columns] for record in shown]
+    write_records(destination, columns, rows, document=records, digits=4)

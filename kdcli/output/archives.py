@@ -1,0 +1,15 @@
+"""Named arrays as an NPZ file."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from kdcli.output.atomic import check_writable, open_output
+
+
+def write_archive(path: Path | None, arrays: Mapping[str, Any]) -> None:
+    check_writable(path, sum(np.asarray(array).nbytes for array in arrays.values()))
+    with open_output(path) as stream:
+        np.savez(stream, **arrays)

@@ -1,0 +1,110 @@
+"""Slow, obvious versions of what kdcli computes. They share no code with it."""
+
+import math
+from itertools import combinations, product
+
+import numpy as np
+
+KERNELS = {
+    "gaussian": lambda r: np.exp(-(r**2)),
+    "laplacian": lambda r: np.exp(-r),
+    "cauchy": lambda r: 1 / (1 + r**2),
+    "matern32": lambda r: (1 + (s := np.sqrt(3 * r**2))) * np.exp(-s),
+    "matern52": lambda r: (1 + (s := np.sqrt(5 * r**2)) + 5 * r**2 / 3) * np.exp(-s),
+    "box": lambda r: 1.0 * (r <= 1),
+    "indicator": lambda r: 1.0 * (r == 0),
+    "energy": lambda r: -r,
+}
+
+
+def simplex_rule(order, points):
+    """Gauss-Legendre on a cube, collapsed onto the simplex. One point means the centroid."""
+    if points == 1 or order == 0:
+        return np.full((1, order + 1), 1 / (order + 1)), np.ones(1)
+    x, w = np.polynomial.legendre.leggauss(points)
+    rows, weights = [], []
+    for picks in product(range(points), repeat=order):
+        left, row, weight = 1.0, [], float(math.factorial(order))
+        for pick in picks:
+            row.append(left * (x[pick] + 1) / 2)
+            weight *= left * w[pick] / 2
+            left -= row[-1]
+        rows.append([left, *row])
+        weights.append(weight)
+    return np.array(rows), np.array(weights)
+
+
+def atoms(shape, representation="measure", points=1, normalize=False):
+    """Positions and vector weights, with `points` Gauss points along each direction of a cell."""
+    if shape.cells is None:
+        corners = shape.vertices[:, None]
+        vectors = np.ones((shape.count, 1))
+        if representation != "measure":
+            vectors = shape.normals / np.linalg.norm(shape.normals, axis=1, keepdims=True)
+    else:
+        corners = shape.vertices[shape.cells]
+        edges = corners[:, 1:] - corners[:, :1]
+        minors = combinations(range(shape.dimension), shape.order)
+        vectors = np.stack([np.linalg.det(edges[:, :, axes]) for axes in minors], axis=1)
+        vectors /= math.factorial(shape.order)
+    sizes = np.linalg.norm(vectors, axis=1, keepdims=True)
+    if representation == "varifold":
+        outer = vectors[:, :, None] * vectors[:, None]
+        vectors = outer.reshape(shape.count, -1) / np.maximum(sizes, 1e-300)
+    weights = np.ones((shape.count, 1)) if shape.weights is None else shape.weights[:, None]
+    if normalize:
+        weights = weights / np.abs(weights * sizes).sum()
+    weights = weights * (sizes if representation == "measure" else vectors)
+    rule, shares = simplex_rule(shape.order, points)
+    positions = (rule @ corners).reshape(-1, shape.dimension)
+    return positions, (weights[:, None] * shares[:, None]).reshape(len(positions), -1)
+
+
+def kappa(p, q, kernel="gaussian", sigma=1.0, dtype=np.longdouble):
+    (x, a), (y, b) = ([part.astype(dtype) for part in side] for side in (p, q))
+    total = dtype(0)
+    for i in range(0, len(x), 200):
+        r = np.sqrt(((x[i : i + 200, None] - y) ** 2).sum(axis=2)) / sigma
+        total += (KERNELS[kernel](r) * (a[i : i + 200] @ b.T)).sum()
+    return total
+
+
+def distance(p, q, kernel="gaussian", sigma=1.0, dtype=np.longdouble):
+    """D and the larger norm, from the double sum in extended precision."""
+    if kernel == "energy":
+        centre = np.mean([np.average(x, axis=0, weights=np.abs(a[:, 0])) for x, a in (p, q)], 0)
+        p, q = ((np.vstack([x, centre]), np.vstack([a, -a.sum(axis=0)])) for x, a in (p, q))
+    pp, qq, pq = (kappa(x, y, kernel, sigma, dtype) for x, y in ((p, p), (q, q), (p, q)))
+    return float(np.sqrt(max(pp + qq - 2 * pq, 0))), float(np.sqrt(max(pp, qq)))
+
+
+def gaussian_distance(p, q, sigma):
+    """The same for the Gaussian, from ∫ (g * P - g * Q)², which loses no digits on near twins."""
+    everything = np.vstack([p[0], q[0]]) / sigma
+    low, high, step = everything.min(axis=0) - 4, everything.max(axis=0) + 4, 0.2
+    axes = [np.arange(a, b, step) for a, b in zip(low, high, strict=True)]
+    fields = []
+    for positions, weights in (p, q):
+        field = 0
+        for i in range(0, len(positions), 2000):
+            first, *rest = (
+                np.exp(-2 * (nodes - x[:, None] / sigma) ** 2) * (4 * step**2 / np.pi) ** 0.25
+                for nodes, x in zip(axes, positions[i : i + 2000].T, strict=True)
+            )
+            columns = weights[i : i + 2000]
+            for factor in rest:
+                columns = (columns[:, :, None] * factor[:, None]).reshape(len(factor), -1)
+            field = field + first.T @ columns
+        fields.append(field)
+    return np.linalg.norm(fields[0] - fields[1]), max(map(np.linalg.norm, fields))
+
+
+def overlap_of_intervals(a, b, c, d, sigma):
+    """∫_a^b ∫_c^d exp(-(x - y)²/σ²) dy dx."""
+
+    def twice_integrated(u):
+        u /= sigma
+        return sigma**2 / 2 * (math.sqrt(math.pi) * u * math.erf(u) + math.exp(-(u**2)))
+
+    f = twice_integrated
+    return f(b - c) + f(a - d) - f(b - d) - f(a - c)
