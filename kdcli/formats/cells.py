@@ -90,8 +90,11 @@ def spans(starts: Ints, sizes: Ints) -> Ints:
 
 
 def segments(polylines: Runs) -> Ints:
+    indices = polylines.indices
+    if len(polylines.sizes) == 1:  # An outline, of which there may be tens of thousands to read.
+        return np.array([indices[:-1], indices[1:]]).T
     at = spans(polylines.starts, np.maximum(polylines.sizes - 1, 0))
-    return np.column_stack([polylines.indices[at], polylines.indices[at + 1]])
+    return np.column_stack([indices[at], indices[at + 1]])
 
 
 def strip_triangles(strips: Runs) -> Runs:

@@ -77,6 +77,9 @@ def _plain_header(encoding: str, vertex: Element, face: Element) -> bytes:
 def _text_triangles(body: bytes, vertex: Element, face: Element) -> bytes | None:
     """The body, if it is one whole row to a line and every face is a triangle."""
     text = decode(body).strip()
+    # Before NumPy 2.3, trimesh would read "4,5" at the end of a row as 4.
+    if text.encode().translate(None, b"0123456789+-.eE \t\n"):
+        return None
     widths = words_per_line(text)
     scalars = sum(length is None for _, _, length in vertex.properties)
     if (

@@ -102,7 +102,8 @@ def read_elements(data: bytes, header: Header, lists: set[str]) -> dict[str, Col
         # Rows may be broken across lines, so text is taken as a binary file of doubles.
         text = decode(body)
         _forget_absent_lists(header.elements, text)
-        body = numbers(text, "\n" * data.count(b"\n", 0, header.size) + text).tobytes()
+        values = numbers(text, "\n" * data.count(b"\n", 0, header.size) + text)
+        body = values.astype(np.float64, copy=False).tobytes()
     found: dict[str, Columns] = {}
     position = 0
     for element in header.elements:

@@ -66,7 +66,8 @@ def _text(text: str) -> Geometry:
         vertices = load_stl_ascii(io.BytesIO(plain.encode()))["vertices"]
     except (ValueError, KeyError):
         vertices = np.empty((0, 3))
-    if len(vertices) != corners:
+    # Before NumPy 2.3, trimesh would read "4,5" as 4 at the very end.
+    if len(vertices) != corners or "," in body[body.rfind("vertex") :]:
         leading_columns(_VERTEX.findall(body), 3, "vertex", text)  # Names the row, if it can.
         raise KdcliError(f"a vertex does not have three coordinates; {DAMAGED}")
     return Geometry(vertices, Runs.of_rows(np.arange(corners).reshape(-1, 3)))

@@ -85,7 +85,7 @@ def _regular_body(
         end -= 1
     rows = lines[start:end]
     # A comment could pass for a row only in a first column that is not read as numbers.
-    if 0 in roles.numeric or not _COMMENT_MARK.search("\n".join(rows)):
+    if all(rows) and (0 in roles.numeric or not _COMMENT_MARK.search("\n".join(rows))):
         body = _parsed(rows, layout, roles, id_column)
         if body and body.size == len(rows):
             return body

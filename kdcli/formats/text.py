@@ -36,13 +36,15 @@ def without_comments(text: str) -> str:
     return _COMMENT.sub("", text) if "#" in text else text
 
 
-def numbers(text: str, whole_text: str = "") -> Floats:
+def numbers(text: str, whole_text: str = "") -> Floats | Ints:
     """Every number of some text, however it is broken into lines.
 
     whole_text is the file that it came from, in which to find the line of a fault.
     """
     if _INDICES.fullmatch(text):  # Whole numbers parse several times faster.
-        return np.fromstring(text, np.int64, sep=" ").astype(np.float64)
+        indices = np.fromstring(text, np.int64, sep=" ")
+        if indices.max() < 2**53:  # Longer ones are clipped.
+            return indices
     parts = [np.empty(0)]
     start = 0
     while start < len(text):

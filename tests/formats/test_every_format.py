@@ -11,6 +11,7 @@ from formats import writers
 from formats.writers import PYRAMID, TRIANGLES, corners, mass, vectors
 from support import ROOT
 
+import kdcli
 from kdcli import KdcliError, load
 from kdcli.formats import READERS
 
@@ -116,3 +117,12 @@ def test_outlines_and_directories_need_no_heavy_library(tmp_path):
         "assert not {'trimesh', 'numba', 'nibabel'} & sys.modules.keys()"
     )
     subprocess.run([sys.executable, "-c", script, tmp_path], check=True, cwd=ROOT)
+
+
+@pytest.mark.parametrize("kind", FILES)
+def test_every_format_is_at_distance_zero_from_the_others(kind, tmp_path):
+    for name, data in FILES[kind][0].items():
+        (tmp_path / name).write_bytes(data)
+    first, *others = map(load, sorted(tmp_path.iterdir()))
+    # Several formats hold 32-bit floats, and these norms are about 2.
+    assert max(kdcli.distance(first, other, sigma=1, orient="keep") for other in others) < 1e-5
