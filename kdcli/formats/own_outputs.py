@@ -16,6 +16,7 @@ _TABLES = {
     ("file", "cluster"): "a table of clusters",
     ("file", "kind"): "a table from info",
 }
+_DISTANCE = re.compile(r"\d+\.\d{9,}(e[-+]\d+)?\n")  # alone, and in full precision
 _PHYLIP = re.compile(r"\s*\d+\n(\S+)\s+\d")
 
 
@@ -24,9 +25,8 @@ def earlier_output(path: Path) -> str | None:
     suffix = suffix_of(path.name)
     if suffix == ".npy":
         return "an array with labels" if path.with_name(path.stem + LABELS).exists() else None
-    if path.name.endswith((LABELS, COLUMNS)):
-        array = path.with_name(path.stem.rpartition(".")[0] + ".npy")
-        return "the labels of an array" if array.exists() else None
+    if path.name.endswith((LABELS, COLUMNS)) and _is_label(_head(path).partition("\n")[0].strip()):
+        return "the labels of an array"
     if suffix == ".npz":
         from kdcli.formats.npz import EMBEDDING_KEY, MEAN_KEYS, array_names
 
@@ -54,6 +54,10 @@ def _is_label(field: str) -> bool:
 def _result_table(head: str) -> str | None:
     if head.lstrip().startswith(("{", "[")) and re.search(r'"(settings|file|query)":', head):
         return "a JSON result"
+    if _DISTANCE.fullmatch(head):
+        return "a distance"
+    if head.startswith("distance") and "kappa_ab" in head:
+        return "a comparison"
     if (phylip := _PHYLIP.match(head)) and _is_label(phylip[1]):
         return "a matrix"
     lines = head.replace("\0", "").splitlines()[:2] or [""]
