@@ -15,6 +15,7 @@ _TABLES = {
     ("query", "rank"): "a table of neighbours",
     ("file", "cluster"): "a table of clusters",
     ("file", "kind"): "a table from info",
+    ("file", "distance"): "a table of distances to a mean",
 }
 _DISTANCE = re.compile(r"\d+\.\d{9,}(e[-+]\d+)?\n")  # alone, and in full precision
 _PHYLIP = re.compile(r"\s*\d+\n(\S+)\s+\d")

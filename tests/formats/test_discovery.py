@@ -19,6 +19,7 @@ EARLIER_OUTPUTS = {
     "compare.txt": b"0.22734185679766936\n",
     "compare.csv": b"distance,squared_distance,kappa_aa,kappa_bb,kappa_ab\n1,1,1,0,0\n",
     "d.dat.labels.txt": b"a.obj\n",
+    "members.csv": b"file,distance,medoid\na.obj,0.5,true\n",
     "d.v2.npy": npy(PYRAMID),
     "d.v2.labels.txt": b"a.obj\n",
     "d.v2.columns.txt": b"b.obj\n",
