@@ -24,18 +24,19 @@ def sweep(cases):
             if engine == "direct" and case.a.count > 5000:
                 continue
             for share in hard_cases.shares_used(case, truth, tol, engine):
-                (refused if share is None else shares)[case.family, engine].append(share or tol)
+                if share is None:
+                    refused[case.family, engine].append(tol)
+                else:
+                    shares[case.family, engine].append(share)
     header(
         "Cases",
         "Runs",
         *(f"Worst share, {e}" for e in ENGINES),
-        "Coarsest tol refused: auto, direct",
+        "Coarsest tol refused by each",
     )
     for family in dict.fromkeys(family for family, _ in shares):
         worst = (f"{max(shares[family, engine], default=0):.2g}" for engine in ENGINES)
-        floors = (
-            f"{max(refused[family, e]):g}" if refused[family, e] else "none" for e in ENGINES[:2]
-        )
+        floors = (f"{max(refused[family, e]):g}" if refused[family, e] else "none" for e in ENGINES)
         row(
             family,
             sum(len(shares[family, engine]) for engine in ENGINES),

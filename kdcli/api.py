@@ -10,11 +10,11 @@ from pathlib import Path
 from typing import Any
 
 from kdcli.analysis.clusters import Clusters, find_clusters
-from kdcli.analysis.comparing import compare_inputs
+from kdcli.analysis.comparing import compare_pair, pairs_at
 from kdcli.analysis.embedding import Request
 from kdcli.analysis.mean import Mean, find_mean
 from kdcli.analysis.neighbours import Neighbours, find_neighbours
-from kdcli.analysis.pair import Comparison
+from kdcli.analysis.pair import Comparison, measure_distance
 from kdcli.analysis.settings import Settings, resources
 from kdcli.analysis.sources import embed_sources, find_sources, open_table
 from kdcli.analysis.stored import Embedding
@@ -28,20 +28,24 @@ def compare(a: Any, b: Any, **settings: Any) -> Comparison:
     """The distance with its three κ, its error bound and the settings that were used."""
     options = Settings.of(**settings)
     with resources(options) as at:
-        return compare_inputs(a, b, [options], at)[0][1]
+        [pair] = pairs_at(a, b, [options], at)
+        return compare_pair(pair, at)
 
 
 def distance(a: Any, b: Any, *, squared: bool = False, **settings: Any) -> float:
     """D, or D², which a kernel that is not positive definite can make negative."""
-    comparison = compare(a, b, **settings)
-    return comparison.squared_distance if squared else comparison.distance
+    options = Settings.of(**settings)
+    with resources(options) as at:
+        [pair] = pairs_at(a, b, [options], at)
+        return measure_distance(pair, at.workers, squared)
 
 
 def witness(a: Any, b: Any, **settings: Any) -> Witness:
     """Where two shapes differ: the witness function at the vertices of each."""
     options = Settings.of(**settings)
     with resources(options) as at:
-        return witness_of(*compare_inputs(a, b, [options], at)[0], at)
+        [pair] = pairs_at(a, b, [options], at)
+        return witness_of(pair, compare_pair(pair, at), at)
 
 
 def distance_matrix(

@@ -65,7 +65,7 @@ class Collection:
 
     def first_precision(self, separation: float) -> Precision:
         settings, summaries = self.settings, [member.summary for member in self.members]
-        cancellation = {"measure": 1.0, "varifold": 1.5}.get(settings.representation or "", 1.6)
+        cancellation = {"measure": 1.1, "varifold": 1.5}.get(settings.representation or "", 1.6)
         if settings.representation == "current":
             # A closed current fades as σ grows past its size.
             cancellation = max(cancellation, min(1.3 * self.recipe.scale / self.recipe.size, 1e4))

@@ -1,6 +1,6 @@
 """Two inputs at one σ or several: their distance, the motion between them, and the witness."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -14,23 +14,23 @@ from kdcli.arrays import Floats
 from kdcli.shapes.shape import Shape
 
 
-def compare_inputs(
-    a: Any, b: Any, scales: Sequence[Settings], at: Resources
-) -> list[tuple[Collection, Comparison]]:
-    """`scales` differ in σ alone."""
-    results: list[tuple[Collection, Comparison]] = []
+def pairs_at(a: Any, b: Any, scales: Sequence[Settings], at: Resources) -> Iterator[Collection]:
+    """The pair at each of the `scales`, which differ in σ alone."""
     inputs = [as_input(a), as_input(b)]
     for settings in scales:
         pair = gather([inputs], replace(settings, skip_bad=False), at)
         if len(scales) == 1:
             note_if_apart(pair)
-        results.append((pair, replace(measure_pair(pair, at.workers), transform=_transform(pair))))
+        yield pair
         # Each file is read, and remarked on, once.
         inputs = [
             m.source.replace(notes=(), name=m.name) if isinstance(m.source, Shape) else m.source
             for m in pair.members
         ]
-    return results
+
+
+def compare_pair(pair: Collection, at: Resources) -> Comparison:
+    return replace(measure_pair(pair, at.workers), transform=_transform(pair))
 
 
 def _transform(pair: Collection) -> Floats | None:

@@ -17,7 +17,7 @@ from kdcli.formats import load
 from kdcli.formats.discovery import find_files, labels_for
 from kdcli.runtime.progress import log, track
 from kdcli.runtime.workers import SERIAL, processes
-from kdcli.shapes.cells import Extent, cell_sizes, extent_of
+from kdcli.shapes.cells import Extent, cell_sizes, cell_vectors, extent_of
 from kdcli.shapes.motion import Motion, flattened
 from kdcli.shapes.orientation import Directions, directions_of, turned_outward
 from kdcli.shapes.shape import AtomShape, Provenance, Shape
@@ -180,7 +180,8 @@ def _survey(items: Sequence[Input], kept: Sequence[bool], settings: Settings) ->
 
 
 def summarise(shape: Shape, settings: Settings) -> Summary:
-    sizes = cell_sizes(shape)
+    vectors = cell_vectors(shape) if shape.order and shape.dimension <= 3 else None
+    sizes = cell_sizes(shape, vectors)
     weighted = sizes if shape.weights is None else sizes * shape.weights
     masses = sizes if shape.weights is None else np.abs(weighted)
     extent = extent_of(shape, masses)
@@ -205,7 +206,7 @@ def summarise(shape: Shape, settings: Settings) -> Summary:
         and shape.order < 3
         and not stored
         and (shape.normals is None or not shape.normals[:, 2].any() or not _uses_normals(settings)),
-        directions=directions_of(shape, masses, extent) if checked else Directions(),
+        directions=directions_of(shape, vectors, masses, extent) if checked else Directions(),
         provenance=shape.provenance if isinstance(shape, AtomShape) else None,
         notes=shape.notes,
     )

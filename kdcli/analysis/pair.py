@@ -1,7 +1,8 @@
 """The distance between two shapes: D² = κ(P,P) + κ(Q,Q) - 2 κ(P,Q)."""
 
 import math
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -11,7 +12,7 @@ from kdcli.analysis.collection import Collection
 from kdcli.analysis.refinement import Attempts, negative_error, settle_signs
 from kdcli.arrays import Floats
 from kdcli.engines.accuracy import error_bounds, yardsticks
-from kdcli.engines.space import sum_pair
+from kdcli.engines.space import PairSums, sum_pair
 from kdcli.runtime.workers import SERIAL, Workers
 
 _USUAL_SEPARATION = 0.2
@@ -31,9 +32,7 @@ class Comparison:
 
     @property
     def distance(self) -> float:
-        if self.squared_distance < 0:
-            raise negative_error(self.settings["kernel"], self.squared_distance, *self.names)
-        return math.sqrt(self.squared_distance)
+        return _root(self.squared_distance, self.settings["kernel"], self.names)
 
     @property
     def norm(self) -> float:
@@ -50,12 +49,32 @@ class Comparison:
         return math.copysign(1, cosine) if 1 < abs(cosine) < 1 + 1e-9 else cosine
 
 
-def measure_pair(
-    pair: Collection, workers: Workers, separation: float = _USUAL_SEPARATION
-) -> Comparison:
-    """`separation` is a guess at D over the norm. A guess too high costs a second run."""
+def measure_pair(pair: Collection, workers: Workers) -> Comparison:
+    (margins, cross, squared), engine = _held_to_tol(pair, workers, _USUAL_SEPARATION, True)
+    same, (aa, bb) = pair.twins[1] == 0, margins.own.tolist()
+    margins = margins._replace(root=margins.root + [pair.recipe.roughness(m) for m in pair.members])
+    bound = 0.0 if same else error_bounds(np.array([[squared]]), margins.take([0]), margins.take([1])).item()
+    names, settings = (pair.members[0].name, pair.members[1].name), pair.report() | {"engine": engine}
+    return Comparison(names, squared, aa, bb, aa if same else cross, bound, settings)
+
+
+def measure_distance(pair: Collection, workers: Workers, squared: bool, separation: float = _USUAL_SEPARATION) -> float:
+    """D or D² alone, which can take half the work.
+
+    `separation` is a guess at D over the norm. A guess too high costs a second run.
+    """
+    value = 0.0 if pair.twins[1] == 0 else _held_to_tol(pair, workers, separation, False)[0].squared
+    return value if squared else _root(value, pair.settings.kernel, [m.name for m in pair.members])
+
+
+def _root(squared: float, kernel: str, names: Sequence[str]) -> float:
+    if squared < 0:
+        raise negative_error(kernel, squared, *names)
+    return math.sqrt(squared)
+
+
+def _held_to_tol(pair: Collection, workers: Workers, separation: float, needs_kappas: bool) -> tuple[PairSums, str]:
     recipe, (first, second) = pair.recipe, pair.members
-    same = pair.twins[1] == 0
     attempts = Attempts(recipe, pair.first_precision(separation), recipe.settings.engine)
     small = first.summary.count + second.summary.count < _CELLS_FOR_THREADS
     while True:
@@ -63,24 +82,15 @@ def measure_pair(
         makers = [partial(recipe.atoms, member, precision.quadrature) for member in pair.members]
         a, b = (SERIAL if small else workers).stream(makers)
         n, m = len(a.positions), len(b.positions)
-        load = pair.workload(a if n >= m else b, (n + m) / 2, 1)
+        load = replace(pair.workload(a if n >= m else b, (n + m) / 2, 1), needs_kappas=needs_kappas)
         plan = attempts.plan(load)
-        quadrature_error = precision.quadrature * precision.integrates
-        margins, cross, squared = sum_pair(plan, a, b, quadrature_error, workers)
-        block, sides = (
-            np.array([[0.0 if same else squared]]),
-            (margins.take([0]), margins.take([1])),
-        )
-        bounds = error_bounds(block, *sides) * (not same)
+        sums = sum_pair(plan, a, b, precision.quadrature * precision.integrates, workers)
+        if pair.twins[1] == 0:
+            return sums._replace(squared=0.0), plan.engine
+        block, sides = np.array([[sums.squared]]), (sums.margins.take([0]), sums.margins.take([1]))
+        bounds = error_bounds(block, *sides)
         block = settle_signs(recipe, block, bounds)
         if bounds <= precision.tol * yardsticks(block, *sides):
-            break
-        if not attempts.tighten(plan, load, squared, margins):
+            return sums._replace(squared=block.item()), plan.engine
+        if not attempts.tighten(plan, load, sums.squared, sums.margins):
             raise attempts.failure(f"{first.name} and {second.name}")
-    if not same and any(rough := [recipe.roughness(member) for member in pair.members]):
-        margins = margins._replace(root=margins.root + rough)
-        bounds = error_bounds(block, margins.take([0]), margins.take([1]))
-    aa, bb = margins.own.tolist()
-    settings = pair.report() | {"engine": plan.engine}
-    names = first.name, second.name
-    return Comparison(names, block.item(), aa, bb, aa if same else cross, bounds.item(), settings)

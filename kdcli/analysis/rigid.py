@@ -154,7 +154,7 @@ def _overlap(moving: Atoms, fixed: Atoms, chart: _Chart) -> Objective:
     # The field of the weights times the positions gives the field's gradient.
     moments = (fixed.weights[:, :, None] * fixed.positions[:, None]).reshape(-1, c * d)
     sources = term.keep([term.lift(Atoms(fixed.positions, np.hstack([fixed.weights, moments])))])
-    own = (term.field(sources, fixed.positions, SERIAL)[:, :c] * fixed.weights).sum() or 1.0
+    own = (term.field_at(sources, fixed.positions, SERIAL)[:, :c] * fixed.weights).sum() or 1.0
     generators, identity = _generators(d), np.eye(d)
     spins = [
         (turn_weights(identity + 1e-4 * g, c) - turn_weights(identity - 1e-4 * g, c)) / 2e-4
@@ -163,7 +163,7 @@ def _overlap(moving: Atoms, fixed: Atoms, chart: _Chart) -> Objective:
 
     def objective(pose: Pose) -> tuple[float, Callable[[], Floats]]:
         x, a = posed(moving, pose)
-        field = term.field(sources, x, SERIAL)
+        field = term.field_at(sources, x, SERIAL)
         overlaps = np.einsum("ic,ic->i", a, field[:, :c])
 
         def slope() -> Floats:

@@ -8,7 +8,7 @@ from typing import Any, Literal
 import numpy as np
 
 from kdcli.analysis.collection import Collection
-from kdcli.analysis.pair import measure_pair
+from kdcli.analysis.pair import measure_distance
 from kdcli.analysis.refinement import Attempts, negative_error, settle_signs
 from kdcli.analysis.settings import Resources
 from kdcli.arrays import Floats, Ints
@@ -211,7 +211,7 @@ class _Checker:
             block = settle_signs(self.collection.recipe, block, bounds)
         for i, j in missed.tolist():
             pair = self.collection.only(rows.start + i, columns.start + j)
-            block[i, j] = measure_pair(pair, self.at.workers, 0.0).squared_distance
+            block[i, j] = measure_distance(pair, self.at.workers, True, 0.0)
             if rows == columns:
                 block[j, i] = block[i, j]
         return block

@@ -37,7 +37,7 @@ def witness_of(pair: Collection, comparison: Comparison, at: Resources) -> Witne
     values = [
         np.einsum(
             "ij,ij->i",
-            term.field(sources, shape.vertices - recipe.origin, at.workers),
+            term.field_at(sources, shape.vertices - recipe.origin, at.workers),
             _vertex_directions(shape, settings.representation or ""),
         )
         for shape in shapes

@@ -66,10 +66,12 @@ def command(
     **options: Any,
 ) -> None:
     """The distance between two shapes."""
-    from kdcli.analysis.comparing import compare_inputs
+    from kdcli.analysis.comparing import compare_pair, pairs_at
+    from kdcli.analysis.pair import measure_distance
     from kdcli.analysis.settings import Settings, resources
     from kdcli.output.atomic import check_writable
     from kdcli.output.destination import Destination
+    from kdcli.output.records import write_facts
 
     scales = [Settings.of(sigma=sigma, **options) for sigma in sigmas or [None]]  # type: ignore[list-item]
     destination = Destination.choose(output, format_name, FORMATS)
@@ -84,18 +86,20 @@ def command(
     for path in own_outputs([*destination.paths, *([witness] if witness else [])], plot):
         if path.is_file() and any(given.exists() and path.samefile(given) for given in (a, b)):
             raise KdcliError(f"{path}: it is both an input and an output; write to another file")
+    bare = destination.format == "text" and len(scales) == 1 and not (witness or plot)
     with resources(scales[0]) as at:
-        results = compare_inputs(a, b, scales, at)
-        comparisons = [comparison for _, comparison in results]
-        values = [each.squared_distance if squared else each.distance for each in comparisons]
-        if witness or plot:
-            from kdcli.analysis.witness import witness_of
+        pairs = list(pairs_at(a, b, scales, at))
+        if bare and pairs[0].settings.align == "none":
+            values = [measure_distance(pairs[0], at.workers, squared)]
+            write_facts(destination, [], document={}, plain=repr(values[0]))
+        else:
+            results = [compare_pair(pair, at) for pair in pairs]
+            values = [each.squared_distance if squared else each.distance for each in results]
+            if witness or plot:
+                from kdcli.analysis.witness import witness_of
 
-            _draw(*witness_of(*results[0], at), witness, plot, comparisons[0])
-    if len(values) == 1:
-        _write_one(destination, comparisons[0], values[0], squared)
-    else:
-        _write_scales(destination, comparisons, values, squared)
+                _draw(*witness_of(pairs[0], results[0], at), witness, plot, results[0])
+            (_write_one if len(results) == 1 else _write_scales)(destination, results, values, squared)
     if fail_above is not None and max(values) > fail_above:
         log.info("%g is above %g", max(values), fail_above)
         click.get_current_context().exit(1)
@@ -135,11 +139,10 @@ def _document(result: "Comparison") -> dict[str, Any]:
     )
 
 
-def _write_one(
-    destination: "Destination", result: "Comparison", value: float, squared: bool
-) -> None:
+def _write_one(destination: "Destination", results: list["Comparison"], values: list[float], squared: bool) -> None:
     from kdcli.output.records import write_facts
 
+    [result], [value] = results, values
     size = math.sqrt(abs(result.squared_distance))
     error = max(result.error_bound, result.settings["tol"] * result.norm)
     error = error * (2 * size + error) if squared else error

@@ -47,9 +47,14 @@ def bin_atoms(positions: Floats, grid: Grid, regions: bool) -> Bins:
 
 
 @inlined
-def _box_along(point: simd.Pointer, frames: simd.Pointer, layout: simd.Pointer, axis: int) -> int:
-    x = (point[max(layout[6 * axis], 0)] - frames[2 * axis]) * frames[2 * axis + 1]
-    return min(max(math.floor(x), layout[6 * axis + 1]), layout[6 * axis + 2])  # type: ignore[no-any-return]
+def _box_along(point: simd.Pointer, axis: tuple[int, int, int, float, float]) -> int:
+    source, first, last, anchor, scale = axis
+    return min(max(int(np.floor((point[source] - anchor) * scale)), first), last)
+
+
+@inlined
+def _axis(frames: Floats, layout: Ints, n: int) -> tuple[int, int, int, float, float]:
+    return max(layout[n, 0], 0), layout[n, 1], layout[n, 2], frames[n, 0], frames[n, 1]
 
 
 @jit("i8(f8[:, ::1], f8[:, ::1], i8[:, ::1], i4[::1], i8[:, ::1], i4[::1])")
@@ -64,14 +69,20 @@ def _find_boxes(
     """Rows of `found`, from 1, are (x, y, z, atoms). `table` hashes a box to its row."""
     count, mask = 0, len(table) - 1
     rows, slots = simd.pointer(found), simd.pointer(table)
-    frame, limits = simd.pointer(frames), simd.pointer(layout)
+    along_x, along_y, along_z = (
+        _axis(frames, layout, 0),
+        _axis(frames, layout, 1),
+        _axis(frames, layout, 2),
+    )
+    # A table with room for every box is indexed directly, and never collides.
+    ny, nz = along_y[2] - along_y[1] + 1, along_z[2] - along_z[1] + 1
+    p, q, r = ny * nz << 32, nz << 32, 1 << 32
+    if float(along_x[2] - along_x[1] + 1) * ny * nz > mask:
+        p, q, r = 0x1E3779B97F4A7C15, 0x42B2AE3D27D4EB4F, 0x165667B19E3779F9
     for i in range(len(positions)):
         point = simd.advance(simd.pointer(positions), i * positions.shape[1])
-        x, y = _box_along(point, frame, limits, 0), _box_along(point, frame, limits, 1)
-        z = _box_along(point, frame, limits, 2)
-        slot = (
-            x * 0x1E3779B97F4A7C15 + y * 0x42B2AE3D27D4EB4F + z * 0x165667B19E3779F9
-        ) >> 32 & mask
+        x, y, z = _box_along(point, along_x), _box_along(point, along_y), _box_along(point, along_z)
+        slot = (x * p + y * q + z * r) >> 32 & mask
         row = slots[slot]
         while row and (rows[4 * row] ^ x) | (rows[4 * row + 1] ^ y) | (rows[4 * row + 2] ^ z):
             slot = (slot + 1) & mask

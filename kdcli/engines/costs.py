@@ -43,6 +43,7 @@ class Workload:
     pairs: float
     atoms: float  # in the average shape
     memory: float
+    needs_kappas: bool = True  # or, for a pair, D alone
 
     @property
     def is_pair(self) -> bool:
@@ -143,11 +144,14 @@ def lattice(load: Workload, term: Lattice) -> Cost:
         min(columns, across[0] * across[1] * (nodes[2] / LANES + 1)),
         min(planes, across[0] * nodes[1] * (nodes[2] / LANES + 1)),
     ]
+    # Two shapes that overlap reach little more of the lattice than one.
+    share = 0.62 if term.by_difference else 1.0
+    counts = [counts[0] * share**0.5, counts[1] * share, counts[2] * share]
     grown = math.prod(n + LANES * (n > 1) for n in shell)
     size = load.channels * min(patches * grown * 0.75, math.prod(n + 5 * (n > 1) for n in nodes))
-    handling = 1.5e-9 if load.is_pair else 9e-9
+    handling = 1.5e-9 * share if load.is_pair else 9e-9
     lifting = _lifting(load, term.steps, windows, counts) + load.shapes * size * handling
-    seconds = lifting + 3 * _CALLS
+    seconds = lifting + 3 * _CALLS + 4e-8 * load.atoms * term.by_difference
     if not load.is_pair:
         seconds += 1.5 * load.pairs * size * _PRODUCT + 2 * _CALLS * load.shapes
     return Cost(seconds, 8 * size, lifting)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 
 import numpy as np
@@ -13,6 +13,7 @@ from kdcli.engines.terms import Patch, Task
 from kdcli.engines.tiles import BOXED, GROUP, TILE, Tiles
 from kdcli.kernels.program import Program
 from kdcli.runtime.memory import Shelf, Shelved, fetch, rows_of
+from kdcli.runtime.simd import aligned_zeros
 from kdcli.runtime.workers import Workers
 from kdcli.shapes.atoms import Atoms
 
@@ -53,10 +54,13 @@ class DirectSum:
     program: Program
     reach: float
     dimension: int
+    series: Floats = field(default_factory=pair_loops.NO_SERIES.copy)
     gives_distances = False
 
     def lift(self, atoms: Atoms) -> Tiles:
-        return tiles.pack(atoms, self.reach if self.dimension < PRODUCT_DIMENSION else math.inf)
+        """The series needs the smallest tiles; skipping, only ones well within the reach."""
+        small_enough = self.reach / 8 if self.dimension < PRODUCT_DIMENSION else math.inf
+        return tiles.pack(atoms, 0.0 if self.series[0, 0] else small_enough)
 
     def hold(self, lifted: Tiles, shelf: Shelf) -> Tiles:
         return lifted
@@ -111,6 +115,8 @@ class DirectSum:
             *(a_data, a.boxes, a.groups(), a.sizes, a.owners),
             *(b_data, b.boxes, b.groups(), b.owners),
             *self._products(a_data, b_data),
+            self.series,
+            aligned_zeros(2 * TILE * (a_data.shape[1] + BOXED)),
             sums,
         )
         return Patch(int(a.owners[0]), 0 if own else int(b.owners[0]), sums[0], sums[1])
@@ -131,9 +137,9 @@ class DirectSum:
         x, y = np.split(both.reshape(d + 2, -1), [len(a) * TILE], axis=1)
         return x.T @ y, squares.max(axis=1)
 
-    def field(self, packed: Packed, targets: Floats, workers: Workers) -> Floats:
+    def field_at(self, packed: Packed, targets: Floats, workers: Workers) -> Floats:
         """(m, c): Σ K(x_i, target) a_i at each target."""
-        order = tiles.spatial_order(targets, self.reach)
+        order = tiles.spatial_order(targets, self.reach / 8)
         at = Packed(*tiles.pack_in_order(Atoms(targets, np.empty((len(targets), 0))), order))
         channels = packed.data.shape[1] - self.dimension
         seconds = TILE**2 * len(packed.sizes) * self.seconds_per_pair(channels)
@@ -144,15 +150,15 @@ class DirectSum:
             for start in range(0, len(at.sizes), length)
         ]
         values = np.concatenate(list(workers.map(tasks, "field")))
-        field = np.empty((len(targets), channels))
-        field[order] = values.transpose(0, 2, 1).reshape(-1, channels)[: len(targets)]
-        return field
+        result = np.empty((len(targets), channels))
+        result[order] = values.transpose(0, 2, 1).reshape(-1, channels)[: len(targets)]
+        return result
 
     def _field(self, sources: Packed, groups: Floats, at: Packed) -> Floats:
-        field = np.zeros((len(at.sizes), sources.data.shape[1] - self.dimension, TILE))
+        values = np.zeros((len(at.sizes), sources.data.shape[1] - self.dimension, TILE))
         pair_loops.sum_field(
             *(self.program.code, self.program.memory(), self.reach, self.dimension),
             *(fetch(sources.data), sources.boxes, groups, sources.sizes),
-            *(fetch(at.data), at.boxes, field),
+            *(fetch(at.data), at.boxes, values),
         )
-        return field
+        return values

@@ -34,8 +34,8 @@ from kdcli.runtime.workers import Workers
 from kdcli.shapes.atoms import Atoms
 
 # A piece of work counts atoms, and each box as this many more.
-_BOX_IN_ATOMS = 40
-_LEAST_PIECE, _MOST_PIECE = 150_000, 1_500_000
+_BOX_IN_ATOMS = 120
+_LEAST_PIECE, _MOST_PIECE = 100_000, 2_000_000
 # The values that one task multiplies, and that one call adds up.
 _SLAB_VALUES = 1 << 21
 
@@ -67,6 +67,7 @@ class Lattice:
     spacing: float
     stride: int  # nodes along a box
     error: float
+    by_difference: bool = False  # for a pair: lift P - Q once, which gives D but no κ
     gives_distances = False
 
     @cached_property
@@ -108,29 +109,35 @@ class Lattice:
         first, last = (math.floor((x - anchor) / side) for x in (low, high))
         return Axis(source, anchor, side, first, last, self.stride, table[None])
 
-    def _pieces(self, bins: Bins) -> list[tuple[int, int]]:
-        """Runs of boxes within one region, none too long to wait for."""
+    def _pieces(self, bins: Bins, shared: bool) -> list[tuple[int, int]]:
+        """Runs of boxes within one region. Those to be `shared` among workers are shorter."""
         regions = bins.boxes >> REGION_BITS
-        cuts = {
-            0,
-            len(regions),
-            *(np.flatnonzero(np.diff(regions, axis=0).any(axis=1)) + 1).tolist(),
-        }
+        walls = np.flatnonzero(np.diff(regions, axis=0).any(axis=1)) + 1
+        cuts = {0, len(regions), *walls.tolist()}
         work = bins.starts + _BOX_IN_ATOMS * np.arange(len(bins.starts))
-        count = math.ceil(work[-1] / min(max(work[-1] / 16, _LEAST_PIECE), _MOST_PIECE))
-        if count > len(cuts) - 1 or np.diff(work[sorted(cuts)]).max() > _MOST_PIECE:
+        count = math.ceil(work[-1] / _MOST_PIECE)
+        if shared:
+            count = max(count, min(2 ** int(math.log2(work[-1] / _LEAST_PIECE + 1)), 16))
+        if np.diff(work[sorted(cuts)]).max() > work[-1] / count:
             cuts.update(np.searchsorted(work, np.arange(count) * work[-1] / count).tolist())
         return list(pairwise(sorted(cuts)))
 
     def pair(self, a: Atoms, b: Atoms, workers: Workers) -> Floats:
-        """κ(a, a), κ(b, b), κ(a, b) and D², holding one layer of regions at a time."""
-        shapes, grid = (a, b), self.grid
+        """κ(a, a), κ(b, b), κ(a, b) and D². Each κ is 0 when only the difference is lifted."""
+        if not self.by_difference:
+            return self.sums([a, b], workers)
+        both = Atoms(np.vstack([a.positions, b.positions]), np.vstack([a.weights, -b.weights]))
+        return self.sums([both], workers) * [0, 0, 0, 1]
+
+    def sums(self, shapes: Sequence[Atoms], workers: Workers) -> Floats:
+        """The same for one shape or two, holding one layer of regions at a time."""
+        grid = self.grid
         binning = [partial(bin_atoms, atoms.positions, grid, True) for atoms in shapes]
-        bins = list(workers.stream(binning))
+        bins = list(workers.stream(binning) if len(shapes) > 1 else [binning[0]()])
         pieces = sorted(
-            (int(bins[owner].boxes[start, 0]) >> REGION_BITS, start, stop, owner)
-            for owner in (0, 1)
-            for start, stop in self._pieces(bins[owner])
+            (int(own.boxes[start, 0]) >> REGION_BITS, start, stop, owner)
+            for owner, own in enumerate(bins)
+            for start, stop in self._pieces(own, True)
         )
         tasks = [partial(sweep, shapes[i], bins[i], grid, *run) for _, *run, i in pieces]
         lifted = zip(pieces, workers.map(tasks, "lifting"), strict=True)
@@ -144,13 +151,13 @@ class Lattice:
             held = [
                 (places[kept], values[kept], owner)
                 for places, values, owner in held
-                if (kept := places[:, 0] >= frontier).any()
+                if not last and (kept := places[:, 0] >= frontier).any()
             ]
         return sums
 
     def lift(self, atoms: Atoms) -> Blocks:
         bins = bin_atoms(atoms.positions, self.grid, True)
-        pieces = [sweep(atoms, bins, self.grid, *run) for run in self._pieces(bins)]
+        pieces = [sweep(atoms, bins, self.grid, *run) for run in self._pieces(bins, False)]
         keys, slots = np.unique(_keys(np.concatenate([p for p, _ in pieces])), return_inverse=True)
         merged = np.zeros((len(keys), pieces[0][1].shape[1]))
         while pieces:

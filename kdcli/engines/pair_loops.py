@@ -4,6 +4,10 @@ Each pair of tiles takes three passes through one buffer in the first-level cach
 distances, the kernel's program, and the weights. So one loop serves every dimension and kernel.
 """
 
+import math
+
+import numpy as np
+
 from kdcli.arrays import Floats, Ints
 from kdcli.engines.tiles import BOXED, GROUP, TILE
 from kdcli.kernels.program import run
@@ -15,6 +19,25 @@ from kdcli.runtime.simd import LANES, Pointer, Vector, advance, fma, load, point
 ALL, CROSS, OWN = range(3)
 # Below this share of |x|² + |y|², a squared distance from a matrix product has lost two digits.
 TRUSTED_SHARE = 1 / 64
+# Past this degree, the series costs as much as the exponential that it replaces.
+_MOST_DEGREE = 10
+NO_SERIES = np.zeros((1, 1))
+
+
+def gaussian_series(sigma: float, error: float) -> Floats:
+    """Row 0 starts with 1/σ². Row n holds a limit on |z|, then n + 1 terms of e^z within `error`."""
+    table = np.zeros((_MOST_DEGREE + 1, _MOST_DEGREE + 2))
+    table[0, 0] = sigma**-2
+    for n in range(1, _MOST_DEGREE + 1):
+        limit = min(2 * (error / 4 * math.factorial(n + 1)) ** (1 / (n + 1)), 0.2)
+        terms = [1 / math.factorial(k) for k in range(n + 3)]
+        # Chebyshev's economisation folds Taylor's next two terms into the earlier ones.
+        for top in (n + 2, n + 1):
+            for k in range(1, top // 2 + 1):
+                share = top / (top - k) * math.comb(top - k, k) * (-(limit**2) / 4) ** k
+                terms[top - 2 * k] -= terms[top] * share
+        table[n, : n + 2] = limit, *terms[: n + 1]
+    return table
 
 
 @inlined
@@ -73,9 +96,81 @@ def _checked_products(
             for row in range(i, i + 4):
                 square = load(products, row * pitch + j)
                 store(out, row * TILE + j, square)
-                least = simd.minimum(least, square)
+                least = simd.lesser(least, square)
             if simd.total(simd.at_most(least, splat(floor))):
                 _strip(advance(out, i * TILE + j), advance(x, i), advance(y, j), dimension)
+
+
+@inlined
+def _series_degree(a: Pointer, b: Pointer, series: Floats) -> int:
+    """The terms that exp(2 <u, v> / σ²) needs between two boxes, or 0 if they are too large."""
+    product = 0.0
+    for axis in range(BOXED):
+        product += (a[BOXED + axis] - a[axis]) * (b[BOXED + axis] - b[axis])
+    for degree in range(1, len(series)):
+        if product * series[0, 0] / 2 <= series[degree, 0]:
+            return degree
+    return 0
+
+
+@inner
+def _gaussian_by_series(
+    out: Pointer,
+    scaled: Pointer,
+    x: Pointer,
+    y: Pointer,
+    a: Pointer,
+    b: Pointer,
+    series: Floats,
+    degree: int,
+    rows: int,
+    dimension: int,
+    pitch: int,
+) -> None:
+    """With x = p + u and y = q + v about the tiles' centres, K = f(x) g(y) exp(2 <u, v> / σ²).
+
+    The last factor is near 1, so a few terms give it for half the work of a whole exponential.
+    a and b are the tiles' boxes.
+    `scaled` receives the two tiles with f and g in their weights, and then u and v.
+    """
+    rate, terms = series[0, 0], advance(pointer(series), degree * series.shape[1] + 1)
+    u = advance(scaled, 2 * pitch)
+    v = advance(u, BOXED * TILE)
+    # `out` first holds the exponents of f and then of g.
+    for i in range(0, 2 * TILE, LANES):
+        store(out, i, splat(0.0))
+    for axis in range(dimension):
+        p, q = (a[axis] + a[BOXED + axis]) / 2, (b[axis] + b[BOXED + axis]) / 2
+        for i in range(0, TILE, LANES):
+            here, there = load(x, axis * TILE + i) - splat(q), load(y, axis * TILE + i) - splat(q)
+            store(out, i, fma(here, here, load(out, i)))
+            store(out, TILE + i, fma(there, there + splat(2 * (q - p)), load(out, TILE + i)))
+            store(u, axis * TILE + i, (here + splat(q - p)) * splat(2 * rate))
+            store(v, axis * TILE + i, there)
+    for i in range(0, 2 * TILE, LANES):
+        store(out, i, simd.exp2_of_negative(load(out, i) * splat(-rate / math.log(2))))
+    for at in range(dimension * TILE, pitch, TILE):
+        for i in range(0, TILE, LANES):
+            store(scaled, at + i, load(x, at + i) * load(out, i))
+            store(scaled, pitch + at + i, load(y, at + i) * load(out, TILE + i))
+    for i in range(rows):
+        s = splat(u[i])
+        z0, z1, z2, z3 = s * load(v, 0), s * load(v, 8), s * load(v, 16), s * load(v, 24)
+        # Axes that the shapes lack hold zeros.
+        for axis in range(TILE, BOXED * TILE, TILE):
+            s = splat(u[axis + i])
+            z0, z1 = fma(s, load(v, axis), z0), fma(s, load(v, axis + 8), z1)
+            z2, z3 = fma(s, load(v, axis + 16), z2), fma(s, load(v, axis + 24), z3)
+        k0 = k1 = k2 = k3 = splat(terms[degree])
+        n = degree
+        while n:
+            n -= 1
+            s = splat(terms[n])
+            k0, k1, k2, k3 = fma(k0, z0, s), fma(k1, z1, s), fma(k2, z2, s), fma(k3, z3, s)
+        store(out, i * TILE, k0)
+        store(out, i * TILE + 8, k1)
+        store(out, i * TILE + 16, k2)
+        store(out, i * TILE + 24, k3)
 
 
 @inlined
@@ -92,7 +187,8 @@ def _column_sums(
 
 @jit(
     "void(i8[:, ::1], f8[::1], f8, i8, i8, b1, f8[:, :, ::1], f8[:, ::1], f8[:, ::1], i8[::1], i8[::1],"
-    " f8[:, :, ::1], f8[:, ::1], f8[:, ::1], i8[::1], f8[:, ::1], f8[::1], f8[:, :, ::1])"
+    " f8[:, :, ::1], f8[:, ::1], f8[:, ::1], i8[::1], f8[:, ::1], f8[::1], f8[:, ::1], f8[::1],"
+    " f8[:, :, ::1])"
 )
 def sum_pairs(
     code: Ints,
@@ -112,6 +208,8 @@ def sum_pairs(
     b_owners: Ints,
     products: Floats,
     squared_radii: Floats,
+    series: Floats,
+    scratch: Floats,
     sums: Floats,
 ) -> None:
     """Add κ for each pair of owners to sums[0], and what rounding drops from it to sums[1].
@@ -128,18 +226,31 @@ def sum_pairs(
             if not _near(advance(pointer(a_groups), 2 * BOXED * g), group, reach):
                 continue
             for s in range(g * GROUP, min((g + 1) * GROUP, len(a_data))):
-                box, x = (
-                    advance(pointer(a_boxes), 2 * BOXED * s),
-                    advance(pointer(a_data), s * pitch),
-                )
-                rows = (a_sizes[s] + 3) // 4 * 4
+                box, rows = advance(pointer(a_boxes), 2 * BOXED * s), (a_sizes[s] + 3) // 4 * 4
                 for t in range(max(h * GROUP, s * triangle), min((h + 1) * GROUP, len(b_data))):
                     if mode != ALL and own != (a_owners[s] == b_owners[t]):
                         continue
-                    if not _near(box, advance(pointer(b_boxes), 2 * BOXED * t), reach):
+                    other = advance(pointer(b_boxes), 2 * BOXED * t)
+                    if not _near(box, other, reach):
                         continue
-                    y = advance(pointer(b_data), t * pitch)
-                    if products.size:
+                    x, y = advance(pointer(a_data), s * pitch), advance(pointer(b_data), t * pitch)
+                    degree = _series_degree(box, other, series)
+                    if degree:
+                        scaled = pointer(scratch)
+                        _gaussian_by_series(
+                            values,
+                            scaled,
+                            x,
+                            y,
+                            box,
+                            other,
+                            series, degree,
+                            rows,
+                            dimension,
+                            pitch,
+                        )
+                        x, y = scaled, advance(scaled, pitch)
+                    elif products.size:
                         corner = advance(pointer(products), (s * products.shape[1] + t) * TILE)
                         floor = TRUSTED_SHARE * (squared_radii[s] + squared_radii[len(a_data) + t])
                         _checked_products(
@@ -147,7 +258,8 @@ def sum_pairs(
                         )
                     else:
                         _distances(values, x, y, rows, dimension)
-                    run(code, values, len(memory), rows * TILE)
+                    if not degree:
+                        run(code, values, len(memory), rows * TILE)
                     lanes = splat(0.0)
                     for at in range(dimension * TILE, pitch, TILE):
                         s0, s1, s2, s3 = _column_sums(values, advance(x, at), rows)

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -17,19 +17,24 @@ from kdcli.engines.direct import DirectSum
 from kdcli.engines.features import Features, total_weight
 from kdcli.engines.lattice import Lattice, aliasing, spacing_for
 from kdcli.engines.mixture import gaussian_mixture, remainder
+from kdcli.engines.pair_loops import NO_SERIES, gaussian_series
 from kdcli.engines.terms import Term
+from kdcli.engines.tiles import TILE
 from kdcli.errors import KdcliError
 from kdcli.kernels import smoothness
 from kdcli.kernels.catalogue import GAUSSIAN, Kernel
 from kdcli.shapes.atoms import Atoms
 
-_STRIDES = (1, 2, 3, 4, 6)
+_STRIDES, _WIDEST_BOX = (1, 2, 3, 4, 6), 2.2
+# Lifting only the difference of two shapes saves sweeps, not moments. Seconds for each atom:
+_WORTH_SCOUTING = 4e-7
 _SIDES = (0.4, 0.55, 0.75, 1.05, 1.5)
 # Below these, planning an expansion would take longer than the direct sum.
 _QUICK_SECONDS, _QUICK_MIXTURE_SECONDS = 2e-3, 0.1
 # Box numbers must be exact in a float64.
 _MOST_WIDTHS = 1e14
-_REMAINDER_NANOSECONDS = 2.2
+_REMAINDER_NANOSECONDS, _SERIES_NANOSECONDS = 2.2, 0.12
+_ATOMS_FOR_SERIES = 1000
 
 Lift = Callable[[Atoms], Floats]
 
@@ -42,6 +47,7 @@ class Plan:
     cost: Cost
     band_size: float  # the bytes of each shape that stay in memory until its band is full
     positive: bool  # whether κ(P, P) is the gross norm of positive weights
+    scout: tuple[Lattice, Loss] | None = None  # finds a norm roughly, where the terms find none
 
 
 class _Choice(NamedTuple):
@@ -68,12 +74,10 @@ def plan(kernel: Kernel, sigma: float, precision: Precision, load: Workload, eng
     if engine == "direct":
         return direct
     if kernel == GAUSSIAN:
-        choice = _gaussian(load, sigma, 1.0, precision.feature, precision.squared)
-        expansion = _Choices([choice], None, choice.cost.seconds)
+        expansion = _one_gaussian(sigma, precision, load)
     else:
-        expansion = _mixture(
-            kernel, sigma, precision, load, direct.cost.seconds if engine == "auto" else math.inf
-        )
+        rival = direct.cost.seconds if engine == "auto" else math.inf
+        expansion = _mixture(kernel, sigma, precision, load, rival)
     if engine == "auto" and direct.cost.seconds <= expansion.seconds:
         return direct
     if expansion.seconds == math.inf:
@@ -91,10 +95,15 @@ def _direct(kernel: Kernel, sigma: float, precision: Precision, load: Workload) 
     level = peak * precision.twins / (100 if kernel == GAUSSIAN else max(load.atoms, 100))
     reach = sigma * smoothness.reach(kernel, level)
     skips = reach < load.diameter
-    term = DirectSum(kernel.program(sigma), reach if skips else math.inf, len(load.low))
+    program, squared = kernel.program(sigma), ROUNDING + skips * precision.twins / 10
+    series, nanoseconds = NO_SERIES, program.nanoseconds()
+    dense = len(load.low) <= 3 and load.atoms > _ATOMS_FOR_SERIES
+    if kernel == GAUSSIAN and dense and load.radius_holding(TILE) < sigma / 4:
+        series, nanoseconds = gaussian_series(sigma, precision.squared / 4), _SERIES_NANOSECONDS
+        squared += precision.squared / 4
+    term = DirectSum(program, reach if skips else math.inf, len(load.low), series)
     width = max(min(smoothness.reach(kernel, 0.37 * peak), 4 * diameter), 1e-12) * sigma
-    loss = Loss(width, peak, 0.0, ROUNDING + skips * precision.twins / 10)
-    cost = costs.direct(load, reach, term.program.nanoseconds())
+    loss, cost = Loss(width, peak, 0.0, squared), costs.direct(load, reach, nanoseconds)
     positive = smoothness.is_positive(kernel)
     return Plan("direct", [term], [loss], cost, cost.size, positive)
 
@@ -104,20 +113,38 @@ def best_side(load: Workload, width: float, extents: Floats, error: float) -> tu
     return min((costs.dense(load, width, extents, side, error), side) for side in _SIDES)
 
 
-def _gaussian(load: Workload, width: float, weight: float, error: float, squared: float) -> _Choice:
+def _one_gaussian(sigma: float, precision: Precision, load: Workload) -> "_Choices":
+    both = _gaussian(load, sigma, 1.0, precision.feature, precision.squared)
+    if load.needs_kappas or both.cost.seconds < _WORTH_SCOUTING * load.atoms + 4e-3:
+        return _Choices([both], None, both.cost.seconds)
+    # The promise still needs a norm, but a rough one from below will do.
+    once = _gaussian(load, sigma, 1.0, precision.feature, precision.squared, True)
+    rough = 0.03 / precision.cancellation
+    scout = _gaussian(load, sigma, 1.0, rough, rough / precision.cancellation)
+    seconds = once.cost.seconds + scout.cost.seconds / 2
+    if seconds < both.cost.seconds:
+        return _Choices([once], None, seconds, scout)
+    return _Choices([both], None, both.cost.seconds)
+
+
+def _gaussian(
+    load: Workload, width: float, weight: float, error: float, squared: float, by_difference: bool = False
+) -> _Choice:
     extents = three_extents(load.low, load.high, width)
-    axes = np.count_nonzero(extents)
-    spacing = spacing_for(min(squared, 1e-3), axes)
+    axes = int(np.count_nonzero(extents))
+    spacing = spacing_for(min(squared, 0.02), axes)
     loss = Loss(width, weight, error, aliasing(spacing, axes) + ROUNDING * (not load.is_pair))
     best = _Choice(Cost(math.inf, 0), lambda: (term, loss))
     if extents.max() > _MOST_WIDTHS:
         return best
     for stride in _STRIDES:
-        candidate = Lattice(width, weight, load.low, load.high, spacing, stride, error)
+        candidate = Lattice(width, weight, load.low, load.high, spacing, stride, error, by_difference)
         cost = costs.lattice(load, candidate)
-        if cost.seconds >= best.cost.seconds:
+        # Rounding windows to whole vectors makes the cost ragged, so one rise is not the end.
+        if cost.seconds > 1.3 * best.cost.seconds or stride * spacing > _WIDEST_BOX:
             break
-        term, best = candidate, best._replace(cost=cost)
+        if cost.seconds < best.cost.seconds:
+            term, best = candidate, best._replace(cost=cost)
     # A pair holds one layer of regions of each shape; a collection, whole shapes and their pieces.
     layers = max(np.median(extents) / (32 * term.stride * spacing), 1) if load.is_pair else 0.5
     if 3 * best.cost.size / layers > load.memory:
@@ -140,6 +167,7 @@ class _Choices(NamedTuple):
     gaussians: list[_Choice]
     rest: Callable[[], tuple[DirectSum, Loss, Cost]] | None
     seconds: float
+    scout: _Choice | None = None
 
     def plan(self) -> Plan:
         made = [choice.make() for choice in self.gaussians]
@@ -160,7 +188,8 @@ class _Choices(NamedTuple):
             )
         lifting = sum(choice.cost.lifting for choice in self.gaussians)
         total = Cost(self.seconds, sum(sizes), lifting)
-        return Plan("expansion", terms, losses, total, held, len(losses) == 1)
+        scout: Any = self.scout and self.scout.make()
+        return Plan("expansion", terms, losses, total, held, len(losses) == 1 and not scout, scout)
 
 
 def _mixture(
@@ -187,7 +216,9 @@ def _mixture(
         zip(widths.tolist(), mixture.weights.tolist(), strict=True)
     ):
         error, squared = 0.7 * precision.feature * slack[n], 0.3 * precision.squared * slack[n] ** 2
-        chosen.append(_gaussian(load, width, weight, error, squared))
+        # Without a small term's κ, the norm that the promise is held to is only a little lower.
+        by_difference = not load.needs_kappas and slack[n] > 2
+        chosen.append(_gaussian(load, width, weight, error, squared, by_difference))
         seconds += chosen[-1].cost.seconds
         if seconds >= min(best.seconds, rival):
             break

@@ -161,6 +161,8 @@ def build_space(
 
 
 class PairSums(NamedTuple):
+    """Where the workload needs no κ, the margins' own are lower bounds and `cross` is void."""
+
     margins: Margins
     cross: float
     squared: float
@@ -171,7 +173,14 @@ def sum_pair(plan: Plan, a: Atoms, b: Atoms, quadrature_error: float, workers: W
     crew = SERIAL if plan.cost.seconds < 3 * _TINY_SECONDS and not workers.remote else workers
     sizes = np.array(list(crew.stream(partial(_sizes, plan, atoms) for atoms in (a, b))))
     aa, bb, ab, squared = sum(_term_of_pair(term, a, b, crew) for term in plan.terms).tolist()  # type: ignore[union-attr]
-    return PairSums(margins(np.array([aa, bb]), sizes, plan.losses, quadrature_error), ab, squared)
+    own = np.array([aa, bb])
+    if plan.scout:
+        (lattice, loss), larger = plan.scout, sizes[:, 0].argmax()
+        rough = lattice.sums([(a, b)[larger]], crew)[0]
+        gross = max(sizes[larger, 0], rough)
+        norm = max(rough - loss.squared * gross, 0) ** 0.5 - loss.feature * gross**0.5
+        own[larger] = max(norm, 0) ** 2
+    return PairSums(margins(own, sizes, plan.losses, quadrature_error), ab, squared)
 
 
 def _term_of_pair(term: Term, a: Atoms, b: Atoms, workers: Workers) -> Floats:

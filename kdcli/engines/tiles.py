@@ -26,8 +26,8 @@ class Tiles(NamedTuple):
     owners: Ints  # the shape that each tile belongs to, rising from 0
 
 
-def pack(atoms: Atoms, reach: float) -> Tiles:
-    return pack_in_order(atoms, spatial_order(atoms.positions, reach))
+def pack(atoms: Atoms, small: float) -> Tiles:
+    return pack_in_order(atoms, spatial_order(atoms.positions, small))
 
 
 def pack_in_order(atoms: Atoms, order: Ints) -> Tiles:
@@ -59,16 +59,19 @@ def merged_boxes(boxes: Floats, starts: Ints) -> Floats:
     return np.hstack([np.minimum.reduceat(low, starts), np.maximum.reduceat(high, starts)])
 
 
-def spatial_order(positions: Floats, reach: float) -> Ints:
-    """The order of a k-d tree's leaves. Unlike a grid's curve, it is unmoved by a stray point."""
+def spatial_order(positions: Floats, small: float) -> Ints:
+    """The order of a k-d tree's leaves, which are tiles or at most `small` across.
+
+    Unlike a curve through a grid, it is unmoved by a stray point.
+    """
     order = np.arange(len(positions))
-    if len(order) > 4 * TILE and reach < np.inf:
-        _split(positions[:, :BOXED].T.copy(), order, reach, np.empty((128, 2), np.int64))
+    if len(order) > 4 * TILE and small < np.inf:
+        _split(positions[:, :BOXED].T.copy(), order, small, np.empty((128, 2), np.int64))
     return order
 
 
 @jit("void(f8[:, ::1], i8[::1], f8, i8[:, ::1])")
-def _split(axes: Floats, order: Ints, reach: float, stack: Ints) -> None:
+def _split(axes: Floats, order: Ints, small: float, stack: Ints) -> None:
     stack[0, 0], stack[0, 1] = 0, len(order)
     depth = 1
     while depth:
@@ -82,8 +85,7 @@ def _split(axes: Floats, order: Ints, reach: float, stack: Ints) -> None:
                 low, high = (row[i] if row[i] < low else low), (row[i] if row[i] > high else high)
             if high - low > width:
                 widest, width = axis, high - low
-        # A run this small is near everything that any of its tiles is near.
-        if stop - start <= TILE or width < reach / 8:
+        if stop - start <= TILE or width <= small:
             continue
         unit = TILE * GROUP if stop - start > TILE * GROUP else TILE
         middle = start + (stop - start + unit - 1) // unit // 2 * unit

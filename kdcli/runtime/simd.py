@@ -22,6 +22,7 @@ Vector = Any
 
 _REALS = ir.VectorType(ir.DoubleType(), LANES)
 _WORDS = ir.VectorType(ir.IntType(64), LANES)
+_FIRST = ir.IntType(32)(0)
 
 
 class _VectorType(types.Type):  # type: ignore[misc]
@@ -101,6 +102,13 @@ def _pointer_typer(context: Any, array: Any) -> Any:
 pointer: Any = intrinsic(_pointer_typer)
 
 
+def _advance_typer(context: Any, base: Any, offset: Any) -> Any:
+    return base(base, types.int64), lambda context, builder, _, at: builder.gep(at[0], [at[1]])
+
+
+advance: Any = intrinsic(_advance_typer)
+
+
 def _call(builder: Any, name: str, *values: Any) -> Any:
     kind = ir.FunctionType(_REALS, [_REALS] * len(values))
     function = cgutils.get_or_insert_function(builder.module, kind, f"llvm.{name}.v{LANES}f64")
@@ -128,14 +136,20 @@ def _smaller(builder: Any, a: Any, b: Any) -> Any:
     return builder.select(builder.fcmp_ordered("<", a, b), a, b)
 
 
-@_primitive(_reals, _reals, types.int64)
-def advance(builder: Any, base: Any, offset: Any) -> Any:
-    return builder.gep(base, [offset])
-
-
 @_primitive(_vector, _reals, types.int64)
 def load(builder: Any, base: Any, offset: Any) -> Any:
     return builder.load(_at(builder, base, offset), align=8)
+
+
+@_primitive(_vector, _reals, types.int64, types.int64)
+def load_some(builder: Any, base: Any, offset: Any, count: Any) -> Any:
+    """At most `count` values, and zeros after them. It reads nothing past those."""
+    limits = _shuffle(builder, builder.insert_element(_WORDS(None), count, _FIRST), [0] * LANES)
+    wanted = builder.icmp_signed("<", ir.Constant(_WORDS, list(range(LANES))), limits)
+    values = _at(builder, base, offset), ir.IntType(32)(8), wanted, _all(0)
+    kind = ir.FunctionType(_REALS, [value.type for value in values])
+    name = f"llvm.masked.load.v{LANES}f64.p0"
+    return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), values)
 
 
 @_primitive(types.void, _reals, types.int64, _vector)
@@ -176,14 +190,14 @@ def transpose(builder: Any, out: Any, out_pitch: Any, source: Any, pitch: Any) -
 
 @_primitive(_vector, types.float64)
 def splat(builder: Any, value: Any) -> Any:
-    return _shuffle(builder, builder.insert_element(_all(0), value, ir.IntType(32)(0)), [0] * LANES)
+    return _shuffle(builder, builder.insert_element(_all(0), value, _FIRST), [0] * LANES)
 
 
 @_primitive(types.float64, _vector)
 def total(builder: Any, vector: Any) -> Any:
     for step in (4, 2, 1):
         vector = builder.fadd(vector, _shuffle(builder, vector, [i ^ step for i in range(LANES)]))
-    return builder.extract_element(vector, ir.IntType(32)(0))
+    return builder.extract_element(vector, _FIRST)
 
 
 @_primitive(_vector, _vector, _vector, _vector)
@@ -200,6 +214,11 @@ def sqrt(builder: Any, a: Any) -> Any:
 @_primitive(_vector, _vector)
 def absolute(builder: Any, a: Any) -> Any:
     return _call(builder, "fabs", a)
+
+
+# For numbers that cannot be NaN, these take one instruction.
+greater = _primitive(_vector, _vector, _vector)(_larger)
+lesser = _primitive(_vector, _vector, _vector)(_smaller)
 
 
 @_primitive(_vector, _vector, _vector)

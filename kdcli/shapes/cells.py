@@ -8,7 +8,9 @@ import numpy as np
 
 from kdcli.arrays import Floats, Ints
 from kdcli.errors import KdcliError
+from kdcli.runtime import simd
 from kdcli.runtime.jit import jit
+from kdcli.runtime.simd import LANES, fma, splat
 from kdcli.shapes.shape import AtomShape, Shape
 
 MOST_CHANNELS = 100_000
@@ -44,16 +46,16 @@ def require_channels(count: int) -> None:
         )
 
 
-def cell_sizes(shape: Shape) -> Floats:
-    """(m,): length, area or volume; 1 for a point."""
+def cell_sizes(shape: Shape, vectors: Floats | None = None) -> Floats:
+    """(m,): length, area or volume; 1 for a point. `vectors` are the cells', if at hand."""
     if isinstance(shape, AtomShape):
         return row_norms(shape.vectors)
     if shape.cells is None:
         return np.ones(shape.count)
     if shape.order == 1 or shape.dimension <= 4:
-        return row_norms(cell_vectors(shape))
+        return row_norms(cell_vectors(shape) if vectors is None else vectors)
     triangular = np.linalg.qr(_edges(shape.vertices, shape.cells).transpose(0, 2, 1), mode="r")
-    volumes: Floats = np.abs(triangular.diagonal(0, 1, 2).prod(axis=1))
+    volumes: Floats = np.abs(np.diagonal(triangular, 0, 1, 2).prod(axis=1))
     return volumes / math.factorial(shape.order)
 
 
@@ -70,7 +72,19 @@ def edge_lengths(shape: Shape) -> Floats:
 
 
 def row_norms(rows: Floats) -> Floats:
-    return np.asarray(np.sqrt(np.einsum("ij,ij->i", rows, rows)))
+    norms = np.empty(len(rows))
+    _row_norms(np.ascontiguousarray(rows), norms)
+    return norms
+
+
+@jit("void(f8[:, ::1], f8[::1])")
+def _row_norms(rows: Floats, norms: Floats) -> None:
+    for i in range(len(rows)):
+        square = splat(0.0)
+        for at in range(0, rows.shape[1], LANES):
+            x = simd.load_some(simd.pointer(rows), i * rows.shape[1] + at, rows.shape[1] - at)
+            square = fma(x, x, square)
+        norms[i] = math.sqrt(simd.total(square))
 
 
 def _edges(vertices: Floats, cells: Ints) -> Floats:
@@ -103,34 +117,35 @@ class Extent:
 def extent_of(shape: Shape, masses: Floats) -> Extent:
     cells = np.arange(shape.count)[:, None] if shape.cells is None else shape.cells
     mass = float(masses.sum())
-    shares = masses / mass if mass else np.full(shape.count, 1 / shape.count)
     # Moments about a vertex of the shape keep their digits far from the origin.
-    anchor = shape.vertices[cells[shares.argmax(), 0]]
-    table = np.empty((4, shape.dimension))
-    _moments(shape.vertices, cells, shares, anchor, table)
-    mean, square, low, high = table
-    radius = math.sqrt(max(float((square - mean**2).sum()), 0))
-    return Extent(mass, anchor + mean, radius, low, high)
+    anchor = shape.vertices[cells[masses.argmax(), 0]]
+    table = np.empty((4, shape.dimension + LANES))
+    _moments(shape.vertices, cells, masses if mass else np.ones(shape.count), anchor, table)
+    corners, (linear, square, low, high) = cells.shape[1], table[:, : shape.dimension]
+    mean = linear / (corners * (mass or shape.count))
+    variance = square.sum() / (corners * (corners + 1) * (mass or shape.count)) - mean @ mean
+    return Extent(mass, anchor + mean, math.sqrt(max(variance, 0)), low, high)
 
 
 @jit("void(f8[:, ::1], i8[:, ::1], f8[::1], f8[::1], f8[:, ::1])")
-def _moments(vertices: Floats, cells: Ints, shares: Floats, anchor: Floats, table: Floats) -> None:
-    """Along each axis: the exact mean and mean square over the simplices, and their bounds."""
-    corners = cells.shape[1]
-    for axis in range(vertices.shape[1]):
-        mean = square = 0.0
-        low, high = np.inf, -np.inf
+def _moments(vertices: Floats, cells: Ints, masses: Floats, anchor: Floats, table: Floats) -> None:
+    """Along each axis: the sums behind the simplices' exact mean and mean square, and the bounds."""
+    dimension, out, pitch = vertices.shape[1], simd.pointer(table), table.shape[1]
+    for axis in range(0, dimension, LANES):
+        origin = simd.load_some(simd.pointer(anchor), axis, dimension - axis)
+        mean = square = splat(0.0)
+        low, high = splat(np.inf), splat(-np.inf)
         for i in range(len(cells)):
-            if shares[i] > 0:
-                linear = quadratic = 0.0
-                for corner in range(corners):
-                    x = vertices[np.uint64(cells[i, corner]), axis]
-                    low, high = (x if x < low else low), (x if x > high else high)
-                    x -= anchor[axis]
-                    linear += x
-                    quadratic += x * x
-                mean += shares[i] * linear
-                square += shares[i] * (linear * linear + quadratic)
-        table[0, axis] = mean / corners
-        table[1, axis] = square / (corners * (corners + 1))
-        table[2, axis], table[3, axis] = low, high
+            if masses[i] > 0:
+                linear = quadratic = splat(0.0)
+                for corner in range(cells.shape[1]):
+                    at = cells[i, corner] * dimension + axis
+                    x = simd.load_some(simd.pointer(vertices), at, dimension - axis)
+                    low, high, x = simd.lesser(x, low), simd.greater(x, high), x - origin
+                    linear, quadratic = linear + x, fma(x, x, quadratic)
+                mean = fma(splat(masses[i]), linear, mean)
+                square = fma(splat(masses[i]), fma(linear, linear, quadratic), square)
+        simd.store(out, axis, mean)
+        simd.store(out, pitch + axis, square)
+        simd.store(out, 2 * pitch + axis, low)
+        simd.store(out, 3 * pitch + axis, high)

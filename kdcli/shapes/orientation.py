@@ -1,5 +1,6 @@
 """Which way a shape winds, whether its directions are mixed, and how to turn it outward."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -15,7 +16,6 @@ OUTWARD, UNDECIDED, INWARD = 1, 0, -1
 MOST_DISAGREEMENT = 0.02
 FEWEST_STRANDS = 5
 MOST_REVERSED_STRANDS = 0.2
-_MOST_CONTAINERS = 64
 
 
 class Directions(NamedTuple):
@@ -24,12 +24,13 @@ class Directions(NamedTuple):
     reversed_strands: float = 0.0  # the share of a bundle's fibres that run against the rest
 
 
-def directions_of(shape: Shape, masses: Floats, extent: Extent) -> Directions:
-    normals = _outer_normals(shape, extent)
-    winding = UNDECIDED
+def directions_of(
+    shape: Shape, vectors: Floats | None, masses: Floats, extent: Extent
+) -> Directions:
+    """`vectors` are the cells', if at hand."""
+    normals, winding = _outer_normals(shape, extent, vectors), UNDECIDED
     if normals is not None:
-        whole = np.zeros(shape.count, np.int64)
-        winding = int(_windings(shape, normals, whole, extent.centroid[None])[0])
+        winding = _winding(shape, normals, extent.centroid)
     return Directions(winding, _disagreement(shape, masses), _reversed_strands(shape))
 
 
@@ -51,23 +52,24 @@ def turned_outward(shape: Shape) -> Shape:
     normals = _outer_normals(shape, extent)
     if normals is None:
         return shape
-    anchors = _anchors(shape)
-    part_masses = np.bincount(parts, masses)
-    centres = np.stack([np.bincount(parts, masses * axis) for axis in anchors.T], axis=1)
-    centres /= np.maximum(part_masses, 1e-300)[:, None]
-    windings = _windings(shape, normals, parts, centres)
-    whole = _windings(shape, normals, np.zeros_like(parts), extent.centroid[None])[0]
-    turn = np.where(windings == UNDECIDED, whole, windings) == INWARD
-    if len(turn) > 1:
-        low, high = np.full_like(centres, np.inf), np.full_like(centres, -np.inf)
-        corners = shape.vertices[shape.cells]
-        np.minimum.at(low, parts, corners.min(axis=1))
-        np.maximum.at(high, parts, corners.max(axis=1))
-        # Smallest first, so that the outermost container has the last word.
-        for part in np.argsort((high - low).sum(axis=1))[-_MOST_CONTAINERS:]:
-            if windings[part] != UNDECIDED:
-                inside = ((low >= low[part]) & (high <= high[part])).all(axis=1)
-                turn[inside] = windings[part] == INWARD
+    whole = _winding(shape, normals, extent.centroid)
+    if shape.cells is None or not parts.any():
+        return _reversed(shape, np.full(shape.count, whole == INWARD))
+    members = np.split(parts.argsort(kind="stable"), np.bincount(parts).cumsum()[:-1])
+    turn, boxes, decided = np.full(len(members), whole == INWARD), [], []
+    for number, chosen in enumerate(members):
+        # Fewer cells than this enclose nothing, and a soup of them is not worth a pass each.
+        if len(chosen) > shape.order + 1:
+            part = shape.replace(cells=shape.cells[chosen])
+            own = extent_of(part, masses[chosen])
+            boxes.append((number, own.low, own.high))
+            if winding := _winding(part, normals[chosen], own.centroid):
+                decided.append((float((own.high - own.low).sum()), own.low, own.high, winding))
+    if decided:
+        numbers, lows, highs = map(np.array, zip(*boxes, strict=True))
+        # Each part lies in its own box. The smallest go first, so the outermost has the last word.
+        for _, low, high, winding in sorted(decided, key=lambda part: part[0]):
+            turn[numbers[((lows >= low) & (highs <= high)).all(axis=1)]] = winding == INWARD
     return _reversed(shape, turn[parts])
 
 
@@ -80,46 +82,42 @@ def _reversed(shape: Shape, chosen: Bools) -> Shape:
     return shape.replace(cells=np.where(chosen[:, None], shape.cells[:, ::-1], shape.cells))
 
 
-def _outer_normals(shape: Shape, extent: Extent) -> Floats | None:
+def _outer_normals(shape: Shape, extent: Extent, vectors: Floats | None = None) -> Floats | None:
     """For a surface in space, or a curve in a plane of constant z. Others have no outside."""
     planar = shape.dimension == 2 or (shape.dimension == 3 and extent.low[2] == extent.high[2])
-    if shape.order == 1 and planar:
-        return np.ascontiguousarray(cell_vectors(shape)[:, 1::-1] * [1, -1])
-    if (shape.order == 2 and shape.dimension == 3) or shape.normals is not None:
-        return cell_vectors(shape) if shape.dimension in (2, 3) else None
-    return None
+    sided = [shape.normals is not None and shape.dimension in (2, 3), planar, shape.dimension == 3]
+    if shape.order > 2 or not sided[shape.order]:
+        return None
+    vectors = cell_vectors(shape) if vectors is None else vectors
+    return np.ascontiguousarray(vectors[:, 1::-1] * [1, -1]) if shape.order == 1 else vectors
 
 
-def _anchors(shape: Shape) -> Floats:
-    return shape.vertices if shape.cells is None else shape.vertices[shape.cells].mean(axis=1)
-
-
-def _windings(shape: Shape, normals: Floats, parts: Ints, centres: Floats) -> Ints:
-    """The sign of each part's cone volume, where the part is closed enough to trust it."""
+def _winding(shape: Shape, normals: Floats, centre: Floats) -> int:
+    """The sign of the cone volume about the centre, if the shape is closed enough to trust it."""
     cells = np.arange(shape.count)[:, None] if shape.cells is None else shape.cells
-    sums = np.zeros((len(centres), 6))
-    _cone_sums(shape.vertices, cells, normals, parts, np.ascontiguousarray(centres), sums)
-    signed = sums[:, 0] / np.maximum(sums[:, 1], 1e-300)
-    openness = np.sqrt((sums[:, 3:] ** 2).sum(axis=1)) / np.maximum(sums[:, 2], 1e-300)
-    trusted = (openness <= 0.45) & (np.abs(signed) >= 0.05 + 1.5 * openness)
-    return np.asarray(np.sign(signed) * trusted, np.int64)
+    signed, openness = _cone_shares(shape.vertices, cells, normals, centre)
+    return int(np.sign(signed)) if openness <= 0.45 and abs(signed) >= 0.05 + 1.5 * openness else 0
 
 
-@jit("void(f8[:, ::1], i8[:, ::1], f8[:, ::1], i8[::1], f8[:, ::1], f8[:, ::1])")
-def _cone_sums(
-    vertices: Floats, cells: Ints, normals: Floats, parts: Ints, centres: Floats, sums: Floats
-) -> None:
-    """For each part: the signed and unsigned cone volume, the mass, and the summed normal."""
+@jit("UniTuple(f8, 2)(f8[:, ::1], i8[:, ::1], f8[:, ::1], f8[::1])")
+def _cone_shares(
+    vertices: Floats, cells: Ints, normals: Floats, centre: Floats
+) -> tuple[float, float]:
+    """The signed cone volume over the unsigned, and the summed normal's length over the mass."""
+    signed = unsigned = mass = sx = sy = sz = 0.0
+    last, spatial = normals.shape[1] - 1, normals.shape[1] - 2
     for i in range(len(cells)):
-        part, corner = np.uint64(parts[i]), np.uint64(cells[i, 0])
-        cone = square = 0.0
-        for axis in range(normals.shape[1]):
-            cone += normals[i, axis] * (vertices[corner, axis] - centres[part, axis])
-            square += normals[i, axis] * normals[i, axis]
-            sums[part, 3 + axis] += normals[i, axis]
-        sums[part, 0] += cone
-        sums[part, 1] += abs(cone)
-        sums[part, 2] += np.sqrt(square)
+        at = np.uint64(cells[i, 0])
+        x, y, z = normals[i, 0], normals[i, 1], normals[i, np.uint64(last)] * spatial
+        cone = x * (vertices[at, 0] - centre[0]) + y * (vertices[at, 1] - centre[1])
+        cone += z * (vertices[at, np.uint64(last)] - centre[np.uint64(last)])
+        signed, unsigned, mass = (
+            signed + cone,
+            unsigned + abs(cone),
+            mass + math.sqrt(x * x + y * y + z * z),
+        )
+        sx, sy, sz = sx + x, sy + y, sz + z
+    return signed / unsigned, math.sqrt(sx * sx + sy * sy + sz * sz) / mass
 
 
 def _disagreement(shape: Shape, masses: Floats) -> float:

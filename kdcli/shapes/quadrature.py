@@ -8,8 +8,8 @@ import numpy as np
 from kdcli.arrays import Floats, Ints
 from kdcli.errors import KdcliError
 from kdcli.runtime import simd
-from kdcli.runtime.jit import inner, jit
-from kdcli.runtime.simd import LANES, fma, load, splat, store
+from kdcli.runtime.jit import inlined, inner, jit
+from kdcli.runtime.simd import LANES, Pointer, advance, fma, load, pointer, splat, store
 from kdcli.shapes import rules
 
 MOST_ATOMS = 200_000_000
@@ -42,17 +42,17 @@ def place_points(
     """Positions about `origin`, and each one's share of its cell's weights."""
     order, dimension, channels = cells.shape[1] - 1, vertices.shape[1], weights.shape[1]
     weights = np.ascontiguousarray(weights)
-    keys, apexes = np.ones(len(cells), np.int64), np.zeros(len(cells), np.int8)
     if quadrature.width == math.inf:
-        tallies = np.array([0, len(cells)])
-        table = {1: np.array([[*[1 / (order + 1)] * (order + 1), 1.0]])}
-    else:
-        spacing = quadrature.spacing / quadrature.width
-        steps = rules.ladder(quadrature.error, spacing if spacing < 10 else math.inf)
-        limits = [(quadrature.width * x) ** 2 for x in (steps.longest, steps.triangle_longest)]
-        _classify(vertices, cells, weights, limits[0], limits[1], keys, apexes)
-        tallies = np.bincount(keys)
-        table = _rules(steps, order, tallies, quadrature.memory / (8 * (dimension + channels)))
+        centroids = np.empty(len(cells) * dimension + LANES)
+        _centroids(vertices, cells, origin, centroids)
+        return centroids[:-LANES].reshape(len(cells), -1), weights
+    keys, apexes = np.empty(len(cells), np.int64), np.zeros(len(cells), np.int8)
+    spacing = quadrature.spacing / quadrature.width
+    steps = rules.ladder(quadrature.error, spacing if spacing < 10 else math.inf)
+    limits = [(quadrature.width * x) ** 2 for x in (steps.longest, steps.triangle_longest)]
+    _classify(vertices, cells, weights, limits[0], limits[1], keys, apexes)
+    tallies = np.bincount(keys)
+    table = _rules(steps, order, tallies, quadrature.memory / (8 * (dimension + channels)))
     if not table:
         return vertices[:1] - origin, np.zeros((1, channels))
     sizes = np.zeros(len(tallies), np.int64)
@@ -60,7 +60,7 @@ def place_points(
     count = int(sizes @ tallies)
     # The loop stores whole vectors, which run past the last row.
     positions, shares = np.empty(count * dimension + LANES), np.empty(count * channels + LANES)
-    scratch = np.zeros((order + 2, max(dimension, channels) + LANES))
+    scratch = np.zeros((order + 1, LANES))
     rows = np.concatenate(list(table.values()))
     layout = (keys, apexes, sizes.cumsum() - sizes, sizes, rows)
     _place(vertices, cells, weights, origin, *layout, scratch, positions, shares)
@@ -105,7 +105,7 @@ def _level(limits: Floats, square: float) -> int:
 
 
 @inner
-def _squared_edge(points: simd.Pointer, dimension: int, a: int, b: int) -> float:
+def _squared_edge(points: Pointer, dimension: int, a: int, b: int) -> float:
     square = 0.0
     for axis in range(dimension):
         step = points[a * dimension + axis] - points[b * dimension + axis]
@@ -123,7 +123,7 @@ def _classify(
     keys: Ints,
     apexes: np.ndarray,
 ) -> None:
-    points, dimension, corners = simd.pointer(vertices), vertices.shape[1], cells.shape[1]
+    points, dimension, corners = pointer(vertices), vertices.shape[1], cells.shape[1]
     for i in range(len(cells)):
         empty = True
         for channel in range(weights.shape[1]):
@@ -170,34 +170,73 @@ def _place(
     starts: Ints,
     sizes: Ints,
     rows: Floats,
-    scratch: Floats,
+    edges: Floats,
     positions: Floats,
     shares: Floats,
 ) -> None:
     dimension, corners, channels = vertices.shape[1], cells.shape[1], weights.shape[1]
-    points, frame, pitch = simd.pointer(vertices), simd.pointer(scratch), scratch.shape[1]
-    out, out_shares = simd.pointer(positions), simd.pointer(shares)
+    done, given = 0, (pointer(vertices), pointer(origin), pointer(edges))
     for i in range(len(cells)):
-        # The frame's rows: the apex, the edges that leave it, and the weights.
-        apex = cells[i, apexes[i]] * dimension
-        for axis in range(dimension):
-            frame[axis] = points[apex + axis] - origin[axis]
+        key = np.uint64(keys[i])
+        rule, size = advance(pointer(rows), starts[key] * (corners + 1)), sizes[key]
+        cell, out = (
+            advance(pointer(cells), i * corners),
+            advance(pointer(positions), done * dimension),
+        )
+        # Constants unroll the loops for the usual case.
+        if corners == dimension == 3:
+            _points_on_cell(out, given, cell, apexes[i], rule, size, 3, 3)
+        else:
+            _points_on_cell(out, given, cell, apexes[i], rule, size, corners, dimension)
+        channel = (channels - 1) & -LANES
+        while channel >= 0:
+            whole = simd.load_some(pointer(weights), i * channels + channel, channels - channel)
+            for n in range(size):
+                share = splat(rule[n * (corners + 1) + corners]) * whole
+                store(pointer(shares), (done + n) * channels + channel, share)
+            channel -= LANES
+        done += size
+
+
+@inlined
+def _points_on_cell(
+    out: Pointer,
+    given: tuple[Pointer, Pointer, Pointer],
+    cell: Pointer,
+    apex: int,
+    rule: Pointer,
+    size: int,
+    corners: int,
+    dimension: int,
+) -> None:
+    points, origin, edges = given
+    # A vector's spare lanes spill into the next row, so a row's last vector goes first.
+    axis = (dimension - 1) & -LANES
+    while axis >= 0:
+        first = simd.load_some(points, cell[apex] * dimension + axis, dimension - axis)
+        start = first - simd.load_some(origin, axis, dimension - axis)
         for corner in range(1, corners):
-            turned = corner + apexes[i]
-            far = cells[i, turned - corners if turned >= corners else turned] * dimension
-            for axis in range(dimension):
-                frame[corner * pitch + axis] = points[far + axis] - points[apex + axis]
-        for channel in range(channels):
-            frame[corners * pitch + channel] = weights[i, channel]
-        row = simd.advance(simd.pointer(rows), starts[keys[i]] * (corners + 1))
-        for _ in range(sizes[keys[i]]):
-            for axis in range(0, dimension, LANES):
-                point = splat(row[1]) * load(frame, pitch + axis)
-                for corner in range(2, corners):
-                    point = fma(splat(row[corner]), load(frame, corner * pitch + axis), point)
-                store(out, axis, point + load(frame, axis))
-            for channel in range(0, channels, LANES):
-                share = splat(row[corners]) * load(frame, corners * pitch + channel)
-                store(out_shares, channel, share)
-            row = simd.advance(row, corners + 1)
-            out, out_shares = simd.advance(out, dimension), simd.advance(out_shares, channels)
+            far = cell[corner + apex - corners * (corner + apex >= corners)] * dimension
+            store(
+                edges, corner * LANES, simd.load_some(points, far + axis, dimension - axis) - first
+            )
+        for n in range(size):
+            row = advance(rule, n * (corners + 1))
+            point = splat(row[1]) * load(edges, LANES)
+            for corner in range(2, corners):
+                point = fma(splat(row[corner]), load(edges, corner * LANES), point)
+            store(out, n * dimension + axis, point + start)
+        axis -= LANES
+
+
+@jit("void(f8[:, ::1], i8[:, ::1], f8[::1], f8[::1])")
+def _centroids(vertices: Floats, cells: Ints, origin: Floats, centroids: Floats) -> None:
+    dimension, share = vertices.shape[1], splat(1 / cells.shape[1])
+    for axis in range((dimension - 1) & -LANES, -1, -LANES):
+        shift = simd.load_some(pointer(origin), axis, dimension - axis)
+        for i in range(len(cells)):
+            total = splat(0.0)
+            for corner in range(cells.shape[1]):
+                at = cells[i, corner] * dimension + axis
+                total = total + (simd.load_some(pointer(vertices), at, dimension - axis) - shift)
+            store(pointer(centroids), i * dimension + axis, total * share)
