@@ -16,17 +16,18 @@ from kdcli.analysis.recipe import Recipe
 from kdcli.analysis.settings import Resources, Settings
 from kdcli.arrays import Floats, Ints
 from kdcli.engines.accuracy import Precision
-from kdcli.engines.costs import Workload
+from kdcli.engines.workload import Sample, Workload
 from kdcli.errors import KdcliError
 from kdcli.kernels import smoothness
 from kdcli.kernels.catalogue import ENERGY, GAUSSIAN
 from kdcli.runtime.progress import log
-from kdcli.shapes.atoms import Atoms
+from kdcli.shapes.atoms import channel_count
 from kdcli.shapes.motion import Motion
 from kdcli.shapes.shape import Shape
 
 # What a stored mean fixes. Reading options and tol stay free.
 MEAN_SETTINGS = ("kernel", "sigma", "representation", "normalize", "align", "quadrature")
+_SAMPLED_MEMBERS = 7
 
 
 @dataclass(frozen=True)
@@ -76,21 +77,23 @@ class Collection:
         integrates = any(map(self.recipe.integrates, self.members))
         return Precision(settings.tol, cancellation, separation, integrates)
 
-    def workload(self, sample: Atoms, atoms: float, pairs: float) -> Workload:
+    def workload(self, samples: Sequence[Sample], atoms: float, pairs: float) -> Workload:
         low, high = self.boxes[:, 0].min(axis=0), self.boxes[:, 1].max(axis=0)
         if self.recipe.kernel == ENERGY:
             low, high = np.minimum(low, 0), np.maximum(high, 0)
-        channels, count = sample.weights.shape[1], len(self.members)
-        return Workload(
-            sample.positions, channels, low, high, count, pairs, atoms, self.recipe.memory
-        )
+        order, count = self.members[0].summary.order, len(self.members)
+        channels = channel_count(self.settings.representation or "", len(low), order)
+        return Workload(samples, channels, low, high, count, pairs, atoms, self.recipe.memory)
 
     def sampled_workload(self, quadrature_error: float, pairs: float) -> Workload:
-        """Judged from the member of middle size."""
+        """Judged from a few members, from small to large."""
         counts = np.array([member.summary.count for member in self.members])
-        typical = int(counts.argsort(kind="stable")[len(counts) // 2])
-        sample = self.recipe.atoms(self.members[typical], quadrature_error)
-        return self.workload(sample, len(sample.positions) * counts.mean() / counts[typical], pairs)
+        strata = min(len(counts), _SAMPLED_MEMBERS)
+        ranks = (2 * np.arange(strata) + 1) * len(counts) // (2 * strata)
+        chosen = counts.argsort(kind="stable")[ranks]
+        samples = [self.recipe.sample(self.members[n], quadrature_error) for n in chosen]
+        atoms = sum(sample.atoms for sample in samples) * counts.mean() / counts[chosen].sum()
+        return self.workload(samples, atoms, pairs)
 
     @cached_property
     def twins(self) -> Ints:

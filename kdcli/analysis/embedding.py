@@ -21,11 +21,12 @@ from kdcli.analysis.table import measure_table
 from kdcli.arrays import Floats
 from kdcli.engines import fourier, mercer
 from kdcli.engines.accuracy import Loss, margins
-from kdcli.engines.costs import Cost, Workload
-from kdcli.engines.dense import three_extents
+from kdcli.engines.costs import Cost
+from kdcli.engines.dense import project, three_extents
 from kdcli.engines.features import Features, squared_distances
 from kdcli.engines.planning import Plan, best_side
 from kdcli.engines.space import lift_all
+from kdcli.engines.workload import Workload
 from kdcli.errors import KdcliError
 from kdcli.kernels.catalogue import GAUSSIAN
 from kdcli.runtime.memory import show_size
@@ -210,12 +211,12 @@ def _mercer(
             )
         size = min(len(basis.triples) * load.channels, dim or 1 << 62)
         _require_room(collection, size, way_out)
-        cost, side = best_side(load, sigma, extents, precision.feature)
+        cost, side = best_side(load, sigma, extents, precision.feature, min(basis.error, 0.01))
         # A basis cut short by --dim promises nothing.
         whole = basis.error < tol / 8
         losses = [Loss(sigma, 1.0, math.hypot(precision.feature, basis.error * whole), 0.0)]
         plan = _plan(
-            partial(mercer.lift, basis.triples, basis.grid(side, precision.feature)), losses, cost
+            partial(project, basis.grid(side, precision.feature), basis.triples), losses, cost
         )
         features, sizes = _lifted(collection, at, plan, load, precision.quadrature, size)
         bounds = margins(

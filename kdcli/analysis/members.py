@@ -108,8 +108,9 @@ def read_members(
         partial(_survey, items[i : i + step], kept[i : i + step].tolist(), options)
         for i in range(0, len(inputs), step)
     )
-    forks = len(paths) == len(inputs) and sum(sizes) > _TEXT_FOR_PROCESSES
     small = sum(sizes) < 1e5 * len(sizes) and not at.workers.remote
+    forks = len(paths) == len(inputs) and sum(sizes) > _TEXT_FOR_PROCESSES
+    forks = forks and (small or _is_text(paths[sizes.index(max(sizes))]))
     results: list[Member | str] = []
     with (
         processes(at.workers) if forks else nullcontext(SERIAL if small else at.workers) as readers,
@@ -150,6 +151,13 @@ def _size(item: Input) -> int:
     if isinstance(item, Shape):
         return item.vertices.nbytes + _FILE_IN_BYTES
     return (_stamp(item) or (0, 0))[0] + _FILE_IN_BYTES
+
+
+def _is_text(path: Path) -> bool:
+    with suppress(OSError), open(path, "rb") as file:
+        file.seek(_size(path) // 2)
+        return file.read(256).isascii()
+    return False
 
 
 def _stamp(path: Path) -> tuple[int, int] | None:

@@ -13,9 +13,10 @@ from kdcli.analysis.refinement import Attempts, negative_error, settle_signs
 from kdcli.arrays import Floats
 from kdcli.engines.accuracy import error_bounds, yardsticks
 from kdcli.engines.space import PairSums, sum_pair
+from kdcli.engines.workload import Sample
 from kdcli.runtime.workers import SERIAL, Workers
 
-_USUAL_SEPARATION = 0.2
+_USUAL_SEPARATION = 0.07
 _CELLS_FOR_THREADS = 4000
 
 
@@ -53,12 +54,21 @@ def measure_pair(pair: Collection, workers: Workers) -> Comparison:
     (margins, cross, squared), engine = _held_to_tol(pair, workers, _USUAL_SEPARATION, True)
     same, (aa, bb) = pair.twins[1] == 0, margins.own.tolist()
     margins = margins._replace(root=margins.root + [pair.recipe.roughness(m) for m in pair.members])
-    bound = 0.0 if same else error_bounds(np.array([[squared]]), margins.take([0]), margins.take([1])).item()
-    names, settings = (pair.members[0].name, pair.members[1].name), pair.report() | {"engine": engine}
+    bound = (
+        0.0
+        if same
+        else error_bounds(np.array([[squared]]), margins.take([0]), margins.take([1])).item()
+    )
+    names, settings = (
+        (pair.members[0].name, pair.members[1].name),
+        pair.report() | {"engine": engine},
+    )
     return Comparison(names, squared, aa, bb, aa if same else cross, bound, settings)
 
 
-def measure_distance(pair: Collection, workers: Workers, squared: bool, separation: float = _USUAL_SEPARATION) -> float:
+def measure_distance(
+    pair: Collection, workers: Workers, squared: bool, separation: float = _USUAL_SEPARATION
+) -> float:
     """D or D² alone, which can take half the work.
 
     `separation` is a guess at D over the norm. A guess too high costs a second run.
@@ -73,7 +83,9 @@ def _root(squared: float, kernel: str, names: Sequence[str]) -> float:
     return math.sqrt(squared)
 
 
-def _held_to_tol(pair: Collection, workers: Workers, separation: float, needs_kappas: bool) -> tuple[PairSums, str]:
+def _held_to_tol(
+    pair: Collection, workers: Workers, separation: float, needs_kappas: bool
+) -> tuple[PairSums, str]:
     recipe, (first, second) = pair.recipe, pair.members
     attempts = Attempts(recipe, pair.first_precision(separation), recipe.settings.engine)
     small = first.summary.count + second.summary.count < _CELLS_FOR_THREADS
@@ -82,7 +94,8 @@ def _held_to_tol(pair: Collection, workers: Workers, separation: float, needs_ka
         makers = [partial(recipe.atoms, member, precision.quadrature) for member in pair.members]
         a, b = (SERIAL if small else workers).stream(makers)
         n, m = len(a.positions), len(b.positions)
-        load = replace(pair.workload(a if n >= m else b, (n + m) / 2, 1), needs_kappas=needs_kappas)
+        samples = [Sample(a.positions, n), Sample(b.positions, m)]
+        load = replace(pair.workload(samples, (n + m) / 2, 1), needs_kappas=needs_kappas)
         plan = attempts.plan(load)
         sums = sum_pair(plan, a, b, precision.quadrature * precision.integrates, workers)
         if pair.twins[1] == 0:

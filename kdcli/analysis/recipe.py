@@ -1,13 +1,14 @@
 """How every member of a run becomes atoms."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from kdcli.analysis.members import Member
 from kdcli.analysis.settings import Settings
 from kdcli.arrays import Floats
+from kdcli.engines.workload import Sample, scattered
 from kdcli.errors import KdcliError
 from kdcli.kernels.catalogue import ENERGY, Kernel
 from kdcli.kernels.smoothness import smoothness
@@ -20,6 +21,7 @@ from kdcli.shapes.quadrature import CENTROIDS, Quadrature
 _CLOSEST = (1 / 64, 1 / 12, 1 / 5)
 # The estimate for evenly spaced points, times this, has covered every case that was tried.
 _ROUGHNESS_MARGIN = 2.0
+_SAMPLED_CELLS = 2000
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,6 +87,19 @@ class Recipe:
             )
         except KdcliError as error:
             raise KdcliError(f"{member.name}: {error}") from None
+
+    def sample(self, member: Member, error: float) -> Sample:
+        """From the atoms of only some of its cells."""
+        shape = member.shape(self.settings, self.dimension)
+        if shape.cells is None or not self.integrates(member):
+            whole = shape.vertices if shape.cells is None else shape.vertices[shape.cells[:, 0]]
+            return Sample(whole[scattered(shape.count, _SAMPLED_CELLS)], shape.count)
+        picks = scattered(shape.count, _SAMPLED_CELLS)
+        weights = None if shape.weights is None else shape.weights[picks]
+        part = replace(member, source=shape.replace(cells=shape.cells[picks], weights=weights), motion=None)
+        positions = self.atoms_under(part, self.quadrature(member, error)).positions
+        kept = positions[scattered(len(positions), _SAMPLED_CELLS)]
+        return Sample(kept, len(positions) * shape.count / len(picks))
 
     def quadrature(self, member: Member, error: float) -> Quadrature:
         if not self.integrates(member):

@@ -8,8 +8,8 @@ from kdcli.analysis.recipe import Recipe
 from kdcli.arrays import Floats
 from kdcli.engines import planning
 from kdcli.engines.accuracy import ROUNDING, Margins, Precision, error_bounds, yardsticks
-from kdcli.engines.costs import Workload
 from kdcli.engines.planning import Plan
+from kdcli.engines.workload import Workload
 from kdcli.errors import KdcliError
 
 _MOST_RUNS = 5

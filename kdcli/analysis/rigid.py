@@ -17,9 +17,9 @@ import numpy as np
 from kdcli.arrays import Floats
 from kdcli.engines import planning
 from kdcli.engines.accuracy import Precision
-from kdcli.engines.costs import Workload
 from kdcli.engines.direct import DirectSum
 from kdcli.engines.space import sum_pair
+from kdcli.engines.workload import Sample, Workload
 from kdcli.kernels.catalogue import GAUSSIAN, Kernel
 from kdcli.runtime.workers import SERIAL, Workers
 from kdcli.shapes.atoms import Atoms, varifold_weights
@@ -269,7 +269,7 @@ def _plan(
     )
     high = np.full(chart.dimension, reach)
     count = (len(moving.positions) + len(fixed.positions)) / 2
-    load = Workload(fixed.positions, fixed.weights.shape[1], -high, high, 2, 1, count, math.inf)
+    load = Workload([Sample(fixed.positions, count)], fixed.weights.shape[1], -high, high, 2, 1, count, math.inf)
     return planning.plan(kernel, sigma, _POLISH, load, "auto")
 
 

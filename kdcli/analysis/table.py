@@ -18,7 +18,7 @@ from kdcli.errors import KdcliError
 from kdcli.runtime.memory import Shelved, fetch, show_size
 from kdcli.runtime.progress import track
 
-_USUAL_SEPARATION = 0.01
+_USUAL_SEPARATION = 0.02
 # Up to this size, the half of a matrix that waits for its mirror image is kept, not made again.
 _KEPT_BYTES = 256 << 20
 

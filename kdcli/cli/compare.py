@@ -99,7 +99,9 @@ def command(
                 from kdcli.analysis.witness import witness_of
 
                 _draw(*witness_of(pairs[0], results[0], at), witness, plot, results[0])
-            (_write_one if len(results) == 1 else _write_scales)(destination, results, values, squared)
+            (_write_one if len(results) == 1 else _write_scales)(
+                destination, results, values, squared
+            )
     if fail_above is not None and max(values) > fail_above:
         log.info("%g is above %g", max(values), fail_above)
         click.get_current_context().exit(1)
@@ -139,7 +141,9 @@ def _document(result: "Comparison") -> dict[str, Any]:
     )
 
 
-def _write_one(destination: "Destination", results: list["Comparison"], values: list[float], squared: bool) -> None:
+def _write_one(
+    destination: "Destination", results: list["Comparison"], values: list[float], squared: bool
+) -> None:
     from kdcli.output.records import write_facts
 
     [result], [value] = results, values

@@ -1,5 +1,6 @@
 """The `kdcli` command: finds the subcommand, and turns what stops it into an exit status."""
 
+import gc
 import os
 import sys
 from collections.abc import Sequence
@@ -86,7 +87,11 @@ def main() -> NoReturn:
     # Our own threads drive BLAS, which reads these once, as numpy is imported.
     os.environ.update(dict.fromkeys(_BLAS_THREAD_VARIABLES, "1"))
     sys.unraisablehook = _catch_swallowed_interrupt
+    # numba's imports make a great many objects and no garbage; scanning them takes a tenth of
+    # a short run, and as long again at the exit.
+    gc.set_threshold(100_000)
     status = run(sys.argv[1:])
+    gc.freeze()
     if status == INTERRUPTED:
         # An ordinary exit would wait for every thread to finish its work.
         os._exit(status)

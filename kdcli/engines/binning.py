@@ -13,7 +13,7 @@ from kdcli.runtime.jit import inlined, jit
 # A crowded box is listed several times, so that its work can be shared and interrupted.
 MOST_ATOMS_IN_A_BOX = 1 << 15
 # A region is 2^REGION_BITS boxes along each axis. The sweeps take one at a time.
-REGION_BITS = 5
+REGION_BITS = 6
 
 
 class Bins(NamedTuple):
@@ -33,8 +33,9 @@ def bin_atoms(positions: Floats, grid: Grid, regions: bool) -> Bins:
     boxes = found[:, :3]
     if regions and max(spans) > 1 << REGION_BITS:
         x, y, z = (boxes & (1 << REGION_BITS) - 1).T
-        inside = (x << 2 * REGION_BITS | y << REGION_BITS | z).astype(np.uint16)
-        ranking = np.lexsort((inside, *(boxes >> REGION_BITS).T[::-1]))
+        # Short keys are sorted by counting.
+        inside = (y << REGION_BITS | z).astype(np.uint16), x.astype(np.uint8)
+        ranking = np.lexsort((*inside, *(boxes >> REGION_BITS).T[::-1]))
     else:
         ranking = np.argsort(boxes @ [spans[1] * spans[2], spans[2], 1], kind="stable")
     starts = np.zeros(len(found) + 1, np.int64)

@@ -4,23 +4,18 @@ The constants are fitted to `benchmarks/engines.py`. They steer speed, never acc
 """
 
 import math
-from dataclasses import dataclass
-from functools import cached_property
 from typing import NamedTuple
 
-import numpy as np
-
-from kdcli.arrays import Floats, Ints
+from kdcli.arrays import Floats
 from kdcli.engines import mercer
 from kdcli.engines.dense import boxes_along, dense_steps
 from kdcli.engines.direct import pair_seconds
 from kdcli.engines.grid import ROWS, Staircase, padded
 from kdcli.engines.lattice import Lattice
 from kdcli.engines.tiles import TILE
-from kdcli.runtime.jit import jit
+from kdcli.engines.workload import Workload
 from kdcli.runtime.simd import LANES
 
-_SAMPLE = 256
 # One step of the six-row product, and storing its result.
 _STEP, _STORE = 2.3e-9, 6.5e-9
 _PRODUCT = 4.8e-11
@@ -33,79 +28,11 @@ class Cost(NamedTuple):
     lifting: float = 0.0  # the seconds that go into single shapes, not pairs
 
 
-@dataclass(frozen=True)
-class Workload:
-    sample: Floats  # the positions of one typical shape
-    channels: int
-    low: Floats
-    high: Floats
-    shapes: int
-    pairs: float
-    atoms: float  # in the average shape
-    memory: float
-    needs_kappas: bool = True  # or, for a pair, D alone
-
-    @property
-    def is_pair(self) -> bool:
-        return self.shapes == 2
-
-    @property
-    def atoms_size(self) -> float:
-        return 8 * self.atoms * (len(self.low) + self.channels)
-
-    @cached_property
-    def diameter(self) -> float:
-        return math.hypot(*(self.high - self.low).tolist())
-
-    @cached_property
-    def _crowding(self) -> tuple[Floats, Floats]:
-        """log r against the log of the share of pairs of atoms within r, from a sample."""
-        tallies = np.zeros(2048, np.int64)
-        picks = np.arange(min(len(self.sample), _SAMPLE))
-        if len(self.sample) > _SAMPLE:
-            # A stride could fall in step with the rows of a mesh.
-            picks = (picks**2 * 0.6180339887498949 % 1 * len(self.sample)).astype(np.int64)
-        _tally_squares(self.sample[np.unique(picks)], tallies, np.zeros(1))
-        counts = tallies.cumsum()
-        seen = np.flatnonzero((tallies > 0) & (counts >= min(20, counts[-1])))
-        if len(seen) < 2:
-            return np.zeros(1), np.zeros(1)
-        radii, shares = (seen - 1022) * math.log(2) / 2, np.log(counts[seen] / counts[-1])
-        last = min(len(seen) - 1, 4)
-        slope = max((shares[last] - shares[0]) / (radii[last] - radii[0]), 0.8)
-        return np.append(radii[0] - 50, radii), np.append(shares[0] - 50 * slope, shares)
-
-    def share_within(self, radius: float) -> float:
-        return math.exp(np.interp(math.log(max(radius, 1e-300)), *self._crowding))
-
-    def radius_holding(self, atoms: float) -> float:
-        return math.exp(np.interp(math.log(atoms / self.atoms), *self._crowding[::-1]))
-
-    def cells(self, side: float) -> float:
-        """How many cells of this side one shape occupies."""
-        room = 1 / self.share_within(0.46 * side)
-        return -room * math.expm1(-self.atoms / room)
-
-
-@jit("void(f8[:, ::1], i8[::1], f8[::1])")
-def _tally_squares(points: Floats, tallies: Ints, word: Floats) -> None:
-    """Count squared distances by their binary exponent."""
-    bits = word.view(np.uint64)
-    for i in range(len(points)):
-        for j in range(i):
-            square = 0.0
-            for axis in range(points.shape[1]):
-                step = points[i, axis] - points[j, axis]
-                square += step * step
-            word[0] = square
-            tallies[bits[0] >> np.uint64(52)] += 1
-
-
 def direct(load: Workload, reach: float, kernel_nanoseconds: float) -> Cost:
     atoms, dimension = load.atoms + TILE / 2, len(load.low)
     share, sorting = 1.0, 2e-8
     if reach < load.diameter and load.atoms > 8 * TILE:
-        share, sorting = load.share_within(reach + 2.1 * load.radius_holding(TILE)), 1.5e-7
+        share, sorting = load.share_within(reach, TILE), 1.5e-7
     pairs = (load.pairs + load.shapes / 2) * atoms**2 * share
     seconds = pairs * pair_seconds(dimension, load.channels, kernel_nanoseconds)
     lifting = load.shapes * atoms * sorting
@@ -149,23 +76,26 @@ def lattice(load: Workload, term: Lattice) -> Cost:
     counts = [counts[0] * share**0.5, counts[1] * share, counts[2] * share]
     grown = math.prod(n + LANES * (n > 1) for n in shell)
     size = load.channels * min(patches * grown * 0.75, math.prod(n + 5 * (n > 1) for n in nodes))
-    handling = 1.5e-9 * share if load.is_pair else 9e-9
+    # Output that outgrows the caches costs more to write.
+    handling = (1.5e-9 + 5e-9 * min(size / 4e6, 1)) * share if load.is_pair else 9e-9
     lifting = _lifting(load, term.steps, windows, counts) + load.shapes * size * handling
-    seconds = lifting + 3 * _CALLS + 4e-8 * load.atoms * term.by_difference
+    seconds = lifting + 3 * _CALLS + 1.5e-8 * load.atoms * term.by_difference
     if not load.is_pair:
         seconds += 1.5 * load.pairs * size * _PRODUCT + 2 * _CALLS * load.shapes
     return Cost(seconds, 8 * size, lifting)
 
 
-def dense(load: Workload, width: float, extents: Floats, side: float, error: float) -> Cost:
-    ranks = [mercer.rank_estimate(extent, error) for extent in extents.tolist()]
+def dense(
+    load: Workload, width: float, extents: Floats, side: float, error: float, dropped: float
+) -> Cost:
+    ranks = [mercer.rank_estimate(extent, dropped) for extent in extents.tolist()]
     across = boxes_along(extents, side)
     boxes = min(load.cells(side * width), math.prod(across))
     chunks = padded(ranks[2], LANES) / LANES
     columns, planes = min(0.8 * boxes, across[0] * across[1]), min(boxes, across[0])
     counts = [boxes, max(columns, 1) * chunks, planes * ranks[1] * chunks]
-    size = mercer.size_estimate(extents, error) * load.channels
+    size = mercer.size_estimate(extents, dropped) * load.channels
     lifting = _lifting(load, dense_steps(extents, side, error), ranks, counts)
-    seconds = lifting + size * (load.shapes * 1.5e-8 + 1.2 * load.pairs * _PRODUCT)
+    seconds = lifting + size * (load.shapes * 8e-9 + 1.2 * load.pairs * _PRODUCT)
     basis = 3e-3 + 1.5e-7 * math.prod(ranks) + 4e-9 * float((6 * extents**3 * 36).sum())
     return Cost(seconds + basis, 8 * size, lifting)

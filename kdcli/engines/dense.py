@@ -6,11 +6,11 @@ from functools import partial
 
 import numpy as np
 
-from kdcli.arrays import Floats
+from kdcli.arrays import Floats, Ints
 from kdcli.engines.binning import bin_atoms
 from kdcli.engines.grid import FLAT, Axis, Grid, Staircase, chebyshev_table, live_axes, staircase
 from kdcli.engines.sweeps import sweep
-from kdcli.runtime.simd import LANES
+from kdcli.runtime.jit import jit
 from kdcli.shapes.atoms import Atoms
 
 # From positions along an axis, scaled to [-1, 1], to the value of every function at each.
@@ -59,15 +59,21 @@ def _in_each_box(functions: Functions, count: int, t: Floats) -> Floats:
     return np.array([functions((2 * box + 1 + t) / count - 1) for box in range(count)])
 
 
-def project(atoms: Atoms, grid: Grid) -> Floats:
-    """Σ a · f_i(x) f_j(y) f_k(z), indexed by i, j, k and channel."""
+def project(grid: Grid, triples: Ints, atoms: Atoms) -> Floats:
+    """Σ a · f_i(x) f_j(y) f_k(z) for each of the triples (i, j, k), with all its channels."""
     bins = bin_atoms(atoms.positions, grid, False)
     places, blocks = sweep(atoms, bins, grid, 0, len(bins.boxes))
-    x, y, channels, z = grid.block_shape(atoms.weights.shape[1])
-    sizes = grid.layout[:, 4].tolist()
-    counts = [-(-size // LANES) for size in sizes]
-    whole = np.empty((counts[0], x, counts[1], y, counts[2], z, channels))
-    i, j, k = places.T
-    whole[i, :, j, :, k] = blocks.reshape(-1, x, y, channels, z).transpose(0, 1, 2, 4, 3)
-    whole = whole.reshape(counts[0] * x, counts[1] * y, -1, channels)
-    return whole[: sizes[0], : sizes[1], : sizes[2]]
+    slots = np.empty(places.max(axis=0) + 1, np.int64)
+    slots[tuple(places.T)] = np.arange(len(places))
+    sums = np.empty((len(triples), atoms.weights.shape[1]))
+    _pick(blocks.reshape(-1, *grid.block_shape(sums.shape[1])), slots, triples, sums)
+    return sums.ravel()
+
+
+@jit("void(f8[:, :, :, :, ::1], i8[:, :, ::1], i8[:, ::1], f8[:, ::1])")
+def _pick(blocks: Floats, slots: Ints, triples: Ints, sums: Floats) -> None:
+    for n in range(len(triples)):
+        i, j, k = triples[n, 0], triples[n, 1], triples[n, 2]
+        slot = slots[i >> 3, j >> 3, k >> 3]
+        for channel in range(sums.shape[1]):
+            sums[n, channel] = blocks[slot, i & 7, j & 7, channel, k & 7]

@@ -26,7 +26,7 @@ _TASK_SECONDS = 0.1
 
 def pair_seconds(dimension: int, channels: int, kernel_nanoseconds: float) -> float:
     """What one pair of atoms costs on one core."""
-    return 1e-9 * (0.1 + 0.06 * dimension + 0.05 * channels + kernel_nanoseconds)
+    return 1e-9 * (0.15 + 0.09 * dimension + 0.05 * channels + kernel_nanoseconds)
 
 
 @dataclass(frozen=True)

@@ -11,10 +11,8 @@ from functools import partial
 import numpy as np
 
 from kdcli.arrays import Floats, Ints
-from kdcli.engines.dense import dense_grid, project, three_extents
-from kdcli.engines.grid import Grid, bumps
-from kdcli.shapes.atoms import Atoms
-from kdcli.shapes.rules import line_rule
+from kdcli.engines.dense import dense_grid, three_extents
+from kdcli.engines.grid import Grid, bumps, chebyshev_points
 
 # A stored basis depends on the spacing of its nodes, in widths.
 SPACING = 0.18
@@ -40,11 +38,6 @@ class Basis:
         )
 
 
-def lift(triples: Ints, grid: Grid, atoms: Atoms) -> Floats:
-    """The features in the order of `triples`, each with all its channels."""
-    return project(atoms, grid)[triples[:, 0], triples[:, 1], triples[:, 2]].ravel()
-
-
 def _node_values(extent: float, nodes: int, t: Floats) -> Floats:
     return bumps((np.arange(nodes) - (nodes - 1) / 2) * SPACING - extent / 2 * t[:, None], SPACING)
 
@@ -55,13 +48,13 @@ def _values(extent: float, factor: Floats, t: Floats) -> Floats:
 
 def rank_estimate(extent: float, error: float) -> int:
     digits = -math.log(error)
-    bulk = extent * math.sqrt(8 * digits) / math.pi / 1.12
+    bulk = extent * math.sqrt(8 * digits) / math.pi
     return math.ceil(bulk + digits / (2.4 + 1.3 * math.log1p(0.3 / extent))) if extent else 1
 
 
 def size_estimate(extents: Floats, error: float) -> float:
     """About how many eigenfunctions are kept: those in an ellipsoid."""
-    share = (1, 1, 0.75, 0.45)[np.count_nonzero(extents)]
+    share = (1, 1, 0.8, 0.55)[np.count_nonzero(extents)]
     return share * math.prod(float(rank_estimate(extent, error)) for extent in extents.tolist())
 
 
@@ -73,10 +66,10 @@ def mercer_basis(
     low: Floats, high: Floats, width: float, error: float, most: int | None = None
 ) -> Basis:
     """The leading eigenfunctions that hold any point of the box within `error`, or `most` of them."""
-    factors, strengths, peaks = zip(
+    factors, strengths, steps = zip(
         *(_axis(extent, error) for extent in three_extents(low, high, width).tolist()), strict=True
     )
-    eigenvalues, losses = (np.einsum("i,j,k->ijk", *parts) for parts in (strengths, peaks))
+    eigenvalues, losses = (np.einsum("i,j,k->ijk", *parts) for parts in (strengths, steps))
     order = np.argsort(-eigenvalues.ravel(), kind="stable")
     lost = np.append(losses.ravel()[order][::-1].cumsum()[::-1], 0)
     count = min(max(int((lost > error**2).sum()), 1), most or len(order))
@@ -86,16 +79,20 @@ def mercer_basis(
 
 
 def _axis(extent: float, error: float) -> tuple[Floats, Floats, Floats]:
-    """The factor, the eigenvalues, and the largest square of each feature."""
+    """The factor, the eigenvalues, and what dropping each feature adds to the worst loss.
+
+    A point's squared features sum to 1, so products of these losses bound its loss in the box.
+    """
     if not extent:
         return np.ones((1, 1)), np.ones(1), np.ones(1)
     nodes = math.ceil((extent + 2 * _MARGIN) / SPACING)
-    points, weights = line_rule(math.ceil(6 * extent) + 24, 0)
-    values = _node_values(extent, nodes, np.append(2 * points - 1, 1.0))
-    _, strengths, rows = np.linalg.svd(values[:-1] * np.sqrt(weights)[:, None], full_matrices=False)
+    # Under Chebyshev's measure the eigenfunctions are no larger at the box's walls than inside.
+    points = chebyshev_points(math.ceil(6 * extent) + 24)[0]
+    values = _node_values(extent, nodes, np.append(points, 1.0))
+    _, strengths, rows = np.linalg.svd(values[:-1] / math.sqrt(len(points)), full_matrices=False)
     features = values @ rows.T
-    peaks = (features**2).max(axis=0)
-    rank = max(int((peaks > max(error / 30, 2e-15) ** 2).sum()), 1)
+    tails = np.append((features[:, ::-1] ** 2).cumsum(axis=1).max(axis=0)[::-1], 0)
+    rank = max(int((tails > max(error / 30, 5e-15) ** 2).sum()), 1)
     # Each is made positive at the box's high end, since the SVD leaves signs open.
     factor = rows[:rank].T * np.where(features[-1, :rank] < 0, -1, 1)
-    return factor, strengths[:rank] ** 2, peaks[:rank]
+    return factor, strengths[:rank] ** 2, -np.diff(tails)[:rank]

@@ -10,9 +10,10 @@ import numpy as np
 
 from kdcli.arrays import Floats
 from kdcli.engines import costs, mercer
-from kdcli.engines.accuracy import ROUNDING, Loss, Precision
-from kdcli.engines.costs import Cost, Workload
-from kdcli.engines.dense import three_extents
+from kdcli.engines.accuracy import FINEST_SHARE, ROUNDING, Loss, Precision
+from kdcli.engines.binning import REGION_BITS
+from kdcli.engines.costs import Cost
+from kdcli.engines.dense import project, three_extents
 from kdcli.engines.direct import DirectSum
 from kdcli.engines.features import Features, total_weight
 from kdcli.engines.lattice import Lattice, aliasing, spacing_for
@@ -20,6 +21,7 @@ from kdcli.engines.mixture import gaussian_mixture, remainder
 from kdcli.engines.pair_loops import NO_SERIES, gaussian_series
 from kdcli.engines.terms import Term
 from kdcli.engines.tiles import TILE
+from kdcli.engines.workload import Workload
 from kdcli.errors import KdcliError
 from kdcli.kernels import smoothness
 from kdcli.kernels.catalogue import GAUSSIAN, Kernel
@@ -33,7 +35,7 @@ _SIDES = (0.4, 0.55, 0.75, 1.05, 1.5)
 _QUICK_SECONDS, _QUICK_MIXTURE_SECONDS = 2e-3, 0.1
 # Box numbers must be exact in a float64.
 _MOST_WIDTHS = 1e14
-_REMAINDER_NANOSECONDS, _SERIES_NANOSECONDS = 2.2, 0.12
+_REMAINDER_NANOSECONDS, _SERIES_NANOSECONDS = 2.0, 0.02
 _ATOMS_FOR_SERIES = 1000
 
 Lift = Callable[[Atoms], Floats]
@@ -108,9 +110,11 @@ def _direct(kernel: Kernel, sigma: float, precision: Precision, load: Workload) 
     return Plan("direct", [term], [loss], cost, cost.size, positive)
 
 
-def best_side(load: Workload, width: float, extents: Floats, error: float) -> tuple[Cost, float]:
-    """The cheapest side for the boxes of a dense expansion."""
-    return min((costs.dense(load, width, extents, side, error), side) for side in _SIDES)
+def best_side(
+    load: Workload, width: float, extents: Floats, error: float, dropped: float
+) -> tuple[Cost, float]:
+    """The cheapest side for the boxes under a Mercer basis."""
+    return min((costs.dense(load, width, extents, side, error, dropped), side) for side in _SIDES)
 
 
 def _one_gaussian(sigma: float, precision: Precision, load: Workload) -> "_Choices":
@@ -128,7 +132,12 @@ def _one_gaussian(sigma: float, precision: Precision, load: Workload) -> "_Choic
 
 
 def _gaussian(
-    load: Workload, width: float, weight: float, error: float, squared: float, by_difference: bool = False
+    load: Workload,
+    width: float,
+    weight: float,
+    error: float,
+    squared: float,
+    by_difference: bool = False,
 ) -> _Choice:
     extents = three_extents(load.low, load.high, width)
     axes = int(np.count_nonzero(extents))
@@ -138,7 +147,9 @@ def _gaussian(
     if extents.max() > _MOST_WIDTHS:
         return best
     for stride in _STRIDES:
-        candidate = Lattice(width, weight, load.low, load.high, spacing, stride, error, by_difference)
+        candidate = Lattice(
+            width, weight, load.low, load.high, spacing, stride, error, by_difference
+        )
         cost = costs.lattice(load, candidate)
         # Rounding windows to whole vectors makes the cost ragged, so one rise is not the end.
         if cost.seconds > 1.3 * best.cost.seconds or stride * spacing > _WIDEST_BOX:
@@ -146,19 +157,21 @@ def _gaussian(
         if cost.seconds < best.cost.seconds:
             term, best = candidate, best._replace(cost=cost)
     # A pair holds one layer of regions of each shape; a collection, whole shapes and their pieces.
-    layers = max(np.median(extents) / (32 * term.stride * spacing), 1) if load.is_pair else 0.5
+    layers = max(np.median(extents) / (term.stride * spacing * 2**REGION_BITS), 1) if load.is_pair else 0.5
     if 3 * best.cost.size / layers > load.memory:
         best = best._replace(cost=Cost(math.inf, 0))
-    if load.is_pair or not mercer.is_feasible(extents, error):
+    # Dropping eigenfunctions is a projection, so what it loses is an error in D², not in D.
+    dropped = min(max(squared**0.5, FINEST_SHARE), 0.01)
+    if load.is_pair or not mercer.is_feasible(extents, dropped):
         return best
-    cost, side = best_side(load, width, extents, 0.8 * error)
+    cost, side = best_side(load, width, extents, error, dropped)
     if cost.seconds > best.cost.seconds or 40 * cost.size > load.memory:
         return best
 
     def make() -> tuple[Lift, Loss]:
-        basis = mercer.mercer_basis(load.low, load.high, width, 0.6 * error)
-        grid = basis.grid(side, 0.8 * error, weight)
-        return partial(mercer.lift, basis.triples, grid), Loss(width, weight, error, 0.0)
+        basis = mercer.mercer_basis(load.low, load.high, width, dropped)
+        lift = partial(project, basis.grid(side, error, weight), basis.triples)
+        return lift, Loss(width, weight, error, basis.error**2)
 
     return _Choice(cost, make)
 

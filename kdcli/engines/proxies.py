@@ -21,7 +21,8 @@ class Proxies:
     grid: Grid
 
     def weights(self, atoms: Atoms) -> Floats:
-        return project(atoms, self.grid).reshape(len(self.positions), -1)
+        triples = np.argwhere(np.ones(self.grid.layout[:, 4], bool)).copy()
+        return project(self.grid, triples, atoms).reshape(len(self.positions), -1)
 
 
 def proxies_for(

@@ -10,11 +10,11 @@ import numpy as np
 
 from kdcli.arrays import Floats
 from kdcli.engines.accuracy import Margins, gross_squared, margins
-from kdcli.engines.costs import Workload
 from kdcli.engines.features import Features
 from kdcli.engines.lattice import Lattice
 from kdcli.engines.planning import Plan
 from kdcli.engines.terms import Term, add_patches
+from kdcli.engines.workload import Workload
 from kdcli.runtime.memory import Shelf
 from kdcli.runtime.progress import track
 from kdcli.runtime.workers import SERIAL, Workers

@@ -65,10 +65,10 @@ def gauss_rule(nodes: Floats, weights: Floats, count: int) -> tuple[Floats, Floa
 
 
 @cache
-def line_rule(count: int, power: int) -> tuple[Floats, Floats]:
+def _line_rule(count: int, power: int) -> tuple[Floats, Floats]:
     """Gauss's rule for ∫ f(u) u^power du over [0, 1]."""
     if power:
-        nodes, weights = line_rule(count + power, 0)
+        nodes, weights = _line_rule(count + power, 0)
         return gauss_rule(nodes, weights * nodes**power, count)
     n = np.arange(1, count)
     points, vectors = np.linalg.eigh(np.diag(n / np.sqrt(4 * n**2 - 1), -1))
@@ -135,10 +135,10 @@ def conical_rule(steps: Ladder, order: int, long: int, short: int) -> Floats:
     if order == 0:
         return np.ones((1, 2))
     panels, count = int(steps.panels[long]), int(steps.points[long])
-    nodes, weights = line_rule(count, 0)
+    nodes, weights = _line_rule(count, 0)
     u = ((np.arange(panels)[:, None] + nodes) / panels).ravel()
     w = np.tile(weights / panels, panels) * u ** (order - 1)
-    nodes, weights = line_rule(count, order - 1)
+    nodes, weights = _line_rule(count, order - 1)
     u[:count], w[:count] = nodes / panels, weights / panels**order
     levels = np.searchsorted(steps.longest, u * steps.longest[short]) * (order > 1)
     parts = []
