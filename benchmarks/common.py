@@ -17,7 +17,7 @@ logging.getLogger("kdcli").setLevel(logging.ERROR)
 
 
 def best_time(work, budget=1.5, most=25):
-    """The least seconds over repeats that fit the budget, and the result. The first run warms up."""
+    """The least seconds over the repeats that fit the budget, and the result."""
     times = []
     while len(times) < 2 or (sum(times[1:]) < budget and len(times) < most):
         start = time.perf_counter()

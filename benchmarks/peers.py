@@ -41,7 +41,9 @@ class Spectrum:
         self.periods, self.centre = high - low + sigma * reach, (low + high) / 2
         halves = np.ceil(2 * reach / sigma * self.periods / (2 * np.pi)).astype(int)
         self.count, options = (2, {"upsampfac": upsampling}) if upsampling else (3, {})
-        self.plan = finufft.Plan(1, tuple(2 * halves + 1), self.count, tol, nthreads=threads, **options)
+        self.plan = finufft.Plan(
+            1, tuple(2 * halves + 1), self.count, tol, nthreads=threads, **options
+        )
         self.factors = [
             np.exp(-((np.pi * sigma * np.arange(-n, n + 1) / period) ** 2))
             * (sigma * math.sqrt(math.pi) / period)

@@ -25,7 +25,15 @@ UPSAMPLINGS = (1.25, 1.5, 2.0)
 
 def keops():
     (a, b), (p, q) = meshes(15_000)
-    header("Diagonal/σ", "kdcli, direct", "KeOps", "Ratio", "KeOps, tuned", "Ratio", "Relative difference")
+    header(
+        "Diagonal/σ",
+        "kdcli, direct",
+        "KeOps",
+        "Ratio",
+        "KeOps, tuned",
+        "Ratio",
+        "Relative difference",
+    )
     for ratio in (1, 3, 5):
         sigma, cells = diagonal(a, b) / ratio, []
         settings = {"sigma": sigma, "engine": "direct", "quadrature": "centroid"}
@@ -48,9 +56,13 @@ def finufft():
         pair, _ = meshes(faces)
         for ratio in (5, 10, 20, 31, 50, 100):
             sigma, cells = diagonal(*pair) / ratio, []
-            ours, found = best_time(partial(kdcli.distance, *pair, sigma=sigma, quadrature="centroid"), 0.8)
+            ours, found = best_time(
+                partial(kdcli.distance, *pair, sigma=sigma, quadrature="centroid"), 0.8
+            )
             for choices in ([0], UPSAMPLINGS):
-                theirs, expected = min(best_time(partial(script, pair, sigma, u), 0.4) for u in choices)
+                theirs, expected = min(
+                    best_time(partial(script, pair, sigma, u), 0.4) for u in choices
+                )
                 assert abs(found / expected - 1) < 1e-4
                 cells += [show(theirs), f"{theirs / ours:.1f}x"]
             row(pair[0].count, ratio, show(ours), *cells)
@@ -75,7 +87,12 @@ def matrix():
             command = [*KDCLI, "matrix", folder, "-s", sigma, "-o", ours, *options]
             seconds, memory = min(run(*command) for _ in range(3))
             ratios = ", ".join(f"{peer[0] / seconds:.1f}x" for peer in (plain, tuned))
-            row(" ".join(["`kdcli matrix", *options]) + "`", show(seconds), f"{memory:.0f} MB", ratios)
+            row(
+                " ".join(["`kdcli matrix", *options]) + "`",
+                show(seconds),
+                f"{memory:.0f} MB",
+                ratios,
+            )
         assert np.allclose(np.load(ours), np.load(theirs), rtol=1e-4, atol=1e-5)
 
 

@@ -13,8 +13,8 @@ _HOMES = {
     "find_files": "kdcli.formats.discovery",
     "check_kernel": "kdcli.analysis.check_kernel",
     "check_matrix": "kdcli.analysis.check_kernel",
-    "Embedding": "kdcli.analysis.stored",
-    "load_embedding": "kdcli.analysis.stored",
+    "Embedding": "kdcli.analysis.embedding.stored",
+    "load_embedding": "kdcli.analysis.embedding.stored",
 }
 __all__ = [
     "Embedding",
@@ -38,7 +38,7 @@ __all__ = [
 
 if TYPE_CHECKING:
     from kdcli.analysis.check_kernel import check_kernel, check_matrix
-    from kdcli.analysis.stored import Embedding, load_embedding
+    from kdcli.analysis.embedding.stored import Embedding, load_embedding
     from kdcli.api import (
         cluster,
         compare,

@@ -11,13 +11,13 @@ from typing import Any
 
 from kdcli.analysis.clusters import Clusters, find_clusters
 from kdcli.analysis.comparing import compare_pair, pairs_at
-from kdcli.analysis.embedding import Request
+from kdcli.analysis.embedding.request import Request
+from kdcli.analysis.embedding.stored import Embedding
 from kdcli.analysis.mean import Mean, find_mean
 from kdcli.analysis.neighbours import Neighbours, find_neighbours
 from kdcli.analysis.pair import Comparison, measure_distance
 from kdcli.analysis.settings import Settings, resources
 from kdcli.analysis.sources import embed_sources, find_sources, open_table
-from kdcli.analysis.stored import Embedding
 from kdcli.analysis.table import quantity_of
 from kdcli.analysis.witness import Witness, witness_of
 from kdcli.arrays import Floats

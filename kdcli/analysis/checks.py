@@ -109,7 +109,7 @@ def check_directions(members: Sequence[Member]) -> None:
     limit = orientation.MOST_REVERSED_STRANDS
     if mixed := [m.label for m in members if m.summary.directions.reversed_strands >= limit]:
         raise KdcliError(
-            f"fibres run both ways, and would cancel as a current, in {_listed(mixed)}\n{_AS_STORED}"
+            f"fibres run both ways, so their currents cancel, in {_listed(mixed)}\n{_AS_STORED}"
         )
     check_windings(
         [(m.label, m.summary.directions.winding) for m in members], members[0].summary.order

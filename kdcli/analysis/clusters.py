@@ -79,7 +79,8 @@ def _k_means(points: Floats, count: int, seed: list[int]) -> tuple[float, Ints]:
     random, lengths = np.random.default_rng(seed), np.einsum("ij,ij->i", points, points)
 
     def squares(centres: Floats) -> Floats:
-        return np.maximum(lengths + (centres**2).sum(axis=1)[:, None] - 2 * centres @ points.T, 0)
+        table: Floats = lengths + (centres**2).sum(axis=1)[:, None] - 2 * centres @ points.T
+        return np.maximum(table, 0)
 
     chosen = [int(random.integers(len(points)))]
     nearest = squares(points[chosen])[0]

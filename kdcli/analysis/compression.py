@@ -9,7 +9,7 @@ from kdcli.analysis.collection import Collection
 from kdcli.analysis.members import Member
 from kdcli.analysis.recipe import Recipe
 from kdcli.analysis.settings import Resources
-from kdcli.arrays import Floats
+from kdcli.arrays import Floats, sums_by
 from kdcli.engines.proxies import Proxies, proxies_for
 from kdcli.errors import KdcliError
 from kdcli.kernels.smoothness import smoothness
@@ -51,4 +51,4 @@ def _part(
 def _merged(positions: Floats, weights: Floats) -> Atoms:
     """One atom for each position."""
     kept, labels = np.unique(welded(positions, np.arange(len(positions))), return_inverse=True)
-    return Atoms(positions[kept], np.stack([np.bincount(labels, w) for w in weights.T], axis=1))
+    return Atoms(positions[kept], sums_by(labels, weights))

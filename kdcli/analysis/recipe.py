@@ -96,7 +96,9 @@ class Recipe:
             return Sample(whole[scattered(shape.count, _SAMPLED_CELLS)], shape.count)
         picks = scattered(shape.count, _SAMPLED_CELLS)
         weights = None if shape.weights is None else shape.weights[picks]
-        part = replace(member, source=shape.replace(cells=shape.cells[picks], weights=weights), motion=None)
+        part = replace(
+            member, source=shape.replace(cells=shape.cells[picks], weights=weights), motion=None
+        )
         positions = self.atoms_under(part, self.quadrature(member, error)).positions
         kept = positions[scattered(len(positions), _SAMPLED_CELLS)]
         return Sample(kept, len(positions) * shape.count / len(picks))

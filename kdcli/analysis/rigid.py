@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kdcli.arrays import Floats
+from kdcli.arrays import Floats, sums_by
 from kdcli.engines import planning
 from kdcli.engines.accuracy import Precision
 from kdcli.engines.direct import DirectSum
@@ -60,7 +60,7 @@ def _generators(dimension: int) -> Floats:
 def _probes(dimension: int) -> tuple[Floats, Floats]:
     """Vectors whose varifold weights span all others, and those weights' pseudo-inverse."""
     vectors = np.array(list(product((0.0, 1.0), repeat=dimension))[1:])
-    return vectors, np.linalg.pinv(varifold_weights(vectors))
+    return vectors, np.linalg.pinv(varifold_weights(vectors)).astype(float)
 
 
 def turn_weights(rotation: Floats, channels: int) -> Floats:
@@ -92,10 +92,9 @@ def coarsened(atoms: Atoms, axes: Floats, side: float) -> Atoms:
     _, labels = np.unique(
         cells @ [1, math.pi * 1e4, math.e * 1e8][: len(axes)], return_inverse=True
     )
-    masses = row_norms(atoms.weights) + 1e-300
-    positions = np.stack([np.bincount(labels, masses * x) for x in atoms.positions.T], axis=1)
-    weights = np.stack([np.bincount(labels, channel) for channel in atoms.weights.T], axis=1)
-    return Atoms(positions / np.bincount(labels, masses)[:, None], weights)
+    masses = row_norms(atoms.weights)[:, None] + 1e-300
+    positions = sums_by(labels, masses * atoms.positions) / sums_by(labels, masses)
+    return Atoms(positions, sums_by(labels, atoms.weights))
 
 
 @dataclass(frozen=True)
@@ -174,7 +173,8 @@ def _overlap(moving: Atoms, fixed: Atoms, chart: _Chart) -> Objective:
                 (g * lever).sum() + (s * twist).sum()
                 for g, s in zip(generators, spins, strict=True)
             ]
-            return -width / own * np.append(np.divide(torques, chart.radius), forces.sum(axis=0))
+            ascent: Floats = np.append(np.divide(torques, chart.radius), forces.sum(axis=0))
+            return ascent * float(-width / own)
 
         return float(-overlaps.sum() / own), slope
 
@@ -194,7 +194,7 @@ def _squared_distance(
     def slope(pose: Pose) -> Floats:
         steps = 3e-3 * np.vstack([np.eye(chart.size), -np.eye(chart.size)])
         values = np.array(list(workers.stream(partial(value, chart.step(pose, s)) for s in steps)))
-        return (values[: chart.size] - values[chart.size :]) / 6e-3
+        return np.asarray((values[: chart.size] - values[chart.size :]) / 6e-3)
 
     return lambda pose: (value(pose), partial(slope, pose))
 
@@ -269,7 +269,9 @@ def _plan(
     )
     high = np.full(chart.dimension, reach)
     count = (len(moving.positions) + len(fixed.positions)) / 2
-    load = Workload([Sample(fixed.positions, count)], fixed.weights.shape[1], -high, high, 2, 1, count, math.inf)
+    load = Workload(
+        [Sample(fixed.positions, count)], fixed.weights.shape[1], -high, high, 2, 1, count, math.inf
+    )
     return planning.plan(kernel, sigma, _POLISH, load, "auto")
 
 

@@ -101,7 +101,7 @@ class Settings:
         return {name: getattr(self, name) for name in DEFINING}
 
     def inheriting(self, stored: Mapping[str, Any], source: str) -> "Settings":
-        """With the settings that a stored result was made for. Options that conflict are refused."""
+        """With the settings that a stored result was made for. Conflicts are refused."""
         try:
             theirs = Settings.of(**stored)
         except (TypeError, KdcliError) as error:

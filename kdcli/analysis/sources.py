@@ -7,10 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from kdcli.analysis.collection import gather, note_if_apart
-from kdcli.analysis.embedding import Request, check_request, embed_shapes
-from kdcli.analysis.members import Input, expand
-from kdcli.analysis.settings import Resources, Settings
-from kdcli.analysis.stored import (
+from kdcli.analysis.embedding.methods import embed_shapes
+from kdcli.analysis.embedding.request import Request, check_request
+from kdcli.analysis.embedding.stored import (
     Embedding,
     as_embedding,
     check_alike,
@@ -18,6 +17,8 @@ from kdcli.analysis.stored import (
     join,
     load_embedding,
 )
+from kdcli.analysis.members import Input, expand
+from kdcli.analysis.settings import Resources, Settings
 from kdcli.analysis.table import Table, measure_table
 from kdcli.engines.space import Space
 from kdcli.errors import KdcliError

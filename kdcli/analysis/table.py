@@ -121,7 +121,7 @@ class Table:
         shape = self.groups[0], self.groups[-1]
         if (size := 8 * copies * shape[0] * shape[1]) > 0.7 * self.at.memory:
             raise KdcliError(
-                f"holding this {shape[0]} by {shape[1]} matrix takes {show_size(size)}, which is past "
+                f"this {shape[0]} by {shape[1]} matrix takes {show_size(size)} here, past "
                 "the memory budget; raise --max-memory, or use `kdcli matrix -o FILE.npy`"
             )
         matrix, row = np.empty(shape), 0

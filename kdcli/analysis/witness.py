@@ -8,7 +8,7 @@ from kdcli.analysis.collection import Collection
 from kdcli.analysis.compression import combined_atoms
 from kdcli.analysis.pair import Comparison
 from kdcli.analysis.settings import Resources
-from kdcli.arrays import Floats
+from kdcli.arrays import Floats, sums_by
 from kdcli.engines.direct import DirectSum
 from kdcli.kernels import smoothness
 from kdcli.shapes.atoms import cell_weights
@@ -51,8 +51,7 @@ def _vertex_directions(shape: Shape, representation: str) -> Floats:
     if representation == "measure":
         return np.ones((len(shape.vertices), 1))
     if shape.cells is not None:
-        corners, count = shape.cells.ravel(), len(shape.vertices)
-        columns = np.repeat(np.column_stack([sizes, weights]), shape.order + 1, axis=0).T
-        sums = np.stack([np.bincount(corners, column, count) for column in columns], axis=1)
+        rows = np.repeat(np.column_stack([sizes, weights]), shape.order + 1, axis=0)
+        sums = sums_by(shape.cells.ravel(), rows, len(shape.vertices))
         sizes, weights = sums[:, 0], sums[:, 1:]
     return np.asarray(weights / np.maximum(sizes, 1e-300)[:, None])

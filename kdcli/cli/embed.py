@@ -11,6 +11,7 @@ from kdcli.cli.options import (
     caption,
     collection_options,
     listed,
+    numbers,
     own_outputs,
     paths_argument,
     plot_option,
@@ -28,7 +29,7 @@ def _ranges(context: click.Context, parameter: click.Parameter, text: str | None
     ranges = [part.split(":") for part in text.split(",")]
     if any(len(ends) != 2 for ends in ranges):
         raise click.BadParameter("write LOW:HIGH for all axes, or one for each, as in -1:1,0:2,0:5")
-    return [[click.FLOAT.convert(end, parameter, context) for end in ends] for ends in ranges]
+    return [numbers(ends) for ends in ranges]
 
 
 @click.command(
@@ -51,7 +52,8 @@ def _ranges(context: click.Context, parameter: click.Parameter, text: str | None
     "--method",
     type=click.Choice(["mercer", "fourier", "pca"]),
     group="Embedding",
-    help="Default: mercer for the Gaussian up to 3-D, fourier for other kernels with a spectrum, else pca.",
+    help="Default: mercer for the Gaussian up to 3-D, fourier for other kernels with a "
+    "spectrum, else pca.",
 )
 @option(
     "--dim",
@@ -72,7 +74,8 @@ def _ranges(context: click.Context, parameter: click.Parameter, text: str | None
     callback=_ranges,
     metavar="LOW:HIGH[,...]",
     group="Embedding",
-    help="Where the mercer basis holds: one range, or one for each axis. Default: the shapes' box, grown by σ.",
+    help="Where the mercer basis holds: one range, or one for each axis. "
+    "Default: the shapes' box, grown by σ.",
 )
 @seed_option("Embedding", "the fourier features", None)
 @collection_options
@@ -96,7 +99,7 @@ def command(
     Only .npz keeps the basis and the settings, for --like, matrix, nearest and cluster. Stored
     embeddings among the inputs are joined.
     """
-    from kdcli.analysis.embedding import Request
+    from kdcli.analysis.embedding.request import Request
     from kdcli.analysis.principal import principal_plane
     from kdcli.analysis.settings import Settings, resources
     from kdcli.analysis.sources import embed_sources, find_sources

@@ -55,7 +55,8 @@ _COLUMNS = ("query", "rank", "neighbor", "distance")
     type=PATH,
     metavar="FILE",
     group="Neighbours",
-    help="A table with the columns file and label. Adds leave-one-out accuracy and a permutation test.",
+    help="A table with the columns file and label. Adds leave-one-out accuracy and "
+    "a permutation test.",
 )
 @seed_option("Neighbours", "the permutation test")
 @collection_options
@@ -94,7 +95,7 @@ def command(
             if some
         ]
         found = find_neighbours(groups, settings, at, top, labels, seed)
-    rows = [
+    rows: list[tuple[Any, ...]] = [
         (query, rank + 1, found.labels[index], distance)
         for query, indices, distances in zip(
             found.queries, found.indices.tolist(), found.distances.tolist(), strict=True
@@ -104,7 +105,10 @@ def command(
     columns: tuple[str, ...] = _COLUMNS
     if found.classes and destination.format in ("table", "json"):
         columns = (*columns, "label")
-        rows = [(*row, found.classes[i]) for row, i in zip(rows, found.indices.flat, strict=True)]  # type: ignore[misc]
+        rows = [
+            (*row, found.classes[i])
+            for row, i in zip(rows, found.indices.ravel().tolist(), strict=True)
+        ]
     document: dict[str, Any] = (
         {"neighbors": [dict(zip(columns, row, strict=True)) for row in rows]}
         if destination.format == "json"

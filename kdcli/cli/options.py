@@ -4,6 +4,7 @@ They reach a command as keyword arguments for `Settings.of`, and None means "not
 """
 
 import math
+import re
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
@@ -43,9 +44,16 @@ def _lengths(
 ) -> list[float] | None:
     if text is None:
         return None
-    if text.startswith("0,") or ",0" in text.replace(",0.", ""):
+    if re.fullmatch(r"0,\d+|\d+,0\d+", text):
         raise click.BadParameter(f"write {text!r} with a decimal point; commas separate scales")
-    return [click.FLOAT.convert(part, parameter, context) for part in text.split(",")]
+    return numbers(text.split(","))
+
+
+def numbers(texts: Sequence[str]) -> list[float]:
+    try:
+        return [float(text) for text in texts]
+    except ValueError as error:
+        raise click.BadParameter(str(error)) from error
 
 
 _SIGMA_HELP = "The kernel's width, in the files' units. Default: half the median RMS radius."
@@ -112,7 +120,8 @@ cluster_options = _together(
         type=PATH,
         metavar="DIR",
         group="Resources",
-        help="Where data beyond the memory budget goes. Default: TMPDIR, or with --scheduler the working directory.",
+        help="Where data beyond the memory budget goes. Default: TMPDIR, or with "
+        "--scheduler the working directory.",
     ),
 )
 
@@ -124,7 +133,8 @@ def measuring_options(sigma: Decorator = ONE_SIGMA) -> Callable[[Callback], Call
             "--kernel",
             metavar="KERNEL",
             group="Distance",
-            help="gaussian (default), laplacian, cauchy, matern32, matern52, box, indicator, energy, or an expression in r = distance/σ.",
+            help="gaussian (default), laplacian, cauchy, matern32, matern52, box, indicator, "
+            "energy, or an expression in r = distance/σ.",
         ),
         sigma,
         _choice(
@@ -132,7 +142,8 @@ def measuring_options(sigma: Decorator = ONE_SIGMA) -> Callable[[Callback], Call
             "representation",
             choices="current varifold measure",
             group="Distance",
-            help="A current follows direction, a varifold ignores its sign, and a measure has none. Default: current, or measure for points.",
+            help="A current follows direction, a varifold ignores its sign, and a measure "
+            "has none. Default: current, or measure for points.",
         ),
         _flag("--normalize", group="Distance", help="Divide each shape by its total mass."),
         _choice(
@@ -152,7 +163,7 @@ def measuring_options(sigma: Decorator = ONE_SIGMA) -> Callable[[Callback], Call
             "--orient",
             choices="keep outward",
             group="Distance",
-            help="Take directions as stored, or turn them outward. Default: stop if they are mixed.",
+            help="Take directions as stored, or turn them outward. Default: stop if mixed.",
         ),
         option(
             "--tol",
@@ -179,7 +190,8 @@ def measuring_options(sigma: Decorator = ONE_SIGMA) -> Callable[[Callback], Call
             "--max-memory",
             metavar="SIZE",
             group="Resources",
-            help="The memory budget, such as 2G. Default: half of the machine's or the container's.",
+            help="The memory budget, such as 2G. Default: half of the machine's or "
+            "the container's.",
         ),
     )
 

@@ -24,7 +24,7 @@ FINEST_SHARE = 2e-14
 
 @dataclass(frozen=True)
 class Precision:
-    """Shares that keep `tol` if the guesses hold. Results are checked, and redone if they do not."""
+    """Shares that keep `tol` if the guesses hold. A result that misses it is made again."""
 
     tol: float
     cancellation: float  # gross norm over norm
@@ -62,7 +62,7 @@ class Precision:
 
 
 class Loss(NamedTuple):
-    """What one part of a kernel, about `peak` · exp(-r²/width²), loses as shares of its gross norm."""
+    """What a part of a kernel, about peak · exp(-r²/width²), loses of its gross norm."""
 
     width: float
     peak: float
@@ -71,7 +71,7 @@ class Loss(NamedTuple):
 
 
 class Margins(NamedTuple):
-    """For each shape: κ with itself, its gross norm, and what it may add to the error in D and in D²."""
+    """For each shape: κ with itself, its gross norm, and its part of the error in D and D²."""
 
     own: Floats
     gross: Floats

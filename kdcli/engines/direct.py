@@ -18,7 +18,7 @@ from kdcli.runtime.workers import Workers
 from kdcli.shapes.atoms import Atoms
 
 # From here up, BLAS finds the distances faster than differences do.
-PRODUCT_DIMENSION = 20
+PRODUCT_DIMENSION = 32
 _PRODUCT_RUN = 2 * GROUP
 # A task takes at most about this long, so that Ctrl-C is prompt.
 _TASK_SECONDS = 0.1
@@ -26,7 +26,8 @@ _TASK_SECONDS = 0.1
 
 def pair_seconds(dimension: int, channels: int, kernel_nanoseconds: float) -> float:
     """What one pair of atoms costs on one core."""
-    return 1e-9 * (0.15 + 0.09 * dimension + 0.05 * channels + kernel_nanoseconds)
+    distances = min(0.09 * dimension, 1.3 + 0.05 * dimension)
+    return 1e-9 * (0.15 + distances + 0.05 * channels + kernel_nanoseconds)
 
 
 @dataclass(frozen=True)

@@ -70,7 +70,7 @@ def squared_distances(a: Floats, b: Floats, factor: float = 1.0) -> Floats:
     centre = a.mean(axis=0)
     x = a - centre
     y = x if a is b else b - centre
-    product = x @ y.T
+    product: Floats = x @ y.T
     _finish(x, y, np.einsum("ij,ij->i", x, x), np.einsum("ij,ij->i", y, y), factor, product)
     return product
 

@@ -65,7 +65,7 @@ def is_feasible(extents: Floats, error: float) -> bool:
 def mercer_basis(
     low: Floats, high: Floats, width: float, error: float, most: int | None = None
 ) -> Basis:
-    """The leading eigenfunctions that hold any point of the box within `error`, or `most` of them."""
+    """The leading eigenfunctions, up to `most`, that hold any point of the box within `error`."""
     factors, strengths, steps = zip(
         *(_axis(extent, error) for extent in three_extents(low, high, width).tolist()), strict=True
     )

@@ -25,7 +25,7 @@ NO_SERIES = np.zeros((1, 1))
 
 
 def gaussian_series(sigma: float, error: float) -> Floats:
-    """Row 0 starts with 1/σ². Row n holds a limit on |z|, then n + 1 terms of e^z within `error`."""
+    """Row 0 starts with 1/σ². Row n is a limit on |z|, then e^z to degree n within `error`."""
     table = np.zeros((_MOST_DEGREE + 1, _MOST_DEGREE + 2))
     table[0, 0] = sigma**-2
     for n in range(1, _MOST_DEGREE + 1):
@@ -186,7 +186,8 @@ def _column_sums(
 
 
 @jit(
-    "void(i8[:, ::1], f8[::1], f8, i8, i8, b1, f8[:, :, ::1], f8[:, ::1], f8[:, ::1], i8[::1], i8[::1],"
+    "void(i8[:, ::1], f8[::1], f8, i8, i8, b1, f8[:, :, ::1], f8[:, ::1], f8[:, ::1],"
+    " i8[::1], i8[::1],"
     " f8[:, :, ::1], f8[:, ::1], f8[:, ::1], i8[::1], f8[:, ::1], f8[::1], f8[:, ::1], f8[::1],"
     " f8[:, :, ::1])"
 )

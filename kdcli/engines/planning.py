@@ -66,8 +66,8 @@ def can_expand(kernel: Kernel, load: Workload) -> bool:
 def plan(kernel: Kernel, sigma: float, precision: Precision, load: Workload, engine: str) -> Plan:
     if engine == "expansion" and not can_expand(kernel, load):
         raise KdcliError(
-            f"the expansion engine cannot sum the kernel {kernel.name!r} in {len(load.low)}-D: it takes "
-            "the Gaussian, Laplacian, Cauchy, Matérn and energy kernels up to 3-D; use --engine auto"
+            f"the expansion engine cannot sum {kernel.name!r} in {len(load.low)}-D: it takes the "
+            "Gaussian, Laplacian, Cauchy, Matérn and energy kernels up to 3-D; use --engine auto"
         )
     direct = _direct(kernel, sigma, precision, load)
     quick = _QUICK_SECONDS if kernel == GAUSSIAN else _QUICK_MIXTURE_SECONDS
@@ -157,7 +157,11 @@ def _gaussian(
         if cost.seconds < best.cost.seconds:
             term, best = candidate, best._replace(cost=cost)
     # A pair holds one layer of regions of each shape; a collection, whole shapes and their pieces.
-    layers = max(np.median(extents) / (term.stride * spacing * 2**REGION_BITS), 1) if load.is_pair else 0.5
+    layers = (
+        max(np.median(extents) / (term.stride * spacing * 2**REGION_BITS), 1)
+        if load.is_pair
+        else 0.5
+    )
     if 3 * best.cost.size / layers > load.memory:
         best = best._replace(cost=Cost(math.inf, 0))
     # Dropping eigenfunctions is a projection, so what it loses is an error in D², not in D.
@@ -208,7 +212,7 @@ class _Choices(NamedTuple):
 def _mixture(
     kernel: Kernel, sigma: float, precision: Precision, load: Workload, rival: float
 ) -> _Choices:
-    """Gaussians from the widest down, for as long as that beats leaving the rest to the direct sum."""
+    """Gaussians from the widest down, until the direct sum can take the rest more cheaply."""
     # The rule's ripple in r is a thousandth of its error, and the remainder's polynomial misses it.
     fit = max(min(precision.feature / 4, 300 * precision.squared), 1e-14)
     mixture = gaussian_mixture(kernel, max(load.diameter / sigma, 1e-9), len(load.low), fit)

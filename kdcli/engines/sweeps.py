@@ -6,6 +6,7 @@ every stage is the same six-row matrix product.
 """
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -39,17 +40,15 @@ def sweep(atoms: Atoms, bins: Bins, grid: Grid, start: int, stop: int) -> tuple[
         (len(steps.pairs) + 1) * channels * (spans[2] + 1) * LANES,
         spans[2] * ring * channels * len(steps.runs) * LANES,
     ]
-    count = _sweep(
-        *(atoms.positions, atoms.weights, bins.order, bins.starts[start : stop + 1], boxes),
-        *(grid.frames, grid.layout, grid.tables, *steps, corner),
-        *(
-            simd.aligned_zeros(sum(parts)),
-            np.cumsum(parts),
-            np.zeros((ring + 1, spans[2]), np.int8),
-        ),
-        *(np.zeros(padded(widths[0], ROWS) + ring, np.int64), np.zeros(spans, np.int32)),
-        *(size, blocks, places),
+    given: list[Any] = [*atoms, bins.order, bins.starts[start : stop + 1], boxes]
+    given += (grid.frames, grid.layout, grid.tables, *steps, corner)
+    marks = (
+        np.zeros((ring + 1, spans[2]), np.int8),
+        np.zeros(padded(widths[0], ROWS) + ring, np.int64),
     )
+    given += (simd.aligned_zeros(sum(parts)), np.cumsum(parts), *marks, np.zeros(spans, np.int32))
+    given += (size, blocks, places)
+    count = _sweep(*given)
     return places[1 : count + 1] + corner, blocks[size : (count + 1) * size].reshape(count, size)
 
 
@@ -174,7 +173,7 @@ def _sweep(
     blocks: Floats,
     places: Ints,
 ) -> int:
-    """`touched` marks the vectors along z in use: a row for each of the ring's, then the column's."""
+    """`touched` marks the vectors along z in use: for each row of the ring, then the column."""
     channels, pitch, chunks = weights.shape[1], tables.shape[3], touched.shape[1]
     depth = (terms[2] * channels + LANES - 1) // LANES * LANES
     work, out, where = pointer(scratch), pointer(blocks), pointer(offsets)

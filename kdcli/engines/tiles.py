@@ -1,4 +1,4 @@
-"""Atoms packed for the direct sum: tiles of near neighbours, each coordinate in a row of its own."""
+"""Atoms packed for the direct sum: tiles of near neighbours, with a row for each coordinate."""
 
 from collections.abc import Sequence
 from typing import NamedTuple

@@ -32,7 +32,9 @@ class Sample:
     def _crowding(self) -> tuple[Floats, Floats]:
         """log r against the log of the share of pairs of atoms within r."""
         tallies = np.zeros(2048, np.int64)
-        _tally_squares(self.positions[scattered(len(self.positions), _SAMPLE)], tallies, np.zeros(1))
+        _tally_squares(
+            self.positions[scattered(len(self.positions), _SAMPLE)], tallies, np.zeros(1)
+        )
         counts = tallies.cumsum()
         seen = np.flatnonzero((tallies > 0) & (counts >= min(20, counts[-1])))
         if len(seen) < 2:

@@ -12,7 +12,7 @@ from pathlib import Path
 from kdcli.errors import KdcliError
 from kdcli.formats import READERS
 from kdcli.formats.files import naming, suffix_of
-from kdcli.formats.own_outputs import earlier_output
+from kdcli.formats.own_outputs import EMBEDDING, MEAN, earlier_output
 from kdcli.formats.text import decode
 from kdcli.runtime.progress import log
 
@@ -44,7 +44,8 @@ def find_files(
             log.info("skipped %s: a material or a texture", path)  # The shell's * matched it.
         elif not outputs or _identity(path) not in outputs:
             files.append(path)
-        elif what := earlier_output(path):
+        elif (what := earlier_output(path)) not in (None, EMBEDDING, MEAN):
+            # Those two can be inputs, so to skip and then replace one could lose its shapes.
             log.info("skipped %s: %s from an earlier run", path, what)
         else:
             raise KdcliError(f"{path}: it is both an input and an output; write to another file")
@@ -86,6 +87,7 @@ def _shapes_in(
     folder: Path, recursive: bool, glob: Sequence[str], outputs: set[Identity]
 ) -> list[Path]:
     shapes: list[Path] = []
+    results: dict[Path, str] = {}
     passed_over: set[str] = set()
     for path, below in _walk(folder, "", recursive, set()):
         if glob and not any(_matches(below, pattern) for pattern in glob):
@@ -96,9 +98,13 @@ def _shapes_in(
         elif outputs and _identity(path) in outputs:
             continue
         elif what := earlier_output(path):
-            log.info("skipped %s: %s from an earlier run", path, what)
+            results[path] = what
         else:
             shapes.append(path)
+    # With no shapes beside them, embeddings are what the directory is for.
+    shapes = shapes or [path for path, what in results.items() if what == EMBEDDING]
+    for path in sorted(results.keys() - shapes):
+        log.info("skipped %s: %s from an earlier run", path, results[path])
     if not shapes:
         if glob:
             raise KdcliError(f"{folder}: no shape file matches {' or '.join(glob)}; check --glob")

@@ -9,6 +9,7 @@ from kdcli.formats.files import suffix_of
 
 HEAD_BYTES = 4096
 LABELS, COLUMNS = ".labels.txt", ".columns.txt"
+MEAN, EMBEDDING = "a mean", "a stored embedding"
 # The first columns of each table of results. A label table is `file,label`, and is not ours.
 _TABLES = {
     ("a", "b"): "a table of pairs",
@@ -32,9 +33,7 @@ def earlier_output(path: Path) -> str | None:
         from kdcli.formats.npz import EMBEDDING_KEY, MEAN_KEYS, array_names
 
         names = array_names(path)
-        return (
-            "a mean" if names >= MEAN_KEYS else "an embedding" if EMBEDDING_KEY in names else None
-        )
+        return MEAN if names >= MEAN_KEYS else EMBEDDING if EMBEDDING_KEY in names else None
     if suffix == ".ply":
         return "a witness" if "\ncomment kdcli witness" in _head(path) else None
     return _result_table(_head(path)) if suffix in (".csv", ".tsv", ".txt") else None
@@ -70,6 +69,8 @@ def _result_table(head: str) -> str | None:
         return None
     # A shape's table may have an empty corner too, but it does not hold the names of files.
     labelled = bool(first) and _is_label(first[0])
+    if header[0] in ("sigma", "distance") and header[1] in ("distance", "squared_distance"):
+        return "a comparison"
     if not header[0] and _is_label(header[1]):
         return "a matrix"
     if not header[0] and header[1] == "f1" and (labelled or len(lines) == 1):

@@ -20,7 +20,7 @@ SPAN = 1024
 (ADD, SUB, MUL, DIV, MIN, MAX, AT_MOST, SQRT, ABS) = range(9)
 # EXP2 is 2^(a b). DECAY is the same where a b is known not to be positive.
 (EXP2, DECAY, LOG, SIN, COS, POW) = range(9, 15)
-# Horner's rule in a. The constants from b on are the number of terms, then the terms, highest first.
+# Horner's rule in a. The constants from b on are a count, then the terms, highest first.
 POLYNOMIAL = 15
 
 _NANOSECONDS = {

@@ -102,12 +102,11 @@ def _cache_folder() -> Path | None:
     """The first writable place. The cache holds code, so it must be this user's own."""
     user = os.getuid() if sys.platform != "win32" else 0
     home = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
-    for choose in (
-        lambda: os.environ.get("KDCLI_CACHE_DIR") or Path(home, "kdcli"),
-        lambda: Path(tempfile.gettempdir(), f"kdcli-{user}"),
-    ):
+    for temporary in (False, True):
         with suppress(OSError):
-            root = Path(choose())
+            root = Path(os.environ.get("KDCLI_CACHE_DIR") or Path(home, "kdcli"))
+            if temporary:
+                root = Path(tempfile.gettempdir(), f"kdcli-{user}")
             root.mkdir(mode=0o700, parents=True, exist_ok=True)
             if root.stat().st_uid == user:
                 folder = root / _fingerprint()

@@ -129,7 +129,7 @@ def extent_of(shape: Shape, masses: Floats) -> Extent:
 
 @jit("void(f8[:, ::1], i8[:, ::1], f8[::1], f8[::1], f8[:, ::1])")
 def _moments(vertices: Floats, cells: Ints, masses: Floats, anchor: Floats, table: Floats) -> None:
-    """Along each axis: the sums behind the simplices' exact mean and mean square, and the bounds."""
+    """Along each axis: sums for the simplices' exact mean and mean square, and the bounds."""
     dimension, out, pitch = vertices.shape[1], simd.pointer(table), table.shape[1]
     for axis in range(0, dimension, LANES):
         origin = simd.load_some(simd.pointer(anchor), axis, dimension - axis)

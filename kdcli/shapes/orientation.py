@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kdcli.arrays import Bools, Floats, Ints
+from kdcli.arrays import Bools, Floats, Ints, sums_by
 from kdcli.runtime.jit import jit
 from kdcli.shapes import topology
 from kdcli.shapes.cells import Extent, cell_masses, cell_vectors, extent_of
@@ -137,7 +137,7 @@ def _reversed_strands(shape: Shape) -> float:
         return 0.0
     labels = topology.strands(topology.welded(shape.vertices, cells))
     tangents = cell_vectors(shape)
-    spans = np.stack([np.bincount(labels, axis) for axis in tangents.T], axis=1)
+    spans = sums_by(labels, tangents)
     lengths = np.bincount(labels, np.abs(tangents).sum(axis=1))
     spans = spans[np.abs(spans).sum(axis=1) > 1e-9 * lengths]
     if len(spans) < FEWEST_STRANDS:

@@ -60,7 +60,7 @@ class Embedding:
 
     @property
     def error_bound(self) -> float:
-        """On D between any two rows. Where tol is not promised, it is the error that was measured."""
+        """On D between any two rows; where tol is not promised, the error that was measured."""
         return float(max(self.settings["tol"], self.error) * np.abs(self.kappas).max() ** 0.5)
 
     def fingerprint(self) -> str:
@@ -181,6 +181,19 @@ def _checked(stored: Embedding) -> Embedding:
         DEFINING
     ):
         raise ValueError("its basis or settings are incomplete")
+    basis, dimension = stored.basis, stored.frame.dimension
+    if stored.method == "mercer":
+        # The compiled loops trust these indices.
+        ranks = [basis[f"factor{axis}"].shape[1] for axis in range(3)]
+        flat = 3 - np.count_nonzero(np.diff(basis["box"].reshape(dimension, 2)) > 0)
+        inside = ((basis["triples"] >= 0) & (basis["triples"] < ranks)).all()
+        if not inside or basis["triples"].ndim != 2 or max(ranks[:flat], default=1) > 1:
+            raise ValueError("its basis does not fit together")
+    if stored.method == "fourier" and basis["frequencies"].shape != (
+        dimension,
+        len(basis["amplitudes"]),
+    ):
+        raise ValueError("its basis does not fit together")
     return stored
 
 

@@ -1,0 +1,1 @@
+"""One vector for each shape, and the files that store them."""
