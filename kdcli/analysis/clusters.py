@@ -14,7 +14,6 @@ from kdcli.analysis.table import Table
 from kdcli.arrays import Floats, Ints
 from kdcli.errors import KdcliError
 from kdcli.runtime.memory import fetch
-from kdcli.runtime.workers import SERIAL
 
 RESTARTS = 10
 _MOST_ROUNDS = 300
@@ -39,7 +38,7 @@ def find_clusters(
     _check_count(count, len(table.labels))  # some files may have been skipped
     points = _vectors(table)
     points -= points.mean(axis=0)
-    workers = SERIAL if table.at.workers.remote else table.at.workers
+    workers = table.at.workers.local
     runs = workers.map(
         [partial(_k_means, points, count, [seed, n]) for n in range(RESTARTS)], "clustering"
     )

@@ -13,8 +13,8 @@ from kdcli.analysis.sources import Source, open_table
 from kdcli.analysis.table import Table
 from kdcli.arrays import Floats, Ints
 from kdcli.errors import KdcliError
+from kdcli.formats.discovery import labels_for
 from kdcli.runtime.jit import jit
-from kdcli.runtime.workers import SERIAL
 
 PERMUTATIONS = 999
 _ROWS_IN_A_TASK = 32
@@ -51,6 +51,9 @@ def find_neighbours(
     top, seed = whole_number("--top", top, 1), whole_number("--seed", seed, 0)
     match = labeller(labels)
     table = open_table(groups, settings, at)
+    # A query from elsewhere should not lengthen every name in the collection.
+    for group in (table.rows, table.columns):
+        table.labels[group] = labels_for(table.labels[group])
     found = _nearest(table, top, match(table.labels[table.columns]), seed)
     if labels is None or table.square:
         return found
@@ -70,9 +73,7 @@ def _nearest(table: Table, top: int, classes: Sequence[str] | None, seed: int) -
         if test:
             rows = range(0, len(strip), _ROWS_IN_A_TASK)
             tasks = (partial(test.within, strip[i : i + _ROWS_IN_A_TASK], start + i) for i in rows)
-            test.sums += sum(
-                (SERIAL if table.at.workers.remote else table.at.workers).stream(tasks)
-            )
+            test.sums += sum(table.at.workers.local.stream(tasks))
             test.total += float(np.vdot(strip, strip)) / 2
         if table.square:
             np.fill_diagonal(strip[:, start:], np.inf)

@@ -92,7 +92,7 @@ def _held_to_tol(
     while True:
         precision = attempts.precision
         makers = [partial(recipe.atoms, member, precision.quadrature) for member in pair.members]
-        a, b = (SERIAL if small else workers).stream(makers)
+        a, b = (SERIAL if small else workers.local).stream(makers)
         n, m = len(a.positions), len(b.positions)
         samples = [Sample(a.positions, n), Sample(b.positions, m)]
         load = replace(pair.workload(samples, (n + m) / 2, 1), needs_kappas=needs_kappas)

@@ -285,5 +285,5 @@ def _polished(
     workers: Workers,
 ) -> Summit:
     plan = _plan(moving, fixed, kernel, sigma, chart)
-    crew = workers if plan.cost.seconds > 2e-3 and not workers.remote else SERIAL
+    crew = workers.local if plan.cost.seconds > 2e-3 else SERIAL
     return chart.descend(_squared_distance(moving, fixed, plan, chart, crew), start, 5e-4)

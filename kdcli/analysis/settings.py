@@ -163,7 +163,7 @@ def resources(settings: Settings) -> Iterator[Resources]:
         if settings.scheduler:
             from kdcli.runtime.cluster import cluster
 
-            workers = stack.enter_context(cluster(settings.scheduler))
+            workers = stack.enter_context(cluster(settings.scheduler, workers))
         folder = settings.scratch and os.fspath(settings.scratch)
         if folder and not os.path.isdir(folder):
             raise KdcliError(f"{folder}: --scratch must name a directory")

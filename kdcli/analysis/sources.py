@@ -79,7 +79,7 @@ def open_table(groups: Sequence[Sequence[Source]], settings: Settings, at: Resou
     if embedding.error > embedding.settings["tol"]:
         log.warning("the stored vectors give D only to about %.1g of the norm", embedding.error)
     settings_shown = embedding.settings | {"method": embedding.method}
-    return Table(space, embedding.labels, sizes, settings_shown, embedding.error_bound, at)
+    return Table(space, list(embedding.labels), sizes, settings_shown, embedding.error_bound, at)
 
 
 def embed_sources(

@@ -241,7 +241,8 @@ def _mixture(
             break
         if mixture.weights[n + 1 :].sum() < 1e-3 * precision.twins * whole:
             return _Choices(chosen, None, seconds)
-        if width > load.diameter:
+        # Wider remainders still hold the kernel's shoulder, which no short polynomial follows.
+        if width > min(load.diameter, 0.4 * sigma if kernel.has_sigma else math.inf):
             continue
         level = 0.3 * precision.squared * whole / (load.share_within(4 * width) + 1 / load.atoms)
         level = min(level, 0.01 * mixture.weights[n + 1])

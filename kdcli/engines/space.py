@@ -170,7 +170,7 @@ class PairSums(NamedTuple):
 
 def sum_pair(plan: Plan, a: Atoms, b: Atoms, quadrature_error: float, workers: Workers) -> PairSums:
     """Two shapes, with the work on each shared among the workers."""
-    crew = SERIAL if plan.cost.seconds < 3 * _TINY_SECONDS and not workers.remote else workers
+    crew = SERIAL if plan.cost.seconds < 3 * _TINY_SECONDS else workers.local
     sizes = np.array(list(crew.stream(partial(_sizes, plan, atoms) for atoms in (a, b))))
     aa, bb, ab, squared = sum(_term_of_pair(term, a, b, crew) for term in plan.terms).tolist()  # type: ignore[union-attr]
     own = np.array([aa, bb])

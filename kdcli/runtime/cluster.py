@@ -14,7 +14,7 @@ PATIENCE_SECONDS = 5
 
 
 @contextmanager
-def cluster(address: str) -> Iterator[Workers]:
+def cluster(address: str, local: Workers) -> Iterator[Workers]:
     distributed = require("distributed", "dask", "--scheduler")
     # Dask logs tracebacks for faults that we report in one line.
     logging.getLogger("distributed.client").setLevel(logging.CRITICAL + 1)
@@ -34,7 +34,7 @@ def cluster(address: str) -> Iterator[Workers]:
             raise KdcliError(f"the workers at {address} must run kdcli {__version__}")
         try:
             count = sum(client.nthreads().values())
-            yield Workers(lambda task: client.submit(_run, task, pure=False), count, remote=True)
+            yield Workers(lambda task: client.submit(_run, task, pure=False), count, local)
         except (distributed.KilledWorker, CancelledError) as error:
             raise KdcliError(f"the Dask cluster at {address} lost the work: {error}") from error
 

@@ -25,11 +25,15 @@ Submit = Callable[[Callable[[], Any]], Future[Any]]
 
 
 class Workers:
-    def __init__(self, submit: Submit | None = None, count: int = 1, remote: bool = False) -> None:
-        """Without `submit`, tasks run in the caller's thread."""
+    def __init__(
+        self, submit: Submit | None = None, count: int = 1, local: "Workers | None" = None
+    ) -> None:
+        """Without `submit`, tasks run in the caller's thread. A cluster has a `local` pool."""
         self._submit = submit
         self.count = count
-        self.remote = remote
+        self.remote = local is not None
+        # For tasks that share large arrays, or addresses.
+        self.local: Workers = local or self
 
     def map(
         self, tasks: Sequence[Callable[[], Result]], label: str, ahead: int | None = None
