@@ -1,0 +1,187 @@
+"""Growth with size, the choice of engine, memory, and start-up."""
+
+import os
+import shutil
+import sys
+import tempfile
+import tracemalloc
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+from common import KDCLI, ROOT, best_time, diagonal, header, main, row, run, show
+
+# isort: split
+import figures
+
+import kdcli
+
+
+def write_all(folder, shapes, suffix):
+    folder.mkdir()
+    for number, shape in enumerate(shapes):
+        figures.save(folder / f"{number:05}{suffix}", shape)
+    return folder
+
+
+def growth():
+    header("Faces each", "Time", "Peak allocation")
+    for faces in (20_000, 200_000, 2_000_000):
+        a, b = (figures.blob(faces, seed) for seed in (1, 2))
+        measure = partial(kdcli.distance, a, b, sigma=diagonal(a, b) / 10)
+        seconds, _ = best_time(measure)
+        tracemalloc.start()
+        measure()
+        row(a.count, show(seconds), f"{tracemalloc.get_traced_memory()[1] / 2**20:.0f} MB")
+        tracemalloc.stop()
+
+
+def choice():
+    random = np.random.default_rng(7)
+    jobs = {
+        "2 meshes of 2,000 faces": [figures.blob(2000, seed) for seed in (3, 4)],
+        "2 meshes of 30,000 faces": [figures.blob(30_000, seed) for seed in (3, 4)],
+        "2 filled cubes of 30,000 points": [kdcli.Shape(x) for x in random.random((2, 30_000, 3))],
+        "2 outlines of 5,000 points": [figures.outline(5000, seed) for seed in (3, 4)],
+        "20 meshes of 2,000 faces": [figures.blob(2000, seed) for seed in range(20)],
+        "300 outlines of 100 points": [figures.outline(100, seed) for seed in range(300)],
+        "1,000 clouds of 10 points": [kdcli.Shape(x) for x in random.random((1000, 10, 3))],
+    }
+    ratios = (3, 10, 30, 100)
+    header("Time of `auto` over the better engine's", *(f"Diagonal/σ = {r}" for r in ratios))
+    for name, shapes in jobs.items():
+        cells = []
+        for ratio in ratios:
+            measure = (
+                partial(kdcli.distance, *shapes)
+                if len(shapes) == 2
+                else partial(kdcli.distance_matrix, shapes)
+            )
+            measure = partial(measure, sigma=diagonal(*shapes) / ratio, quadrature="centroid")
+            # A lattice round each of a thousand sparse clouds takes minutes, and gigabytes.
+            engines = ["direct"] + ["expansion"] * (len(shapes) < 1000 or ratio < 100)
+            best = min(best_time(partial(measure, engine=engine), 0.5)[0] for engine in engines)
+            cells.append(f"{best_time(measure, 0.5)[0] / best:.2f}")
+        row(name, *cells)
+
+
+def memory():
+    header("Job", "Time", "Peak resident memory")
+    with tempfile.TemporaryDirectory() as scratch:
+        outlines = write_all(
+            Path(scratch, "a"), (figures.outline(100, n) for n in range(20_000)), ".obj"
+        )
+        meshes = write_all(
+            Path(scratch, "b"), (figures.blob(10_000, n) for n in range(200)), ".ply"
+        )
+        output, sigma = Path(scratch, "d.npy"), diagonal(figures.blob(10_000, 0)) / 100
+        for name, line in {
+            "`matrix` of 20,000 outlines, to a 3.2 GB `.npy`": ["matrix", outlines, "-o", output],
+            "`nearest` among them": ["nearest", "--in", outlines],
+            "`cluster` of them": ["cluster", outlines, "--clusters", 10],
+            "`matrix` of 200 meshes at diagonal/σ = 100, `--max-memory 2G`": [
+                *("matrix", meshes, "-s", sigma, "--max-memory", "2G", "-o", output)
+            ],
+        }.items():
+            seconds, megabytes = run(*KDCLI, *line)
+            row(name, show(seconds), f"{megabytes:.0f} MB")
+
+
+def features():
+    """Each through the command line and the API, at one size and at ten times it."""
+    pair = {
+        "": {},
+        "--as varifold": {"representation": "varifold"},
+        "-s 0.04": {"sigma": 0.04},
+        "-k cauchy": {"kernel": "cauchy"},
+        "-k laplacian": {"kernel": "laplacian"},
+        "-k matern52": {"kernel": "matern52"},
+        "-k energy --as measure --normalize": {
+            "kernel": "energy",
+            "representation": "measure",
+            "normalize": True,
+        },
+        "--orient outward": {"orient": "outward"},
+        "--align rigid": {"align": "rigid"},
+    }
+    many = {
+        "matrix": kdcli.distance_matrix,
+        "matrix -k cauchy": partial(kdcli.distance_matrix, kernel="cauchy"),
+        "matrix -k laplacian": partial(kdcli.distance_matrix, kernel="laplacian"),
+        "matrix --align rigid": partial(kdcli.distance_matrix, align="rigid"),
+        "embed -o out.npz": kdcli.embed,
+        "embed --method fourier -o out.npz": partial(kdcli.embed, method="fourier"),
+        "embed --method pca -o out.npz": partial(kdcli.embed, method="pca"),
+        "nearest --in": kdcli.nearest,
+        "cluster --clusters 4": partial(kdcli.cluster, clusters=4),
+        "mean -o out.npz": kdcli.mean,
+        "info": lambda folder: [kdcli.load(path) for path in kdcli.find_files([folder])],
+    }
+
+    def time_both(label, jobs):
+        api = [best_time(call, 0.3)[0] for _, call in jobs]
+        cli = [run(*KDCLI, *line)[0] for line, _ in jobs]
+        row(f"`{label.strip()}`", *map(show, cli + api), f"{api[1] / api[0]:.1f}")
+
+    columns = ("CLI, small", "CLI, large", "API, small", "API, large", "Growth (API)")
+    with tempfile.TemporaryDirectory() as scratch:
+        os.chdir(scratch)
+        pairs = [
+            [
+                figures.save(Path(f"{faces}_{seed}.ply"), figures.blob(faces, seed))
+                for seed in (11, 12)
+            ]
+            for faces in (25_000, 250_000)
+        ]
+        header("Two meshes of 25,000 or 250,000 faces", *columns)
+        for words, settings in pair.items():
+            jobs = [
+                (["compare", *p, *words.split()], partial(kdcli.distance, *p, **settings))
+                for p in pairs
+            ]
+            time_both(f"compare {words}", jobs)
+        jobs = [(["compare", *p, "--witness", "w.ply"], partial(kdcli.witness, *p)) for p in pairs]
+        time_both("compare --witness", jobs)
+        folders = [
+            write_all(Path(str(n)), (figures.blob(1500, 20 + s) for s in range(n)), ".ply")
+            for n in (12, 120)
+        ]
+        header("12 or 120 meshes of 1,600 faces", *columns)
+        for words, call in many.items():
+            time_both(
+                words.replace(" -o out.npz", ""),
+                [([*words.split(), f], partial(call, f)) for f in folders],
+            )
+        os.chdir(ROOT)
+
+
+def startup():
+    pair = sorted((ROOT / "sample_data" / "solids").iterdir())[:2]
+    with tempfile.TemporaryDirectory() as scratch:
+        script = Path(scratch, "bare.py")
+        script.write_text(
+            "import click, numba, trimesh\nf = lambda x: x + 1\nnumba.njit(cache=True)(f)(1)\n"
+        )
+        bare, warm, usage = (
+            min(run(*line)[0] for _ in range(8))
+            for line in ([sys.executable, script], [*KDCLI, "compare", *pair], [*KDCLI, "--help"])
+        )
+        os.environ["KDCLI_CACHE_DIR"] = cache = str(Path(scratch, "cache"))
+        cold = []
+        for line in (["compare", *pair], ["matrix", pair[0].parent]):
+            cold.append(run(*KDCLI, *line)[0])
+            shutil.rmtree(cache)
+        del os.environ["KDCLI_CACHE_DIR"]
+    header(
+        "Imports and one cached call",
+        "`compare`",
+        "Ratio",
+        "`--help`",
+        "First `compare`",
+        "First `matrix`",
+    )
+    row(show(bare), show(warm), f"{warm / bare:.2f}", show(usage), *map(show, cold))
+
+
+if __name__ == "__main__":
+    main(growth=growth, choice=choice, memory=memory, features=features, startup=startup)
