@@ -1,4 +1,4 @@
-"""Leave-one-out accuracy beside Chamfer and Hausdorff, and how often alignment finds its way back."""
+"""Leave-one-out accuracy beside Chamfer and Hausdorff, and how often alignment succeeds."""
 
 import time
 

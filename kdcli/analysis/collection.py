@@ -73,7 +73,7 @@ class Collection:
         elif any(s.total < 0.999 * s.extent.mass for s in summaries):
             cancellation *= 2
         if self.recipe.kernel != GAUSSIAN:
-            cancellation *= 8 if self.recipe.kernel == ENERGY else 1.3
+            cancellation *= 2.5 if self.recipe.kernel == ENERGY else 1.3
         integrates = any(map(self.recipe.integrates, self.members))
         return Precision(settings.tol, cancellation, separation, integrates)
 

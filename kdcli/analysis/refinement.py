@@ -8,11 +8,13 @@ from kdcli.analysis.recipe import Recipe
 from kdcli.arrays import Floats
 from kdcli.engines import planning
 from kdcli.engines.accuracy import ROUNDING, Margins, Precision, error_bounds, yardsticks
-from kdcli.engines.planning import Plan
+from kdcli.engines.planning.plans import Plan
 from kdcli.engines.workload import Workload
 from kdcli.errors import KdcliError
 
 _MOST_RUNS = 5
+# Where expansions keep missing, the direct sum is tried, unless it would take minutes.
+_FEW_ATOMS = 1e5
 
 
 class Unreachable(KdcliError):
@@ -45,14 +47,13 @@ class Attempts:
         self.precision = self.precision.after_miss(
             pair.gross.mean() / yardstick, abs(squared) ** 0.5 / yardstick
         )
-        free = self.recipe.settings.engine == "auto"
         if plan.engine == "direct":
             floor = [m._replace(shift=0 * m.shift, root=ROUNDING**0.5 * m.gross) for m in (a, b)]
             if error_bounds(block, *floor).item() > 0.7 * self.precision.tol * yardstick:
                 if self.engine != "auto" or not planning.can_expand(self.recipe.kernel, load):
                     return False
                 self.engine = "expansion"
-        elif free and self.engine == "auto" and self.runs == _MOST_RUNS - 2:
+        elif self.engine == "auto" and self.runs == _MOST_RUNS - 2 and load.atoms < _FEW_ATOMS:
             self.engine = "direct"
         return self.runs < _MOST_RUNS
 

@@ -18,6 +18,7 @@ from kdcli.arrays import Floats, sums_by
 from kdcli.engines import planning
 from kdcli.engines.accuracy import Precision
 from kdcli.engines.direct import DirectSum
+from kdcli.engines.planning.plans import Plan
 from kdcli.engines.space import sum_pair
 from kdcli.engines.workload import Sample, Workload
 from kdcli.kernels.catalogue import GAUSSIAN, Kernel
@@ -182,7 +183,7 @@ def _overlap(moving: Atoms, fixed: Atoms, chart: _Chart) -> Objective:
 
 
 def _squared_distance(
-    moving: Atoms, fixed: Atoms, plan: planning.Plan, chart: _Chart, workers: Workers
+    moving: Atoms, fixed: Atoms, plan: Plan, chart: _Chart, workers: Workers
 ) -> Objective:
     """D² over twice the larger κ, by the engines, with its gradient by differences."""
 
@@ -260,9 +261,7 @@ def _distinct(summits: list[Summit], chart: _Chart) -> list[Summit]:
     return kept
 
 
-def _plan(
-    moving: Atoms, fixed: Atoms, kernel: Kernel, sigma: float, chart: _Chart
-) -> planning.Plan:
+def _plan(moving: Atoms, fixed: Atoms, kernel: Kernel, sigma: float, chart: _Chart) -> Plan:
     # Room for the shape however it turns, and for more shift than any overlap allows.
     reach = (
         4 * max(float(row_norms(atoms.positions).max()) for atoms in (moving, fixed)) + chart.width

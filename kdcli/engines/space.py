@@ -12,7 +12,7 @@ from kdcli.arrays import Floats
 from kdcli.engines.accuracy import Margins, gross_squared, margins
 from kdcli.engines.features import Features
 from kdcli.engines.lattice import Lattice
-from kdcli.engines.planning import Plan
+from kdcli.engines.planning.plans import Plan
 from kdcli.engines.terms import Term, add_patches
 from kdcli.engines.workload import Workload
 from kdcli.runtime.memory import Shelf
@@ -117,6 +117,8 @@ def _lift(plan: Plan, sources: Sequence[Source]) -> list[tuple[list[Any], Floats
 def _sizes(plan: Plan, atoms: Atoms) -> Floats:
     if plan.positive and atoms.weights.shape[1] == 1 and atoms.weights.min() >= 0:
         return np.array([np.nan])
+    if plan.counterweighted:
+        atoms = Atoms(atoms.positions[:-1], atoms.weights[:-1])
     return np.array([loss.peak * gross_squared(atoms, loss.width) for loss in plan.losses])
 
 

@@ -12,7 +12,7 @@ from kdcli.analysis.embedding.stored import Embedding
 from kdcli.analysis.settings import Resources
 from kdcli.arrays import Floats
 from kdcli.engines import fourier
-from kdcli.engines.costs import Cost
+from kdcli.engines.planning.costs import Cost
 from kdcli.errors import KdcliError
 
 FOURIER_DIM = 4096

@@ -15,7 +15,7 @@ from kdcli.arrays import Floats
 from kdcli.engines import mercer
 from kdcli.engines.accuracy import Loss, margins
 from kdcli.engines.dense import project, three_extents
-from kdcli.engines.planning import best_side
+from kdcli.engines.planning.gaussians import best_side
 from kdcli.errors import KdcliError
 
 # A stored basis is finer than its own shapes need, for later ones whose weights cancel more.

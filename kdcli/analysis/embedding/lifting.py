@@ -9,9 +9,9 @@ from kdcli.analysis.collection import Collection
 from kdcli.analysis.settings import Resources
 from kdcli.arrays import Floats
 from kdcli.engines.accuracy import Loss
-from kdcli.engines.costs import Cost
 from kdcli.engines.features import Features
-from kdcli.engines.planning import Plan
+from kdcli.engines.planning.costs import Cost
+from kdcli.engines.planning.plans import Plan
 from kdcli.engines.space import lift_all
 from kdcli.engines.workload import Workload
 from kdcli.errors import KdcliError

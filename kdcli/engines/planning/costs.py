@@ -81,7 +81,7 @@ def lattice(load: Workload, term: Lattice) -> Cost:
     lifting = _lifting(load, term.steps, windows, counts) + load.shapes * size * handling
     seconds = lifting + 3 * _CALLS + 1.5e-8 * load.atoms * term.by_difference
     if not load.is_pair:
-        seconds += 1.5 * load.pairs * size * _PRODUCT + 2 * _CALLS * load.shapes
+        seconds += 1.5 * load.pairs * size * _PRODUCT + 10 * _CALLS * load.shapes
     return Cost(seconds, 8 * size, lifting)
 
 

@@ -1,0 +1,71 @@
+"""The choice between the engines, and of their parameters."""
+
+import math
+
+from kdcli.engines.accuracy import ROUNDING, Loss, Precision
+from kdcli.engines.direct import DirectSum
+from kdcli.engines.pair_loops import NO_SERIES, gaussian_series
+from kdcli.engines.planning import costs
+from kdcli.engines.planning.gaussians import choose_one_gaussian
+from kdcli.engines.planning.mixtures import choose_mixture
+from kdcli.engines.planning.plans import Plan
+from kdcli.engines.tiles import TILE
+from kdcli.engines.workload import Workload
+from kdcli.errors import KdcliError
+from kdcli.kernels import smoothness
+from kdcli.kernels.catalogue import GAUSSIAN, Kernel
+
+# Below these, planning an expansion would take longer than the direct sum.
+_QUICK_SECONDS, _QUICK_MIXTURE_SECONDS = 2e-3, 0.1
+_ATOMS_FOR_SERIES, _SERIES_NANOSECONDS = 1000, 0.02
+
+
+def can_expand(kernel: Kernel, load: Workload) -> bool:
+    return (kernel == GAUSSIAN or kernel.mixing is not None) and len(load.low) <= 3
+
+
+def plan(kernel: Kernel, sigma: float, precision: Precision, load: Workload, engine: str) -> Plan:
+    if engine == "expansion" and not can_expand(kernel, load):
+        raise KdcliError(
+            f"the expansion engine cannot sum {kernel.name!r} in {len(load.low)}-D: it takes the "
+            "Gaussian, Laplacian, Cauchy, Matérn and energy kernels up to 3-D; use --engine auto"
+        )
+    direct = _direct(kernel, sigma, precision, load)
+    quick = _QUICK_SECONDS if kernel == GAUSSIAN else _QUICK_MIXTURE_SECONDS
+    if engine == "auto" and (direct.cost.seconds < quick or not can_expand(kernel, load)):
+        return direct
+    if engine == "direct":
+        return direct
+    if kernel == GAUSSIAN:
+        expansion = choose_one_gaussian(sigma, precision, load)
+    else:
+        rival = direct.cost.seconds if engine == "auto" else math.inf
+        expansion = choose_mixture(kernel, sigma, precision, load, rival)
+    if engine == "auto" and direct.cost.seconds <= expansion.seconds:
+        return direct
+    if expansion.seconds == math.inf:
+        raise KdcliError(
+            "σ is too narrow here for the expansion engine to fit in memory; "
+            "use --engine auto, or raise --max-memory"
+        )
+    return expansion.plan()
+
+
+def _direct(kernel: Kernel, sigma: float, precision: Precision, load: Workload) -> Plan:
+    diameter = load.diameter / sigma
+    peak = smoothness.peak(kernel, diameter)
+    # Under a long tail, every skipped pair can count.
+    level = peak * precision.twins / (100 if kernel == GAUSSIAN else max(load.atoms, 100))
+    reach = sigma * smoothness.reach(kernel, level)
+    skips = reach < load.diameter
+    program, squared = kernel.program(sigma), ROUNDING + skips * precision.twins / 10
+    series, nanoseconds = NO_SERIES, program.nanoseconds()
+    dense = len(load.low) <= 3 and load.atoms > _ATOMS_FOR_SERIES
+    if kernel == GAUSSIAN and dense and load.radius_holding(TILE) < sigma / 4:
+        series, nanoseconds = gaussian_series(sigma, precision.squared / 4), _SERIES_NANOSECONDS
+        squared += precision.squared / 4
+    term = DirectSum(program, reach if skips else math.inf, len(load.low), series)
+    width = max(min(smoothness.reach(kernel, 0.37 * peak), 4 * diameter), 1e-12) * sigma
+    loss, cost = Loss(width, peak, 0.0, squared), costs.direct(load, reach, nanoseconds)
+    positive = smoothness.is_positive(kernel)
+    return Plan("direct", [term], [loss], cost, cost.size, positive)

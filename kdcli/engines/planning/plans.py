@@ -1,0 +1,69 @@
+"""A plan, and the choices that it is made from."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from kdcli.arrays import Floats
+from kdcli.engines.accuracy import Loss
+from kdcli.engines.direct import DirectSum
+from kdcli.engines.features import Features
+from kdcli.engines.lattice import Lattice
+from kdcli.engines.planning.costs import Cost
+from kdcli.engines.terms import Term
+from kdcli.shapes.atoms import Atoms
+
+Lift = Callable[[Atoms], Floats]
+
+
+@dataclass(frozen=True)
+class Plan:
+    engine: str
+    terms: list[Term]
+    losses: list[Loss]
+    cost: Cost
+    band_size: float  # the bytes of each shape that stay in memory until its band is full
+    positive: bool  # whether κ(P, P) is the gross norm of positive weights
+    scout: tuple[Lattice, Loss] | None = None  # finds a norm roughly, where the terms find none
+    counterweighted: bool = False  # the last atom is the same in every shape, so its errors cancel
+
+
+class Choice(NamedTuple):
+    """A way to sum one part of a kernel. Making it can wait until it has been chosen."""
+
+    cost: Cost
+    make: Callable[[], tuple[Lattice | DirectSum | Lift, Loss]]
+
+
+class Choices(NamedTuple):
+    parts: list[Choice]
+    seconds: float
+    scout: Choice | None = None
+    counterweighted: bool = False
+
+    def plan(self) -> Plan:
+        terms: list[Term] = []
+        maps, losses, held = [], [], 0.0
+        for cost, make in self.parts:
+            part, loss = make()
+            losses.append(loss)
+            if isinstance(part, Lattice | DirectSum):
+                terms.append(part)
+            else:
+                maps.append(part)
+            # A lattice's blocks go to the shelf shape by shape.
+            held += 0 if isinstance(part, Lattice) else cost.size
+        _, size, lifting = np.sum([choice.cost for choice in self.parts], axis=0).tolist()
+        scout: Any = self.scout and self.scout.make()
+        return Plan(
+            engine="expansion",
+            terms=[*terms, Features(maps)] if maps else terms,
+            losses=losses,
+            cost=Cost(self.seconds, size, lifting),
+            band_size=held,
+            positive=len(losses) == 1 and not scout,
+            scout=scout,
+            counterweighted=self.counterweighted,
+        )
