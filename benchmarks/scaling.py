@@ -5,6 +5,7 @@ import shutil
 import sys
 import tempfile
 import tracemalloc
+from contextlib import chdir
 from functools import partial
 from pathlib import Path
 
@@ -87,8 +88,17 @@ def memory():
             row(name, show(seconds), f"{megabytes:.0f} MB")
 
 
-def features():
-    """Each through the command line and the API, at one size and at ten times it."""
+COLUMNS = ("CLI, small", "CLI, large", "API, small", "API, large", "Growth (API)")
+
+
+def time_both(label, jobs):
+    """A feature through the command line and the API, at one size and at ten times it."""
+    api = [best_time(call, 0.3)[0] for _, call in jobs]
+    cli = [run(*KDCLI, *line)[0] for line, _ in jobs]
+    row(f"`{label.strip()}`", *map(show, cli + api), f"{api[1] / api[0]:.1f}")
+
+
+def pairs():
     pair = {
         "": {},
         "--as varifold": {"representation": "varifold"},
@@ -104,6 +114,26 @@ def features():
         "--orient outward": {"orient": "outward"},
         "--align rigid": {"align": "rigid"},
     }
+    header("Two meshes of 25,000 or 250,000 faces", *COLUMNS)
+    with tempfile.TemporaryDirectory() as scratch, chdir(scratch):
+        files = [
+            [
+                figures.save(Path(f"{faces}_{seed}.ply"), figures.blob(faces, seed))
+                for seed in (11, 12)
+            ]
+            for faces in (25_000, 250_000)
+        ]
+        for words, settings in pair.items():
+            jobs = [
+                (["compare", *p, *words.split()], partial(kdcli.distance, *p, **settings))
+                for p in files
+            ]
+            time_both(f"compare {words}", jobs)
+        jobs = [(["compare", *p, "--witness", "w.ply"], partial(kdcli.witness, *p)) for p in files]
+        time_both("compare --witness", jobs)
+
+
+def collections():
     many = {
         "matrix": kdcli.distance_matrix,
         "matrix -k cauchy": partial(kdcli.distance_matrix, kernel="cauchy"),
@@ -118,41 +148,13 @@ def features():
         "info": lambda folder: [kdcli.load(path) for path in kdcli.find_files([folder])],
     }
 
-    def time_both(label, jobs):
-        api = [best_time(call, 0.3)[0] for _, call in jobs]
-        cli = [run(*KDCLI, *line)[0] for line, _ in jobs]
-        row(f"`{label.strip()}`", *map(show, cli + api), f"{api[1] / api[0]:.1f}")
-
-    columns = ("CLI, small", "CLI, large", "API, small", "API, large", "Growth (API)")
-    with tempfile.TemporaryDirectory() as scratch:
-        os.chdir(scratch)
-        pairs = [
-            [
-                figures.save(Path(f"{faces}_{seed}.ply"), figures.blob(faces, seed))
-                for seed in (11, 12)
-            ]
-            for faces in (25_000, 250_000)
-        ]
-        header("Two meshes of 25,000 or 250,000 faces", *columns)
-        for words, settings in pair.items():
-            jobs = [
-                (["compare", *p, *words.split()], partial(kdcli.distance, *p, **settings))
-                for p in pairs
-            ]
-            time_both(f"compare {words}", jobs)
-        jobs = [(["compare", *p, "--witness", "w.ply"], partial(kdcli.witness, *p)) for p in pairs]
-        time_both("compare --witness", jobs)
-        folders = [
-            write_all(Path(str(n)), (figures.blob(1500, 20 + s) for s in range(n)), ".ply")
-            for n in (12, 120)
-        ]
-        header("12 or 120 meshes of 1,600 faces", *columns)
+    header("6 or 60 meshes of 1,600 faces", *COLUMNS)
+    with tempfile.TemporaryDirectory() as scratch, chdir(scratch):
+        shapes = [figures.blob(1500, 20 + seed) for seed in range(60)]
+        folders = [write_all(Path(str(n)), shapes[:n], ".ply") for n in (6, 60)]
         for words, call in many.items():
-            time_both(
-                words.replace(" -o out.npz", ""),
-                [([*words.split(), f], partial(call, f)) for f in folders],
-            )
-        os.chdir(ROOT)
+            jobs = [([*words.split(), folder], partial(call, folder)) for folder in folders]
+            time_both(words.replace(" -o out.npz", ""), jobs)
 
 
 def startup():
@@ -184,4 +186,11 @@ def startup():
 
 
 if __name__ == "__main__":
-    main(growth=growth, choice=choice, memory=memory, features=features, startup=startup)
+    main(
+        growth=growth,
+        choice=choice,
+        memory=memory,
+        pairs=pairs,
+        collections=collections,
+        startup=startup,
+    )

@@ -20,6 +20,7 @@ from kdcli.runtime.simd import LANES
 _STEP, _STORE = 2.3e-9, 6.5e-9
 _PRODUCT = 4.8e-11
 _CALLS = 1.5e-4
+_DISK_BYTE = 8e-9
 
 
 class Cost(NamedTuple):
@@ -99,3 +100,8 @@ def dense(
     seconds = lifting + size * (load.shapes * 8e-9 + 1.2 * load.pairs * _PRODUCT)
     basis = 3e-3 + 1.5e-7 * math.prod(ranks) + 4e-9 * float((6 * extents**3 * 36).sum())
     return Cost(seconds + basis, 8 * size, lifting)
+
+
+def spilling(load: Workload, size: float) -> float:
+    """Writing and reading back what the shelf cannot hold of shapes of this size."""
+    return 0.0 if load.is_pair else _DISK_BYTE * max(load.shapes * size - load.memory / 4, 0)

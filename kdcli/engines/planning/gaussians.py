@@ -33,6 +33,8 @@ def best_side(
 
 def choose_one_gaussian(sigma: float, precision: Precision, load: Workload) -> Choices:
     both = choose_gaussian(load, sigma, 1.0, precision.feature, precision.squared)
+    if not load.is_pair:
+        return Choices([both], both.cost.seconds + costs.spilling(load, both.cost.size))
     if load.needs_kappas or both.cost.seconds < _WORTH_SCOUTING * load.atoms + 4e-3:
         return Choices([both], both.cost.seconds)
     # The promise still needs a norm, but a rough one from below will do.

@@ -40,7 +40,7 @@ def choose_mixture(
     slack = np.sqrt(whole / (_TERMS * mixture.weights * held * crowds))
     slack = np.clip(slack, 0.7, 1e-3 / precision.feature) * np.sqrt(held)
     chosen = [_constant(mixture.constant, 1e9 * widths[0], fit, load)] if mixture.constant else []
-    best, seconds = Choices([], math.inf), 0.0
+    best = Choices([], math.inf)
     for n, width in enumerate(widths.tolist()):
         error, squared = 0.7 * precision.feature * slack[n], 0.3 * precision.squared * slack[n] ** 2
         # Without a small term's κ, the norm that the promise is held to is only a little lower.
@@ -49,7 +49,8 @@ def choose_mixture(
             load, width, mixture.weights[n], max(error, FINEST_SHARE), squared, once
         )
         chosen.append(choice._replace(make=partial(_discounted, choice, held[n])))
-        seconds += choice.cost.seconds
+        work, size, _ = np.sum([each.cost for each in chosen], axis=0).tolist()
+        seconds = work + costs.spilling(load, size)
         if seconds >= min(best.seconds, rival):
             break
         if mixture.weights[n + 1 :].sum() < 1e-3 * precision.twins * whole:
