@@ -112,6 +112,8 @@ class Recipe:
             return Quadrature(width, error, memory=self.memory)
         # Look for the spacing at which a typical D is good to tol.
         order, tol = member.summary.order, self.settings.tol
+        # σ is the unit, unless the kernel changes over a length far from it.
+        width = min(max(self.scale, width), 3 * width)
         unit = min(width, 2 * self.size)
         closest = min(_CLOSEST[min(order, 3) - 1] * (tol / 1e-6) ** 0.25, 0.5)
         spacings = np.geomspace(0.5, closest, 24)
@@ -119,7 +121,7 @@ class Recipe:
         shares /= max(smooth.unresolved(np.array([unit / self.scale]))[0], 1e-300) ** (unit < width)
         best = int(np.append(shares[:-1] <= 0.02 * tol, True).argmax())
         return Quadrature(
-            0.7 * width, min(max(error, shares[best]), 1e-4), spacings[best] * unit, self.memory
+            0.5 * width, min(max(error, shares[best]), 1e-4), spacings[best] * unit, self.memory
         )
 
     def roughness(self, member: Member) -> float:

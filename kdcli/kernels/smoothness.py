@@ -91,5 +91,6 @@ def smoothness(kernel: Kernel) -> Smoothness:
     return Smoothness(
         scale,
         np.append(frequencies[1 : high + 1], frequencies[high] * 1e6),
-        np.append(tails, beyond * 1e6**-decay + 1e-300),
+        # A jump's spectrum is not summable, but no point can err by more than the whole jump.
+        np.minimum(np.append(tails, beyond * 1e6**-decay + 1e-300), 2 * size),
     )
