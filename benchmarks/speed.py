@@ -110,6 +110,21 @@ def kernels():
             row(kernel, "", show(quick), "", "")
 
 
+def expression():
+    (a, b), _ = meshes(15_000)
+    measure = partial(kdcli.distance, a, b, sigma=1, engine="direct", quadrature="centroid")
+    names = (
+        "gaussian",
+        "exp(-r**2)",
+        "cauchy",
+        "laplacian",
+        "max(0,1-r)**4*(4*r+1)",
+        "exp(-r**1.5)",
+    )
+    header("Direct sum, 2 meshes of 14,580 faces", *(f"`{name}`" for name in names))
+    row("Time", *(show(best_time(partial(measure, kernel=name), 0.5)[0]) for name in names))
+
+
 def dimensions():
     import torch
     from geomloss import SamplesLoss
@@ -152,4 +167,11 @@ def dimensions():
 
 
 if __name__ == "__main__":
-    main(keops=keops, finufft=finufft, matrix=matrix, kernels=kernels, dimensions=dimensions)
+    main(
+        keops=keops,
+        finufft=finufft,
+        matrix=matrix,
+        kernels=kernels,
+        expression=expression,
+        dimensions=dimensions,
+    )

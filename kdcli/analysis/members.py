@@ -139,12 +139,12 @@ def read_members(
     return members
 
 
-def report_notes(members: Sequence[Member]) -> None:
+def report_notes(members: Sequence[Member], most: int | None = _MOST_NOTES) -> None:
     notes = list(dict.fromkeys(f"{m.name}: {note}" for m in members for note in m.summary.notes))
-    for note in notes[:_MOST_NOTES]:
+    for note in notes[:most]:
         log.info("%s", note)
-    if len(notes) > _MOST_NOTES:
-        log.info("and %d more such notes, which `kdcli info` lists", len(notes) - _MOST_NOTES)
+    if most and len(notes) > most:
+        log.info("and %d more such notes, which `kdcli info` lists", len(notes) - most)
 
 
 def _size(item: Input) -> int:

@@ -104,7 +104,7 @@ class _Chart:
 
     dimension: int
     width: float
-    radius: float
+    radius: float  # at least the width, so that a step turns by a radian at most
 
     @property
     def size(self) -> int:
@@ -232,14 +232,14 @@ def best_pose(
     # A wide kernel can lead these astray on a nearly symmetric shape, so they also start narrow.
     likely = summits[: 1 + 2 ** (d - 1)]
     for level, now in enumerate(widths):
-        chart, side = _Chart(d, now, radius), min(now, 0.8 * radius) / 2
+        chart, side = _Chart(d, now, max(radius, now)), min(now, 0.8 * radius) / 2
         objective = _overlap(
             coarsened(moving, axes, side), coarsened(fixed, fixed_axes, side), chart
         )
         summits += likely if level == 1 else []
         summits = [chart.descend(objective, summit, 0.01) for summit in summits]
         summits = _distinct(summits, chart)[: _SURVIVORS[level] if level < len(_SURVIVORS) else 1]
-    chart = _Chart(d, width, radius)
+    chart = _Chart(d, width, max(radius, width))
     best = _polished(moving, fixed, GAUSSIAN, width, chart, summits[0], workers)
     # Where the shapes coincide they do so under every kernel.
     if kernel != GAUSSIAN and best.value > 1e-7:

@@ -156,7 +156,7 @@ def _write_one(
         ("error in D", f"at most {result.error_bound:.1g}"),
         *(
             (f"norm of {name}", f"{abs(kappa) ** 0.5:.4g}")
-            for name, kappa in zip(result.names, (result.kappa_aa, result.kappa_bb), strict=True)
+            for name, kappa in zip("AB", (result.kappa_aa, result.kappa_bb), strict=True)
         ),
         *([("cosine", f"{result.cosine:.4f}")] if result.cosine is not None else []),
         ("measured as", caption(result.settings)),

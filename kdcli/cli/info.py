@@ -37,7 +37,7 @@ def command(
 ) -> None:
     """What was read from each file, and what was left out."""
     from kdcli.analysis.description import describe
-    from kdcli.analysis.members import expand, read_members
+    from kdcli.analysis.members import expand, read_members, report_notes
     from kdcli.analysis.settings import Settings, resources
     from kdcli.output.destination import Destination
     from kdcli.output.records import write_records
@@ -50,14 +50,14 @@ def command(
             [expand(listed(paths, from_file), settings, destination.paths)], settings, at
         )
         records = [describe(member, settings) for member in members]
-    shown = [record | {"left_out": "; ".join(record["left_out"])} for record in records]
     columns = list(_COLUMNS)
+    rows = [
+        [record[name] for name in columns[:-1]] + ["; ".join(record["left_out"])]
+        for record in records
+    ]
     if destination.format == "table":
-        shown = [
-            record | {"file": member.label} for record, member in zip(shown, members, strict=True)
-        ]
-        columns = [
-            name for name in columns if name == "mass" or any(record[name] for record in shown)
-        ]
-    rows = [[record[name] for name in columns] for record in shown]
+        # A narrow table, with the long remarks above it.
+        report_notes(members, None)
+        columns[2:] = "dim", *columns[3:-1]
+        rows = [[member.label, *row[1:-1]] for member, row in zip(members, rows, strict=True)]
     write_records(destination, columns, rows, document=records, digits=4)

@@ -102,7 +102,7 @@ def error_bounds(squared: Floats, rows: Margins, columns: Margins) -> Floats:
     noise = np.add.outer(rows.root, columns.root)
     size = np.abs(squared)
     spread = np.sqrt(size) + np.sqrt(np.maximum(size - noise**2, 0))
-    from_squares = noise * np.minimum(noise / np.maximum(spread, 1e-300), 1)
+    from_squares = noise * (noise / np.maximum(spread, noise + 1e-300))
     return np.asarray(np.add.outer(rows.shift, columns.shift) + from_squares)
 
 

@@ -67,6 +67,8 @@ def smoothness(kernel: Kernel) -> Smoothness:
         return Smoothness(1.0)
     radii, values = _scan(kernel)
     change = np.abs(values - values[0])
+    if not change.any():
+        return Smoothness(radii[-1])
     grows = change[-1] > 1.01 * change[radii < 5e5].max()
     scale = (
         1.0 if grows else float(np.clip(radii[(change >= 0.3 * change.max()).argmax()], 1e-9, 1e4))

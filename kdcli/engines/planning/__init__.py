@@ -61,8 +61,12 @@ def _direct(kernel: Kernel, sigma: float, precision: Precision, load: Workload) 
     program, squared = kernel.program(sigma), ROUNDING + skips * precision.twins / 10
     series, nanoseconds = NO_SERIES, program.nanoseconds()
     dense = len(load.low) <= 3 and load.atoms > _ATOMS_FOR_SERIES
-    if kernel == GAUSSIAN and dense and load.radius_holding(TILE) < sigma / 4:
-        series, nanoseconds = gaussian_series(sigma, precision.squared / 4), _SERIES_NANOSECONDS
+    if (
+        dense
+        and (gaussian := program.gaussian_width())
+        and load.radius_holding(TILE) < gaussian / 4
+    ):
+        series, nanoseconds = gaussian_series(gaussian, precision.squared / 4), _SERIES_NANOSECONDS
         squared += precision.squared / 4
     term = DirectSum(program, reach if skips else math.inf, len(load.low), series)
     width = max(min(smoothness.reach(kernel, 0.37 * peak), 4 * diameter), 1e-12) * sigma
