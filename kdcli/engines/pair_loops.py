@@ -21,12 +21,13 @@ ALL, CROSS, OWN = range(3)
 TRUSTED_SHARE = 1 / 64
 # Past this degree, the series costs as much as the exponential that it replaces.
 _MOST_DEGREE = 10
+_SERIES_ROW = _MOST_DEGREE + 2
 NO_SERIES = np.zeros((1, 1))
 
 
 def gaussian_series(sigma: float, error: float) -> Floats:
     """Row 0 starts with 1/σ². Row n is a limit on |z|, then e^z to degree n within `error`."""
-    table = np.zeros((_MOST_DEGREE + 1, _MOST_DEGREE + 2))
+    table = np.zeros((_MOST_DEGREE + 1, _SERIES_ROW))
     table[0, 0] = sigma**-2
     for n in range(1, _MOST_DEGREE + 1):
         limit = min(2 * (error / 4 * math.factorial(n + 1)) ** (1 / (n + 1)), 0.2)
@@ -102,15 +103,15 @@ def _checked_products(
 
 
 @inlined
-def _series_degree(a: Pointer, b: Pointer, series: Floats) -> int:
+def _series_degree(a: Pointer, b: Pointer, series: Pointer) -> int:
     """The terms that exp(2 <u, v> / σ²) needs between two boxes, or 0 if they are too large."""
     product = 0.0
     for axis in range(BOXED):
         product += (a[BOXED + axis] - a[axis]) * (b[BOXED + axis] - b[axis])
-    for degree in range(1, len(series)):
-        if product * series[0, 0] / 2 <= series[degree, 0]:
-            return degree
-    return 0
+    degree = 1
+    for n in range(1, _MOST_DEGREE + 1):
+        degree += product * series[0] / 2 > series[n * _SERIES_ROW]
+    return degree if degree <= _MOST_DEGREE else 0
 
 
 @inner
@@ -121,7 +122,7 @@ def _gaussian_by_series(
     y: Pointer,
     a: Pointer,
     b: Pointer,
-    series: Floats,
+    series: Pointer,
     degree: int,
     rows: int,
     dimension: int,
@@ -133,7 +134,7 @@ def _gaussian_by_series(
     a and b are the tiles' boxes.
     `scaled` receives the two tiles with f and g in their weights, and then u and v.
     """
-    rate, terms = series[0, 0], advance(pointer(series), degree * series.shape[1] + 1)
+    rate, terms = series[0], advance(series, degree * _SERIES_ROW + 1)
     u = advance(scaled, 2 * pitch)
     v = advance(u, BOXED * TILE)
     # `out` first holds the exponents of f and then of g.
@@ -235,7 +236,7 @@ def sum_pairs(
                     if not _near(box, other, reach):
                         continue
                     x, y = advance(pointer(a_data), s * pitch), advance(pointer(b_data), t * pitch)
-                    degree = _series_degree(box, other, series)
+                    degree = _series_degree(box, other, pointer(series)) if len(series) > 1 else 0
                     if degree:
                         scaled = pointer(scratch)
                         _gaussian_by_series(
@@ -245,7 +246,7 @@ def sum_pairs(
                             y,
                             box,
                             other,
-                            series,
+                            pointer(series),
                             degree,
                             rows,
                             dimension,
