@@ -9,6 +9,7 @@ import numpy as np
 
 from kdcli.arrays import Floats, Ints
 from kdcli.engines import pair_loops, tiles
+from kdcli.engines.series import NO_SERIES
 from kdcli.engines.terms import Patch, Task
 from kdcli.engines.tiles import BOXED, GROUP, TILE, Tiles
 from kdcli.kernels.program import Program
@@ -55,7 +56,7 @@ class DirectSum:
     program: Program
     reach: float
     dimension: int
-    series: Floats = field(default_factory=pair_loops.NO_SERIES.copy)
+    series: Floats = field(default_factory=NO_SERIES.copy)
     gives_distances = False
 
     def lift(self, atoms: Atoms) -> Tiles:

@@ -4,11 +4,8 @@ Each pair of tiles takes three passes through one buffer in the first-level cach
 distances, the kernel's program, and the weights. So one loop serves every dimension and kernel.
 """
 
-import math
-
-import numpy as np
-
 from kdcli.arrays import Floats, Ints
+from kdcli.engines.series import gaussian_by_series, series_degree
 from kdcli.engines.tiles import BOXED, GROUP, TILE
 from kdcli.kernels.program import run
 from kdcli.runtime import simd
@@ -19,26 +16,6 @@ from kdcli.runtime.simd import LANES, Pointer, Vector, advance, fma, load, point
 ALL, CROSS, OWN = range(3)
 # Below this share of |x|² + |y|², a squared distance from a matrix product has lost two digits.
 TRUSTED_SHARE = 1 / 64
-# Past this degree, the series costs as much as the exponential that it replaces.
-_MOST_DEGREE = 10
-_SERIES_ROW = _MOST_DEGREE + 2
-NO_SERIES = np.zeros((1, 1))
-
-
-def gaussian_series(sigma: float, error: float) -> Floats:
-    """Row 0 starts with 1/σ². Row n is a limit on |z|, then e^z to degree n within `error`."""
-    table = np.zeros((_MOST_DEGREE + 1, _SERIES_ROW))
-    table[0, 0] = sigma**-2
-    for n in range(1, _MOST_DEGREE + 1):
-        limit = min(2 * (error / 4 * math.factorial(n + 1)) ** (1 / (n + 1)), 0.2)
-        terms = [1 / math.factorial(k) for k in range(n + 3)]
-        # Chebyshev's economisation folds Taylor's next two terms into the earlier ones.
-        for top in (n + 2, n + 1):
-            for k in range(1, top // 2 + 1):
-                share = top / (top - k) * math.comb(top - k, k) * (-(limit**2) / 4) ** k
-                terms[top - 2 * k] -= terms[top] * share
-        table[n, : n + 2] = limit, *terms[: n + 1]
-    return table
 
 
 @inlined
@@ -103,78 +80,6 @@ def _checked_products(
 
 
 @inlined
-def _series_degree(a: Pointer, b: Pointer, series: Pointer) -> int:
-    """The terms that exp(2 <u, v> / σ²) needs between two boxes, or 0 if they are too large."""
-    product = 0.0
-    for axis in range(BOXED):
-        product += (a[BOXED + axis] - a[axis]) * (b[BOXED + axis] - b[axis])
-    degree = 1
-    for n in range(1, _MOST_DEGREE + 1):
-        degree += product * series[0] / 2 > series[n * _SERIES_ROW]
-    return degree if degree <= _MOST_DEGREE else 0
-
-
-@inner
-def _gaussian_by_series(
-    out: Pointer,
-    scaled: Pointer,
-    x: Pointer,
-    y: Pointer,
-    a: Pointer,
-    b: Pointer,
-    series: Pointer,
-    degree: int,
-    rows: int,
-    dimension: int,
-    pitch: int,
-) -> None:
-    """With x = p + u and y = q + v about the tiles' centres, K = f(x) g(y) exp(2 <u, v> / σ²).
-
-    The last factor is near 1, so a few terms give it for half the work of a whole exponential.
-    a and b are the tiles' boxes.
-    `scaled` receives the two tiles with f and g in their weights, and then u and v.
-    """
-    rate, terms = series[0], advance(series, degree * _SERIES_ROW + 1)
-    u = advance(scaled, 2 * pitch)
-    v = advance(u, BOXED * TILE)
-    # `out` first holds the exponents of f and then of g.
-    for i in range(0, 2 * TILE, LANES):
-        store(out, i, splat(0.0))
-    for axis in range(dimension):
-        p, q = (a[axis] + a[BOXED + axis]) / 2, (b[axis] + b[BOXED + axis]) / 2
-        for i in range(0, TILE, LANES):
-            here, there = load(x, axis * TILE + i) - splat(q), load(y, axis * TILE + i) - splat(q)
-            store(out, i, fma(here, here, load(out, i)))
-            store(out, TILE + i, fma(there, there + splat(2 * (q - p)), load(out, TILE + i)))
-            store(u, axis * TILE + i, (here + splat(q - p)) * splat(2 * rate))
-            store(v, axis * TILE + i, there)
-    for i in range(0, 2 * TILE, LANES):
-        store(out, i, simd.exp2_of_negative(load(out, i) * splat(-rate / math.log(2))))
-    for at in range(dimension * TILE, pitch, TILE):
-        for i in range(0, TILE, LANES):
-            store(scaled, at + i, load(x, at + i) * load(out, i))
-            store(scaled, pitch + at + i, load(y, at + i) * load(out, TILE + i))
-    for i in range(rows):
-        s = splat(u[i])
-        z0, z1, z2, z3 = s * load(v, 0), s * load(v, 8), s * load(v, 16), s * load(v, 24)
-        # Axes that the shapes lack hold zeros.
-        for axis in range(TILE, BOXED * TILE, TILE):
-            s = splat(u[axis + i])
-            z0, z1 = fma(s, load(v, axis), z0), fma(s, load(v, axis + 8), z1)
-            z2, z3 = fma(s, load(v, axis + 16), z2), fma(s, load(v, axis + 24), z3)
-        k0 = k1 = k2 = k3 = splat(terms[degree])
-        n = degree
-        while n:
-            n -= 1
-            s = splat(terms[n])
-            k0, k1, k2, k3 = fma(k0, z0, s), fma(k1, z1, s), fma(k2, z2, s), fma(k3, z3, s)
-        store(out, i * TILE, k0)
-        store(out, i * TILE + 8, k1)
-        store(out, i * TILE + 16, k2)
-        store(out, i * TILE + 24, k3)
-
-
-@inlined
 def _column_sums(
     values: Pointer, weights: Pointer, rows: int
 ) -> tuple[Vector, Vector, Vector, Vector]:
@@ -236,10 +141,10 @@ def sum_pairs(
                     if not _near(box, other, reach):
                         continue
                     x, y = advance(pointer(a_data), s * pitch), advance(pointer(b_data), t * pitch)
-                    degree = _series_degree(box, other, pointer(series)) if len(series) > 1 else 0
+                    degree = series_degree(box, other, pointer(series)) if len(series) > 1 else 0
                     if degree:
                         scaled = pointer(scratch)
-                        _gaussian_by_series(
+                        gaussian_by_series(
                             values,
                             scaled,
                             x,

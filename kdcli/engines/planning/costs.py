@@ -78,7 +78,7 @@ def lattice(load: Workload, term: Lattice) -> Cost:
     grown = math.prod(n + LANES * (n > 1) for n in shell)
     size = load.channels * min(patches * grown * 0.75, math.prod(n + 5 * (n > 1) for n in nodes))
     # Output that outgrows the caches costs more to write.
-    handling = (1.5e-9 + 5e-9 * min(size / 4e6, 1)) * share if load.is_pair else 9e-9
+    handling = (1.5e-9 + 3e-9 * min(size / 8e6, 1)) * share if load.is_pair else 9e-9
     lifting = _lifting(load, term.steps, windows, counts) + load.shapes * size * handling
     seconds = lifting + 3 * _CALLS + 1.5e-8 * load.atoms * term.by_difference
     if not load.is_pair:
