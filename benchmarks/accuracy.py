@@ -32,7 +32,7 @@ def sweep(cases):
         "Cases",
         "Runs",
         *(f"Worst share, {e}" for e in ENGINES),
-        "Coarsest tol refused by each",
+        "Coarsest tol refused, by each",
     )
     for family in dict.fromkeys(family for family, _ in shares):
         worst = (f"{max(shares[family, engine], default=0):.2g}" for engine in ENGINES)

@@ -16,6 +16,7 @@ from kdcli.analysis.settings import Resources, Settings
 from kdcli.analysis.table import measure_table
 from kdcli.arrays import Floats
 from kdcli.errors import KdcliError
+from kdcli.shapes.orientation import OUTWARD
 from kdcli.shapes.shape import AtomShape, Provenance
 
 
@@ -61,6 +62,10 @@ def find_mean(shapes: Any, settings: Settings, at: Resources, outputs: Sequence[
     error = max(recipe.settings.tol / 4 * min(norm / (margins.gross.mean() or 1), 1), 1e-13)
     positions, weights = combined_atoms(collection, [1 / count] * count, error, at)
     shown, order = collection.report(), collection.members[0].summary.order
+    if shown["representation"] == "current":
+        # Shapes that are held against the mean must wind as its members did.
+        windings = sum(member.summary.directions.winding for member in collection.members)
+        shown["winding"] = OUTWARD if shown["orient"] == "outward" else int(np.sign(windings))
     provenance = Provenance(shown["representation"], order, shown)
     shape = AtomShape(positions + recipe.origin, weights, provenance, name="the mean")
     return Mean(shape, table.labels, np.sqrt(np.maximum(averages - spread, 0)), shown)

@@ -9,7 +9,7 @@ from kdcli.arrays import Bools, Floats, Ints, sums_by
 from kdcli.runtime.jit import jit
 from kdcli.shapes import topology
 from kdcli.shapes.cells import Extent, cell_masses, cell_vectors, extent_of
-from kdcli.shapes.shape import Shape
+from kdcli.shapes.shape import AtomShape, Shape
 
 OUTWARD, UNDECIDED, INWARD = 1, 0, -1
 # Sound scans reach 0.4%.
@@ -28,6 +28,8 @@ def directions_of(
     shape: Shape, vectors: Floats | None, masses: Floats, extent: Extent
 ) -> Directions:
     """`vectors` are the cells', if at hand."""
+    if isinstance(shape, AtomShape):
+        return Directions(shape.provenance.winding)
     normals, winding = _outer_normals(shape, extent, vectors), UNDECIDED
     if normals is not None:
         winding = _winding(shape, normals, extent.centroid)
@@ -39,6 +41,9 @@ def turned_outward(shape: Shape) -> Shape:
 
     A part inside another keeps its direction relative to it, as the wall of a cavity should.
     """
+    if isinstance(shape, AtomShape):
+        inward = shape.provenance.winding == INWARD
+        return shape.replace(vectors=-shape.vectors) if inward else shape
     masses = cell_masses(shape)
     extent, parts = extent_of(shape, masses), np.zeros(shape.count, np.int64)
     if shape.cells is not None and shape.order <= 2:

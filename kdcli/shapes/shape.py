@@ -91,6 +91,12 @@ class Provenance:
     order: int  # of the shapes that the atoms were made from
     settings: Mapping[str, Any] = field(default_factory=dict)
 
+    @property
+    def winding(self) -> int:
+        """That of the shapes behind a current: 1 outward, -1 inward, 0 undecided."""
+        stored = self.settings.get("winding")
+        return int(stored) if stored in (1, -1) else 0
+
 
 class AtomShape(Shape):
     """Ready-made atoms, such as a stored mean: positions (n, d) with vector weights (n, c)."""

@@ -173,3 +173,13 @@ def test_on_points_the_witness_sums_to_the_distance_exactly(kernel):
     assert on_a.sum() - on_b.sum() == pytest.approx(
         kdcli.distance(a, b, kernel=kernel, sigma=1), rel=1e-5
     )
+
+
+def test_a_mean_remembers_which_way_its_members_wind():
+    outline = figures.outline(30, 0)
+    back = figures.reversed_cells(outline)
+    for members, settings, other in (([back], {}, outline), ([back], {"orient": "outward"}, back)):
+        mean = kdcli.mean(members, **settings).shape
+        with pytest.raises(kdcli.KdcliError, match="clockwise"):
+            kdcli.distance(mean, other)
+        assert kdcli.distance(mean, other, orient="outward") < 1e-5
