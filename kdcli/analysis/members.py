@@ -195,7 +195,7 @@ def summarise(shape: Shape, settings: Settings) -> Summary:
     extent = extent_of(shape, masses)
     stored = isinstance(shape, AtomShape)
     directed = stored or shape.order > 0 or shape.normals is not None
-    default = "current" if shape.order else "measure"
+    default = "current" if shape.order or stored else "measure"
     checked = (settings.representation or default) == "current" and settings.orient is None
     middle = shape.count // 2
     return Summary(
