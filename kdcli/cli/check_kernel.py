@@ -26,6 +26,7 @@ _PATH = click.Path(path_type=Path, readable=False)
         ("Definite by a theorem", "kdcli check-kernel gaussian"),
         ("Fine on a line, but not in the plane", "kdcli check-kernel 'max(0,1-r)' --dim 2"),
         ("Keep the evidence", "kdcli check-kernel box --counterexample evidence"),
+        ("A Gram matrix to test", "kdcli matrix sample_data/clouds --gram -o gram.csv"),
         ("Test a matrix, and factor it", "kdcli check-kernel --matrix gram.csv --lift b.csv"),
     ],
 )
