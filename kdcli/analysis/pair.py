@@ -11,7 +11,7 @@ import numpy as np
 from kdcli.analysis.collection import Collection
 from kdcli.analysis.refinement import Attempts, negative_error, settle_signs
 from kdcli.arrays import Floats
-from kdcli.engines.accuracy import error_bounds, yardsticks
+from kdcli.engines.accuracy import error_bounds, keeps
 from kdcli.engines.space import PairSums, sum_pair
 from kdcli.engines.workload import Sample
 from kdcli.runtime.workers import SERIAL, Workers
@@ -97,13 +97,12 @@ def _held_to_tol(
         samples = [Sample(a.positions, n), Sample(b.positions, m)]
         load = replace(pair.workload(samples, (n + m) / 2, 1), needs_kappas=needs_kappas)
         plan = attempts.plan(load)
-        sums = sum_pair(plan, a, b, precision.quadrature * precision.integrates, workers)
+        sums = sum_pair(plan, a, b, precision, workers)
         if pair.twins[1] == 0:
             return sums._replace(squared=0.0), plan.engine
         block, sides = np.array([[sums.squared]]), (sums.margins.take([0]), sums.margins.take([1]))
-        bounds = error_bounds(block, *sides)
-        block = settle_signs(recipe, block, bounds)
-        if bounds <= precision.tol * yardsticks(block, *sides):
+        block = settle_signs(recipe, block, error_bounds(block, *sides))
+        if keeps(precision.tol, sums.squared, sums.margins):
             return sums._replace(squared=block.item()), plan.engine
         if not attempts.tighten(plan, load, sums.squared, sums.margins):
             raise attempts.failure(f"{first.name} and {second.name}")

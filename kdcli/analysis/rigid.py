@@ -188,7 +188,7 @@ def _squared_distance(
     """D² over twice the larger κ, by the engines, with its gradient by differences."""
 
     def value(pose: Pose) -> float:
-        sums = sum_pair(plan, posed(moving, pose), fixed, 0.0, SERIAL)
+        sums = sum_pair(plan, posed(moving, pose), fixed, _POLISH, SERIAL)
         share = sums.squared / (2 * np.abs(sums.margins.own).max() or 1.0)
         return float(share) if abs(share) > 1e-13 else 0.0
 

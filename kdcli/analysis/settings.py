@@ -10,7 +10,7 @@ from typing import Any
 
 from kdcli.errors import KdcliError
 from kdcli.kernels.catalogue import Kernel, find_kernel
-from kdcli.runtime.memory import Shelf, default_budget, parse_size, show_size
+from kdcli.runtime.memory import Shelf, default_budget, keep_freed_memory, parse_size, show_size
 from kdcli.runtime.workers import Workers, threads, usable_cpus
 
 FINEST_TOL, COARSEST_TOL = 1e-12, 0.1
@@ -152,6 +152,7 @@ def resources(settings: Settings) -> Iterator[Resources]:
             f"--max-memory must be at least {show_size(_LEAST_MEMORY)}; write it like 2G"
         )
     memory = max(budget, _LEAST_MEMORY) - _OWN_FOOTPRINT
+    keep_freed_memory()
     count: object = settings.threads
     if count is None:
         text = os.environ.get("KDCLI_THREADS", "").strip() or str(usable_cpus())

@@ -49,9 +49,9 @@ def dense_grid(
         if source < 0:
             axes.append(FLAT)
             continue
-        table = chebyshev_table(partial(_in_each_box, functions[i], count), steps.terms[i])
-        box_side = (high[source] - low[source]) / count
-        axes.append(Axis(source, low[source], box_side, 0, count - 1, 0, table))
+        box_side, half = (high[source] - low[source]) / count, extents[i] / count / 2
+        table = chebyshev_table(partial(_in_each_box, functions[i], count), half, steps.terms[i])
+        axes.append(Axis(source, low[source], box_side, half, 0, count - 1, 0, table))
     return Grid.of(axes, steps, gain)
 
 

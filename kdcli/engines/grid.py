@@ -2,6 +2,9 @@
 
 The Gaussian's lifting map is a product over axes, so along each axis a table holds the Chebyshev
 coefficients of every feature that a box touches. There are always three axes; flat ones come first.
+
+What is expanded is a feature times exp(u²), with u in widths from the box's middle, and the
+moments carry exp(-u²) to match. That shrinks coefficient n by about 2^(n/2).
 """
 
 import math
@@ -13,10 +16,9 @@ from typing import NamedTuple
 import numpy as np
 
 from kdcli.arrays import Floats, Ints
+from kdcli.runtime.products import ROWS
 from kdcli.runtime.simd import LANES, aligned_zeros
 
-# The sweeps work on six rows at a time.
-ROWS = 6
 MOST_TERMS = 32
 # A lattice this fine (in widths) is exact to rounding.
 EXACT_SPACING = 0.17
@@ -27,10 +29,10 @@ def bumps(offsets: Floats, spacing: float) -> Floats:
     return np.asarray(math.sqrt(spacing) * (4 / math.pi) ** 0.25 * np.exp(-2 * offsets**2))
 
 
-def chebyshev_table(features: Callable[[Floats], Floats], terms: int) -> Floats:
+def chebyshev_table(features: Callable[[Floats], Floats], half_side: float, terms: int) -> Floats:
     """(..., terms, features), from a function of t in [-1, 1] with values (..., t, features)."""
     nodes, transform = chebyshev_points(MOST_TERMS + 8)
-    return transform[:terms] @ features(nodes)
+    return np.asarray(transform[:terms] * np.exp((half_side * nodes) ** 2) @ features(nodes))
 
 
 @lru_cache(maxsize=16)
@@ -65,10 +67,10 @@ def _overlaps(half_side: float) -> Floats:
         return np.ones((1, 1))
     nodes = np.arange(-40, 41) * EXACT_SPACING
     table = chebyshev_table(
-        lambda t: bumps(nodes - half_side * t[:, None], EXACT_SPACING), MOST_TERMS
+        lambda t: bumps(nodes - half_side * t[:, None], EXACT_SPACING), half_side, MOST_TERMS
     )
     sizes = np.sqrt((table**2).sum(axis=1))
-    table = table[: 1 + np.flatnonzero(sizes > 4e-15).max()]
+    table = table[: 1 + np.flatnonzero(sizes > 4e-15 * math.exp(half_side**2)).max()]
     return np.abs(table @ table.T)
 
 
@@ -101,37 +103,40 @@ class Axis(NamedTuple):
     source: int  # the atoms' coordinate, or -1 for a flat axis
     anchor: float  # where box 0 starts
     side: float
+    half_side: float  # in widths
     first: int  # the range of boxes
     last: int
     stride: int  # from one box's first feature to the next one's
-    table: Floats  # (boxes, or 1 if they are all alike; terms; features)
+    table: Floats  # (boxes, or 1 if there is a stride; terms; features)
 
 
-FLAT = Axis(-1, 0.0, 1.0, 0, 0, 0, np.ones((1, 1, 1)))
+FLAT = Axis(-1, 0.0, 1.0, 0.0, 0, 0, 0, np.ones((1, 1, 1)))
 
 
 @dataclass(frozen=True)
 class Grid:
     steps: Staircase
-    frames: Floats  # (3, 2): anchor, 1 / side
-    layout: Ints  # (3, 6): source, first, last, stride, features, tables
-    tables: Floats  # (3, tables, terms, features), padded with zeros
+    frames: Floats  # (3, 5): anchor, 1 / side, first, last, log2 of exp(-u²) at a box's wall
+    layout: Ints  # (3, 5): source, first, last, stride, features
+    tables: Floats  # (3, tables, terms, features), with a vector of zeros or more at each end
 
     @classmethod
     def of(cls, axes: Sequence[Axis], steps: Staircase, gain: float) -> "Grid":
         """`gain` multiplies every feature."""
         count, terms, features = np.max([axis.table.shape for axis in axes], axis=0)
-        size = (3, count, terms, padded(padded(features, ROWS), LANES))
+        size = (3, count, terms, padded(features, LANES) + 2 * LANES)
         tables = aligned_zeros(math.prod(size)).reshape(size)
-        for room, axis in zip(tables, axes, strict=True):
+        for room, axis in zip(tables[..., LANES:], axes, strict=True):
             room[tuple(map(slice, axis.table.shape))] = axis.table
         tables[2] *= gain
-        frames = np.array([(axis.anchor, 1 / axis.side) for axis in axes])
-        layout = [
-            (axis.source, axis.first, axis.last, axis.stride, *axis.table.shape[::-2])
+        frames = [
+            (axis.anchor, 1 / axis.side, axis.first, axis.last, axis.half_side**2 / -math.log(2))
             for axis in axes
         ]
-        return cls(steps, frames, np.array(layout), tables)
+        layout = [
+            (axis.source, axis.first, axis.last, axis.stride, axis.table.shape[2]) for axis in axes
+        ]
+        return cls(steps, np.array(frames), np.array(layout), tables)
 
     def block_shape(self, channels: int) -> tuple[int, int, int, int]:
         """Features come in blocks, indexed by x, y, channel, z."""

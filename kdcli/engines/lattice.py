@@ -99,15 +99,15 @@ class Lattice:
         half, low, high = self.half_sides[i], self.low[source], self.high[source]
         nodes = (np.arange(self.windows[i]) - (self.windows[i] - 1) / 2) * self.spacing
         table = chebyshev_table(
-            lambda t: bumps(nodes - half * t[:, None], self.spacing), self.steps.terms[i]
+            lambda t: bumps(nodes - half * t[:, None], self.spacing), half, self.steps.terms[i]
         )
         side = 2 * half * self.width
         if 2 * half < self.stride * self.spacing:
-            return Axis(source, low, side, 0, 0, self.stride, table[None])
+            return Axis(source, low, side, half, 0, 0, self.stride, table[None])
         # Measuring from a stray point far away would cost every other atom its digits.
         anchor = low if high - low < 1e3 * side else 0.0
         first, last = (math.floor((x - anchor) / side) for x in (low, high))
-        return Axis(source, anchor, side, first, last, self.stride, table[None])
+        return Axis(source, anchor, side, half, first, last, self.stride, table[None])
 
     def _pieces(self, bins: Bins, shared: bool) -> list[tuple[int, int]]:
         """Runs of boxes within one region. Those to be `shared` among workers are shorter."""
@@ -117,7 +117,11 @@ class Lattice:
         work = bins.starts + _BOX_IN_ATOMS * np.arange(len(bins.starts))
         count = math.ceil(work[-1] / _MOST_PIECE)
         if shared:
-            count = max(count, min(2 ** int(math.log2(work[-1] / _LEAST_PIECE + 1)), 16))
+            # The pieces on both sides of a cut write the nodes near it, so each must be thick.
+            planes = np.count_nonzero(np.diff(bins.boxes[:, 0])) + 1
+            overlap = len(regions) / planes * (self.windows[0] + LANES) / self.stride
+            least = max(_LEAST_PIECE, min(2 * _BOX_IN_ATOMS * overlap, work[-1]))
+            count = max(count, min(2 ** int(math.log2(work[-1] / least + 1)), 16))
         if np.diff(work[sorted(cuts)]).max() > work[-1] / count:
             cuts.update(np.searchsorted(work, np.arange(count) * work[-1] / count).tolist())
         return list(pairwise(sorted(cuts)))

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from kdcli.arrays import Floats
-from kdcli.engines.accuracy import Margins, gross_squared, margins
+from kdcli.engines.accuracy import Margins, Precision, gross_squared, keeps, margins
 from kdcli.engines.features import Features
 from kdcli.engines.lattice import Lattice
 from kdcli.engines.planning.plans import Plan
@@ -170,13 +170,17 @@ class PairSums(NamedTuple):
     squared: float
 
 
-def sum_pair(plan: Plan, a: Atoms, b: Atoms, quadrature_error: float, workers: Workers) -> PairSums:
+def sum_pair(plan: Plan, a: Atoms, b: Atoms, precision: Precision, workers: Workers) -> PairSums:
     """Two shapes, with the work on each shared among the workers."""
     crew = SERIAL if plan.cost.seconds < 3 * _TINY_SECONDS else workers.local
     sizes = np.array(list(crew.stream(partial(_sizes, plan, atoms) for atoms in (a, b))))
     aa, bb, ab, squared = sum(_term_of_pair(term, a, b, crew) for term in plan.terms).tolist()  # type: ignore[union-attr]
-    own = np.array([aa, bb])
-    if plan.scout:
+    own, quadrature_error = np.array([aa, bb]), precision.quadrature * precision.integrates
+    # The larger norm is at least D/2, which is all that shapes far apart need.
+    least = np.full(2, squared / 4)
+    if plan.scout and not keeps(
+        precision.tol, squared, margins(least, sizes, plan.losses, quadrature_error)
+    ):
         (lattice, loss), larger = plan.scout, sizes[:, 0].argmax()
         rough = lattice.sums([(a, b)[larger]], crew)[0]
         gross = max(sizes[larger, 0], rough)

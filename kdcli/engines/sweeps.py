@@ -1,8 +1,9 @@
 """From binned atoms to Gaussian features, in one pass.
 
 Each box's moments are swept along z into its column, each finished column along y into a ring of
-rows, and each finished row along x into the output. Only the output ever leaves the cache, and
-every stage is the same six-row matrix product.
+strips, and each finished strip along x into the output. Only the output ever leaves the cache, and
+every stage is the same small matrix product. A chunk is one vector of nodes along z, and a strip
+is as many along y.
 """
 
 import math
@@ -12,15 +13,15 @@ import numpy as np
 
 from kdcli.arrays import Floats, Ints
 from kdcli.engines.binning import Bins
-from kdcli.engines.grid import ROWS, Grid, padded
+from kdcli.engines.grid import Grid, padded
+from kdcli.engines.moments import BATCH, add_moments, batch_sizes, expand, gather, row_length
 from kdcli.runtime import simd
-from kdcli.runtime.jit import inlined, inner, jit
-from kdcli.runtime.simd import LANES, Pointer, Vector, advance, fma, load, pointer, splat, store
+from kdcli.runtime.jit import inlined, jit
+from kdcli.runtime.products import ROWS, multiply
+from kdcli.runtime.simd import LANES, Pointer, advance, pointer, splat, store
 from kdcli.shapes.atoms import Atoms
 
-# Atoms whose polynomials are in hand at once.
-BATCH = 32
-Six = tuple[Vector, Vector, Vector, Vector, Vector, Vector]
+_ALL = 1 << 40
 
 
 def sweep(atoms: Atoms, bins: Bins, grid: Grid, start: int, stop: int) -> tuple[Ints, Floats]:
@@ -33,122 +34,47 @@ def sweep(atoms: Atoms, bins: Bins, grid: Grid, start: int, stop: int) -> tuple[
     room = min(math.prod(spans), len(boxes) * math.prod((widths // LANES + 2).tolist()))
     # Block 0 takes the padding. Pages that no block reaches are never touched.
     blocks, places = simd.aligned_empty((room + 1) * size), np.empty((room + 1, 3), np.int64)
-    ring, depth = padded(widths[1], ROWS), padded(steps.terms[2] * channels, LANES)
-    parts = [
-        (3 * int(steps.terms.max()) + 3 + channels + ROWS + 2 * depth) * BATCH,
-        len(steps.pairs) * depth,
-        (len(steps.pairs) + 1) * channels * (spans[2] + 1) * LANES,
-        spans[2] * ring * channels * len(steps.runs) * LANES,
-    ]
-    given: list[Any] = [*atoms, bins.order, bins.starts[start : stop + 1], boxes]
-    given += (grid.frames, grid.layout, grid.tables, *steps, corner)
-    marks = (
-        np.zeros((ring + 1, spans[2]), np.int8),
-        np.zeros(padded(widths[0], ROWS) + ring, np.int64),
+    ring, chunks = min((widths[1] + 2 * LANES - 2) // LANES, spans[1]), spans[2]
+    ends = np.cumsum(
+        [
+            *batch_sizes(steps, channels),
+            len(steps.pairs) * row_length(steps, channels),
+            (len(steps.pairs) + 1) * (chunks * channels | 1) * LANES,
+            ring * chunks * len(steps.runs) * LANES * channels * LANES,
+        ]
     )
-    given += (simd.aligned_zeros(sum(parts)), np.cumsum(parts), *marks, np.zeros(spans, np.int32))
-    given += (size, blocks, places)
+    scratch = simd.aligned_empty(ends[-1])
+    scratch[: ends[2]] = 0
+    given: list[Any] = [*atoms, bins.order, bins.starts[start : stop + 1], boxes]
+    given += (grid.frames, grid.layout, grid.tables, *steps, corner, scratch, ends)
+    lists = np.zeros((5, max(padded(max(widths), ROWS), len(steps.pairs), chunks * channels)), int)
+    given += (row_length(steps, channels), np.zeros((ring, chunks, 2), np.int64), lists)
+    given += (np.zeros(spans, np.int32), size, blocks, places)
     count = _sweep(*given)
     return places[1 : count + 1] + corner, blocks[size : (count + 1) * size].reshape(count, size)
 
 
 @inlined
-def _six(a: Pointer, row: int, step: int, b: Pointer, pitch: int, count: int) -> Six:
-    """Σ_k a[r row + k step] b[k pitch] for six rows r, with b a vector."""
-    s0 = s1 = s2 = s3 = s4 = s5 = splat(0.0)
-    for _ in range(count):
-        vector = load(b, 0)
-        s0, s1 = fma(splat(a[0]), vector, s0), fma(splat(a[row]), vector, s1)
-        s2, s3 = fma(splat(a[2 * row]), vector, s2), fma(splat(a[3 * row]), vector, s3)
-        s4, s5 = fma(splat(a[4 * row]), vector, s4), fma(splat(a[5 * row]), vector, s5)
-        a, b = advance(a, step), advance(b, pitch)
-    return s0, s1, s2, s3, s4, s5
-
-
-@inlined
-def _scatter(out: Pointer, offsets: Pointer, first: int, step: int, scale: int, six: Six) -> None:
-    simd.accumulate(out, offsets[first] * scale, six[0])
-    simd.accumulate(out, offsets[first + step] * scale, six[1])
-    simd.accumulate(out, offsets[first + 2 * step] * scale, six[2])
-    simd.accumulate(out, offsets[first + 3 * step] * scale, six[3])
-    simd.accumulate(out, offsets[first + 4 * step] * scale, six[4])
-    simd.accumulate(out, offsets[first + 5 * step] * scale, six[5])
-
-
-@inlined
-def _clear(values: Pointer, count: int, pitch: int) -> None:
+def _clear(values: Pointer, count: int) -> None:
     for i in range(count):
-        store(values, i * pitch, splat(0.0))
-
-
-@inner
-def _add_moments(
-    moments: Pointer,
-    fresh: bool,
-    work: Pointer,
-    count: int,
-    channels: int,
-    terms: Pointer,
-    pairs: Pointer,
-    depths: Pointer,
-    groups: int,
-) -> None:
-    """moments[pair, l c + channel] += Σ T_j(x) T_k(y) T_l(z) a. `work` starts with x, y, z, a."""
-    depth = (terms[2] * channels + LANES - 1) // LANES * LANES
-    most = max(terms[0], terms[1], terms[2]) * BATCH
-    polynomials = advance(work, (3 + channels) * BATCH)
-    products = advance(polynomials, 3 * most)
-    by_term = advance(products, ROWS * BATCH)
-    by_atom = advance(by_term, depth * BATCH)
-    for i in range(0, count, LANES):
-        for axis in range(3):
-            before, now = load(work, axis * BATCH + i), splat(1.0)
-            twice = before + before
-            for n in range(terms[axis]):
-                store(polynomials, axis * most + n * BATCH + i, now)
-                before, now = now, fma(twice, now, splat(-0.0) - before)
-        for n in range(terms[2]):
-            value = load(polynomials, 2 * most + n * BATCH + i)
-            for channel in range(channels):
-                weighted = value * load(work, (3 + channel) * BATCH + i)
-                store(by_term, (n * channels + channel) * BATCH + i, weighted)
-    for i in range(0, count, 4):
-        for n in range(0, depth, 4):
-            simd.transpose(
-                advance(by_atom, i * depth + n), depth, advance(by_term, n * BATCH + i), BATCH
-            )
-    for group in range(groups):
-        for r in range(ROWS):
-            x = advance(polynomials, pairs[3 * (group * ROWS + r)] * BATCH)
-            y = advance(polynomials, most + pairs[3 * (group * ROWS + r) + 1] * BATCH)
-            for i in range(0, BATCH, LANES):
-                if i < count:
-                    store(products, r * BATCH + i, load(x, i) * load(y, i))
-        for n in range(0, depths[group] * channels, LANES):
-            out = advance(moments, group * ROWS * depth + n)
-            s0, s1, s2, s3, s4, s5 = _six(products, BATCH, 1, advance(by_atom, n), depth, count)
-            if not fresh:
-                s0, s1, s2 = s0 + load(out, 0), s1 + load(out, depth), s2 + load(out, 2 * depth)
-                s3, s4 = s3 + load(out, 3 * depth), s4 + load(out, 4 * depth)
-                s5 = s5 + load(out, 5 * depth)
-            store(out, 0, s0)
-            store(out, depth, s1)
-            store(out, 2 * depth, s2)
-            store(out, 3 * depth, s3)
-            store(out, 4 * depth, s4)
-            store(out, 5 * depth, s5)
+        store(values, i * LANES, splat(0.0))
 
 
 @inlined
-def _table(tables: Floats, layout: Ints, axis: int, box: int) -> Pointer:
-    index = axis * tables.shape[1] + (box if layout[axis, 5] > 1 else 0)
-    return advance(pointer(tables), index * tables.shape[2] * tables.shape[3])
+def _along(
+    axis: int, box: int, tables: Floats, layout: Ints, corner: Ints
+) -> tuple[Pointer, int, int]:
+    """A box's table, its first node and the one after its last."""
+    index = axis * tables.shape[1] + (box if layout[axis, 3] == 0 else 0)
+    table = advance(pointer(tables), index * tables.shape[2] * tables.shape[3] + LANES)
+    first = box * layout[axis, 3] - corner[axis] * LANES
+    return table, first, first + layout[axis, 4]
 
 
 @jit(
     "i8(f8[:, ::1], f8[:, ::1], i4[::1], i8[::1], i8[:, ::1], f8[:, ::1], i8[:, ::1],"
-    " f8[:, :, :, ::1], i8[::1], i8[:, ::1], i8[::1], i8[::1], i8[::1], f8[::1], i8[::1],"
-    " i1[:, ::1], i8[::1], i4[:, :, ::1], i8, f8[::1], i8[:, ::1])"
+    " f8[:, :, :, ::1], i8[::1], i8[:, ::1], i8[::1], i8[::1], i8[::1], f8[::1], i8[::1], i8,"
+    " i8[:, :, ::1], i8[:, ::1], i4[:, :, ::1], i8, f8[::1], i8[:, ::1])"
 )
 def _sweep(
     positions: Floats,
@@ -166,111 +92,115 @@ def _sweep(
     corner: Ints,
     scratch: Floats,
     ends: Ints,
-    touched: np.ndarray,
-    offsets: Ints,
+    depth: int,
+    used: Ints,
+    lists: Ints,
     slots: np.ndarray,
     size: int,
     blocks: Floats,
     places: Ints,
 ) -> int:
-    """`touched` marks the vectors along z in use: for each row of the ring, then the column."""
-    channels, pitch, chunks = weights.shape[1], tables.shape[3], touched.shape[1]
-    depth = (terms[2] * channels + LANES - 1) // LANES * LANES
-    work, out, where = pointer(scratch), pointer(blocks), pointer(offsets)
-    moments, column, rows = advance(work, ends[0]), advance(work, ends[1]), advance(work, ends[2])
-    ring, height, row_size = len(touched) - 1, (chunks + 1) * LANES, channels * len(runs) * LANES
-    x_rows, y_side = len(offsets) - ring, LANES if layout[1, 0] >= 0 else 1
-    _clear(out, size // LANES, LANES)
-    count = 0
+    """`used` holds the range of y that each strip of the ring has in each chunk."""
+    channels, pitch, ring, chunks = weights.shape[1], tables.shape[3], len(used), used.shape[1]
+    work, out, ranges = pointer(scratch), pointer(blocks), pointer(used)
+    batch = work, advance(work, ends[0]), advance(work, ends[1]), depth
+    moments, column, strips = advance(work, ends[2]), advance(work, ends[3]), advance(work, ends[4])
+    # The column's chunks, and the offsets at which each product stores its results.
+    reached, to_pair, to_y = pointer(lists[0]), pointer(lists[1]), pointer(lists[2])
+    to_chunk, to_x = pointer(lists[3]), pointer(lists[4])
+    # An odd height keeps the column's rows from sharing a few sets of the cache.
+    node, height = channels * LANES, (chunks * channels | 1) * LANES
+    strip_size, y_side = len(runs) * LANES * node, LANES if layout[1, 0] >= 0 else 1
+    for row in range(len(pairs)):
+        to_pair[row] = pairs[row, 2] * height
+    count = filled = 0
+    at = batch_end = starts[0]
     for b in range(len(boxes)):
-        for first in range(starts[b], starts[b + 1], BATCH):
-            batch = min(BATCH, starts[b + 1] - first)
-            for axis in range(3):
-                if layout[axis, 0] >= 0:
-                    values = advance(pointer(positions), layout[axis, 0])
-                    anchor, scale, middle = frames[axis, 0], frames[axis, 1], boxes[b, axis] + 0.5
-                    for i in range(batch):
-                        value = values[order[np.uint64(first + i)] * positions.shape[1]]
-                        work[axis * BATCH + i] = 2 * ((value - anchor) * scale - middle)
-            for channel in range(channels):
-                values = advance(pointer(weights), channel)
-                for i in range(batch):
-                    work[(3 + channel) * BATCH + i] = values[order[np.uint64(first + i)] * channels]
-            shape = pointer(terms), pointer(pairs), pointer(depths), len(depths)
-            _add_moments(moments, first == starts[b], work, batch, channels, *shape)
+        while at < starts[b + 1]:
+            if at == batch_end:
+                left, batch_end = starts[len(boxes)] - at, at + BATCH
+                gather(batch, positions, weights, layout, advance(pointer(order), at), left)
+                steps = pointer(frames), pointer(terms), pointer(pairs), len(pairs)
+                expand(batch, min(left, BATCH), channels, *steps)
+            stop = min(starts[b + 1], batch_end)
+            first = at + BATCH - batch_end
+            add_moments(moments, at > starts[b], batch, first, stop - at, channels, depths)
+            at = stop
 
-        # Along z, into column[pair, channel, z].
-        table, z = (
-            _table(tables, layout, 2, boxes[b, 2]),
-            boxes[b, 2] * layout[2, 3] - corner[2] * LANES,
-        )
+        # Along z, into column[pair, chunk, channel], which lists only the chunks reached.
+        table, z, stop = _along(2, boxes[b, 2], tables, layout, corner)
+        width = ((stop - 1) >> 3) + 1 - (z >> 3)
+        kept = max(reached[filled - 1] + 1 - (z >> 3), 0) if filled else 0
         for group in range(len(depths)):
             for channel in range(channels):
-                source = advance(moments, group * ROWS * depth + channel)
-                for n in range(0, layout[2, 4], LANES):
-                    six = _six(source, depth, channels, advance(table, n), pitch, depths[group])
-                    target = advance(column, channel * height + z + n)
-                    _scatter(
-                        target, pointer(pairs), 3 * group * ROWS + 2, 3, channels * height, six
-                    )
-        for chunk in range(z // LANES, (z + layout[2, 4] - 1) // LANES + 1):
-            touched[ring, chunk] = 1
+                target = advance(column, (filled - kept) * node + channel * LANES)
+                multiply(
+                    (target, advance(to_pair, group * ROWS), node),
+                    (advance(moments, group * ROWS * depth + channel), depth, channels),
+                    (advance(table, -(z & 7)), pitch),
+                    (width, depths[group], kept),
+                )
+        for n in range(kept, width):
+            reached[filled] = (z >> 3) + n
+            filled += 1
         same_plane = b + 1 < len(boxes) and boxes[b + 1, 0] == boxes[b, 0]
         if same_plane and boxes[b + 1, 1] == boxes[b, 1]:
             continue
 
-        # Along y, into rows[chunk, y, channel, j].
-        table, y = (
-            _table(tables, layout, 1, boxes[b, 1]),
-            boxes[b, 1] * layout[1, 3] - corner[1] * LANES,
-        )
-        for n in range(ring):
-            where[x_rows + n] = (y + n) % ring
-        for chunk in range(chunks):
-            if touched[ring, chunk]:
-                touched[ring, chunk] = 0
-                for n in range(layout[1, 4]):
-                    touched[where[x_rows + n], chunk] = 1
-                for channel in range(channels):
-                    source = advance(column, channel * height + chunk * LANES)
-                    target = advance(rows, chunk * ring * row_size + channel * len(runs) * LANES)
-                    for run in runs:
-                        for n in range(0, ring, ROWS):
-                            six = _six(advance(table, n), 1, pitch, source, channels * height, run)
-                            _scatter(target, where, x_rows + n, 1, row_size, six)
-                        _clear(source, run, channels * height)
-                        source, target = (
-                            advance(source, run * channels * height),
-                            advance(target, LANES),
-                        )
+        # Along y, into strips[strip, chunk, j, y, channel].
+        table, y, stop = _along(1, boxes[b, 1], tables, layout, corner)
+        for strip in range(y >> 3, ((stop - 1) >> 3) + 1):
+            low, high, seat = max(y - 8 * strip, 0), min(stop - 8 * strip, 8), strip % ring * chunks
+            for n in range(low, high):
+                to_y[8 * strip + n - y] = seat * strip_size + n * node
+            for n in range(filled):
+                own = seat + reached[n]
+                if not ranges[2 * own + 1]:
+                    ranges[2 * own] = low
+                done, ranges[2 * own + 1] = ranges[2 * own + 1] or low, high
+                for j in range(len(runs)):
+                    target = advance(strips, own * strip_size + (j * LANES + done) * node)
+                    _clear(target, (high - done) * channels)
+        for n in range(filled):
+            for channel in range(channels):
+                to_chunk[n * channels + channel] = reached[n] * strip_size + channel * LANES
+        source = column
+        for j in range(len(runs)):
+            for n in range(0, stop - y, ROWS):
+                multiply(
+                    (advance(strips, j * LANES * node), advance(to_y, n), to_chunk),
+                    (advance(table, n), 1, pitch),
+                    (source, height),
+                    (filled * channels, runs[j], _ALL),
+                )
+            source = advance(source, runs[j] * height)
+        filled = 0
 
-        # Along x, for the rows that no later column of this plane reaches.
-        table, x = (
-            _table(tables, layout, 0, boxes[b, 0]),
-            boxes[b, 0] * layout[0, 3] - corner[0] * LANES,
-        )
-        done = (boxes[b + 1, 1] - boxes[b, 1]) * layout[1, 3] if same_plane else ring
-        for node in range(y, y + min(done, layout[1, 4])):
-            row = where[x_rows + node - y]
+        # Along x, for the strips that no later column of this plane reaches.
+        last = ((stop - 1) >> 3) + 1
+        if same_plane:
+            last = min(last, (y + (boxes[b + 1, 1] - boxes[b, 1]) * layout[1, 3]) >> 3)
+        table, x, stop = _along(0, boxes[b, 0], tables, layout, corner)
+        for strip in range(y >> 3, last):
             for chunk in range(chunks):
-                if not touched[row, chunk]:
+                own = strip % ring * chunks + chunk
+                low, high = ranges[2 * own], ranges[2 * own + 1]
+                if not high:
                     continue
-                touched[row, chunk] = 0
-                for n in range(layout[0, 4]):
-                    i, j = (x + n) >> 3, node >> 3
-                    slot = slots[np.uint64(i), np.uint64(j), chunk]
+                ranges[2 * own + 1] = 0
+                for n in range(x, stop):
+                    slot = slots[np.uint64(n >> 3), np.uint64(strip), chunk]
                     if slot == 0:
                         count += 1
-                        slots[i, j, chunk] = slot = count
-                        places[count, 0], places[count, 1], places[count, 2] = i, j, chunk
-                        _clear(advance(out, count * size), size // LANES, LANES)
-                    inside = ((x + n) & 7) * y_side + (node & 7)
-                    where[n] = slot * size + inside * channels * LANES
-                source = advance(rows, (chunk * ring + row) * row_size)
-                for channel in range(channels):
-                    values = advance(source, channel * len(runs) * LANES)
-                    for n in range(0, x_rows, ROWS):
-                        six = _six(advance(table, n), 1, pitch, values, LANES, len(runs))
-                        _scatter(advance(out, channel * LANES), where, n, 1, 1, six)
-                _clear(source, row_size // LANES, LANES)
+                        slots[n >> 3, strip, chunk] = slot = count
+                        places[count, 0], places[count, 1], places[count, 2] = n >> 3, strip, chunk
+                        _clear(advance(out, count * size), size >> 3)
+                    to_x[n - x] = slot * size + (n & 7) * y_side * node
+                for n in range(0, stop - x, ROWS):
+                    multiply(
+                        (advance(out, low * node), advance(to_x, n), LANES),
+                        (advance(table, n), 1, pitch),
+                        (advance(strips, own * strip_size + low * node), LANES * node),
+                        ((high - low) * channels, len(runs), _ALL),
+                    )
     return count

@@ -116,6 +116,12 @@ def _cache_folder() -> Path | None:
     return None
 
 
+def processor_features() -> str:
+    """The instructions that numba compiles for, such as "+avx2,-avx512f"."""
+    chosen = numba.config.CPU_FEATURES
+    return str(binding.get_host_cpu_features().flatten() if chosen is None else chosen)
+
+
 def _fingerprint() -> str:
     """Everything that compiled code depends on, so that a folder holds one variant of each loop.
 
@@ -123,9 +129,8 @@ def _fingerprint() -> str:
     """
     package = Path(__file__).parent.parent
     processor = numba.config.CPU_NAME or binding.get_host_cpu_name()
-    features = numba.config.CPU_FEATURES or binding.get_host_cpu_features().flatten()
     digest = hashlib.sha256(
-        repr((package, sys.version, numba.__version__, processor, features)).encode()
+        repr((package, sys.version, numba.__version__, processor, processor_features())).encode()
     )
     for path in sorted(package.rglob("*.py")):
         source = path.read_bytes()

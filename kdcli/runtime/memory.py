@@ -46,6 +46,15 @@ def default_budget() -> int:
     return min(limits) // 2
 
 
+@cache
+def keep_freed_memory() -> None:
+    """Spare each shape's temporary arrays their page faults, which can be a fifth of a run.
+
+    glibc gives freed memory back at once unless it has seen a larger block freed, up to 32 MB.
+    """
+    np.empty(31 << 20, np.uint8)
+
+
 def cgroup_limits(memberships: str, root: Path) -> list[int]:
     """The memory limits of this process's control groups and their parents, v1 or v2."""
     limits = []

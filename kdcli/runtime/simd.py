@@ -115,17 +115,26 @@ def _call(builder: Any, name: str, *values: Any) -> Any:
     return builder.call(function, values)
 
 
-def _all(value: float) -> Any:
+def emit_constant(value: float) -> Any:
     return ir.Constant(_REALS, [float(value)] * LANES)
 
 
-def _at(builder: Any, base: Any, offset: Any) -> Any:
+def vector_address(builder: Any, base: Any, offset: Any) -> Any:
     return builder.bitcast(builder.gep(base, [offset]), _REALS.as_pointer())
 
 
-def _shuffle(builder: Any, vector: Any, lanes: list[int]) -> Any:
+def _shuffle(builder: Any, vector: Any, lanes: list[int], second: Any = None) -> Any:
     order = ir.Constant(ir.VectorType(ir.IntType(32), LANES), lanes)
-    return builder.shuffle_vector(vector, vector, order)
+    return builder.shuffle_vector(vector, vector if second is None else second, order)
+
+
+def emit_splat(builder: Any, value: Any) -> Any:
+    return _shuffle(builder, builder.insert_element(emit_constant(0), value, _FIRST), [0] * LANES)
+
+
+def emit_fma(builder: Any, a: Any, b: Any, c: Any) -> Any:
+    """a b + c."""
+    return _call(builder, "fmuladd", a, b, c)
 
 
 def _larger(builder: Any, a: Any, b: Any) -> Any:
@@ -138,7 +147,7 @@ def _smaller(builder: Any, a: Any, b: Any) -> Any:
 
 @_primitive(_vector, _reals, types.int64)
 def load(builder: Any, base: Any, offset: Any) -> Any:
-    return builder.load(_at(builder, base, offset), align=8)
+    return builder.load(vector_address(builder, base, offset), align=8)
 
 
 @_primitive(_vector, _reals, types.int64, types.int64)
@@ -146,20 +155,49 @@ def load_some(builder: Any, base: Any, offset: Any, count: Any) -> Any:
     """At most `count` values, and zeros after them. It reads nothing past those."""
     limits = _shuffle(builder, builder.insert_element(_WORDS(None), count, _FIRST), [0] * LANES)
     wanted = builder.icmp_signed("<", ir.Constant(_WORDS, list(range(LANES))), limits)
-    values = _at(builder, base, offset), ir.IntType(32)(8), wanted, _all(0)
+    values = vector_address(builder, base, offset), ir.IntType(32)(8), wanted, emit_constant(0)
     kind = ir.FunctionType(_REALS, [value.type for value in values])
     name = f"llvm.masked.load.v{LANES}f64.p0"
     return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), values)
 
 
+@_primitive(_vector, _reals, types.int64, types.int64)
+def load_spaced(builder: Any, base: Any, pitch: Any, count: Any) -> Any:
+    """Values that lie `pitch` apart: `count` of them, and then the last one again."""
+    index, vector = ir.IntType(64), cgutils.alloca_once(builder, _REALS)
+
+    def fill(lanes: list[Any]) -> None:
+        values = emit_constant(0)
+        for n, lane in enumerate(lanes):
+            value = builder.load(builder.gep(base, [builder.mul(pitch, lane)]))
+            values = builder.insert_element(values, value, index(n))
+        builder.store(values, vector)
+
+    lanes, last = [index(n) for n in range(LANES)], builder.sub(count, index(1))
+    with builder.if_else(builder.icmp_signed(">=", count, index(LANES)), True) as (whole, short):
+        with whole:
+            fill(lanes)
+        with short:
+            fill([builder.select(builder.icmp_signed("<", n, last), n, last) for n in lanes])
+    return builder.load(vector)
+
+
+@_primitive(types.void, types.CPointer(types.int64), types.int64, _vector)
+def store_whole(builder: Any, base: Any, offset: Any, vector: Any) -> None:
+    """Store whole numbers below 2^51 as integers, by way of their low bits after a sum."""
+    magic = emit_constant(1.5 * 2**52)
+    words = builder.sub(*(builder.bitcast(x, _WORDS) for x in (builder.fadd(vector, magic), magic)))
+    builder.store(words, builder.bitcast(builder.gep(base, [offset]), _WORDS.as_pointer()), align=8)
+
+
 @_primitive(types.void, _reals, types.int64, _vector)
 def store(builder: Any, base: Any, offset: Any, vector: Any) -> None:
-    builder.store(vector, _at(builder, base, offset), align=8)
+    builder.store(vector, vector_address(builder, base, offset), align=8)
 
 
 @_primitive(types.void, _reals, types.int64, _vector)
 def accumulate(builder: Any, base: Any, offset: Any, vector: Any) -> None:
-    address = _at(builder, base, offset)
+    address = vector_address(builder, base, offset)
     builder.store(builder.fadd(builder.load(address, align=8), vector), address, align=8)
 
 
@@ -168,29 +206,35 @@ def at_address(builder: Any, address: Any) -> Any:
     return builder.inttoptr(address, ir.DoubleType().as_pointer())
 
 
+@_primitive(types.void, _reals, types.int64)
+def prefetch(builder: Any, base: Any, offset: Any) -> None:
+    """Start to fetch a value's cache line. Any address will do."""
+    for_reading, keep, data = map(ir.IntType(32), (0, 3, 1))
+    values = builder.gep(base, [offset]), for_reading, keep, data
+    kind = ir.FunctionType(ir.VoidType(), [value.type for value in values])
+    builder.call(cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0"), values)
+
+
 @_primitive(types.void, _reals, types.int64, _reals, types.int64)
 def transpose(builder: Any, out: Any, out_pitch: Any, source: Any, pitch: Any) -> None:
-    """Four rows of four values."""
-    quad, index = ir.VectorType(ir.DoubleType(), 4), ir.VectorType(ir.IntType(32), 4)
+    """Eight rows of eight values."""
 
-    def row(base: Any, step: Any, number: int) -> Any:
-        address = builder.gep(base, [builder.mul(step, ir.IntType(64)(number))])
-        return builder.bitcast(address, quad.as_pointer())
+    def address(base: Any, step: Any, number: int) -> Any:
+        return vector_address(builder, base, builder.mul(step, ir.IntType(64)(number)))
 
-    rows = [builder.load(row(source, pitch, i), align=8) for i in range(4)]
-    for picks in ([[0, 4, 2, 6], [1, 5, 3, 7]], [[0, 1, 4, 5], [2, 3, 6, 7]]):
+    rows = [builder.load(address(source, pitch, i), align=8) for i in range(LANES)]
+    for bit in (1, 2, 4):
+        low = [i ^ bit | LANES if i & bit else i for i in range(LANES)]
+        high = [i | LANES if i & bit else i | bit for i in range(LANES)]
         rows = [
-            builder.shuffle_vector(rows[i], rows[i + 1], ir.Constant(index, pick))
-            for pick in picks
-            for i in (0, 2)
+            _shuffle(builder, rows[i & ~bit], high if i & bit else low, rows[i | bit])
+            for i in range(LANES)
         ]
-    for i, values in enumerate(rows):
-        builder.store(values, row(out, out_pitch, i), align=8)
+    for i, row in enumerate(rows):
+        builder.store(row, address(out, out_pitch, i), align=8)
 
 
-@_primitive(_vector, types.float64)
-def splat(builder: Any, value: Any) -> Any:
-    return _shuffle(builder, builder.insert_element(_all(0), value, _FIRST), [0] * LANES)
+splat = _primitive(_vector, types.float64)(emit_splat)
 
 
 @_primitive(types.float64, _vector)
@@ -200,10 +244,12 @@ def total(builder: Any, vector: Any) -> Any:
     return builder.extract_element(vector, _FIRST)
 
 
-@_primitive(_vector, _vector, _vector, _vector)
-def fma(builder: Any, a: Any, b: Any, c: Any) -> Any:
-    """a b + c."""
-    return _call(builder, "fmuladd", a, b, c)
+fma = _primitive(_vector, _vector, _vector, _vector)(emit_fma)
+
+
+@_primitive(_vector, _vector)
+def floor(builder: Any, a: Any) -> Any:
+    return _call(builder, "floor", a)
 
 
 @_primitive(_vector, _vector)
@@ -236,8 +282,8 @@ def minimum(builder: Any, a: Any, b: Any) -> Any:
 @_primitive(_vector, _vector, _vector)
 def at_most(builder: Any, a: Any, b: Any) -> Any:
     """1 where a ≤ b, else 0; NaN if either is."""
-    answer = builder.select(builder.fcmp_ordered("<=", a, b), _all(1), _all(0))
-    return builder.select(builder.fcmp_unordered("uno", a, b), _all(math.nan), answer)
+    answer = builder.select(builder.fcmp_ordered("<=", a, b), emit_constant(1), emit_constant(0))
+    return builder.select(builder.fcmp_unordered("uno", a, b), emit_constant(math.nan), answer)
 
 
 def _exp2_coefficients() -> list[float]:
@@ -253,8 +299,8 @@ def _exp2_coefficients() -> list[float]:
 
 def _exp2(builder: Any, power: Any) -> Any:
     # Adding this rounds to a whole number, and leaves its biased exponent in the low bits.
-    magic = _all(1.5 * 2**52 + 1023)
-    power = _larger(builder, _all(-1023), power)
+    magic = emit_constant(1.5 * 2**52 + 1023)
+    power = _larger(builder, emit_constant(-1023), power)
     rounded = builder.fadd(power, magic)
     fraction = builder.fsub(power, builder.fsub(rounded, magic))
     # Even and odd terms run as two chains, which halves the wait for each result.
@@ -262,19 +308,19 @@ def _exp2(builder: Any, power: Any) -> Any:
     coefficients = _exp2_coefficients()
     chains = []
     for terms in (coefficients[0::2], coefficients[1::2]):
-        value = _all(terms[-1])
+        value = emit_constant(terms[-1])
         for term in terms[-2::-1]:
-            value = _call(builder, "fmuladd", value, square, _all(term))
+            value = emit_fma(builder, value, square, emit_constant(term))
         chains.append(value)
     exponent = builder.shl(builder.bitcast(rounded, _WORDS), ir.Constant(_WORDS, [52] * LANES))
-    mantissa = _call(builder, "fmuladd", chains[1], fraction, chains[0])
+    mantissa = emit_fma(builder, chains[1], fraction, chains[0])
     return builder.fmul(mantissa, builder.bitcast(exponent, _REALS))
 
 
 @_primitive(_vector, _vector)
 def exp2(builder: Any, power: Any) -> Any:
     """2^power within 1e-15. `math.exp` would stay a scalar call."""
-    return _exp2(builder, _smaller(builder, _all(1024), power))
+    return _exp2(builder, _smaller(builder, emit_constant(1024), power))
 
 
 @_primitive(_vector, _vector)

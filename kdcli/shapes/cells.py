@@ -9,7 +9,7 @@ import numpy as np
 from kdcli.arrays import Floats, Ints
 from kdcli.errors import KdcliError
 from kdcli.runtime import simd
-from kdcli.runtime.jit import jit
+from kdcli.runtime.jit import inlined, jit
 from kdcli.runtime.simd import LANES, fma, splat
 from kdcli.shapes.shape import AtomShape, Shape
 
@@ -72,19 +72,26 @@ def edge_lengths(shape: Shape) -> Floats:
 
 
 def row_norms(rows: Floats) -> Floats:
-    norms = np.empty(len(rows))
+    norms = np.empty(len(rows) + LANES)
     _row_norms(np.ascontiguousarray(rows), norms)
-    return norms
+    return norms[:-LANES]
+
+
+@inlined
+def lengths_of(rows: simd.Pointer, columns: int, count: int) -> simd.Vector:
+    """The norms of the first few of `count` rows."""
+    square = splat(0.0)
+    for column in range(columns):
+        x = simd.load_spaced(simd.advance(rows, column), columns, count)
+        square = fma(x, x, square)
+    return simd.sqrt(square)
 
 
 @jit("void(f8[:, ::1], f8[::1])")
 def _row_norms(rows: Floats, norms: Floats) -> None:
-    for i in range(len(rows)):
-        square = splat(0.0)
-        for at in range(0, rows.shape[1], LANES):
-            x = simd.load_some(simd.pointer(rows), i * rows.shape[1] + at, rows.shape[1] - at)
-            square = fma(x, x, square)
-        norms[i] = math.sqrt(simd.total(square))
+    for i in range(0, len(rows), LANES):
+        first = simd.advance(simd.pointer(rows), i * rows.shape[1])
+        simd.store(simd.pointer(norms), i, lengths_of(first, rows.shape[1], len(rows) - i))
 
 
 def _edges(vertices: Floats, cells: Ints) -> Floats:

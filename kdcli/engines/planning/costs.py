@@ -1,6 +1,7 @@
 """What each way of summing would cost, in seconds on one core and bytes for each shape.
 
-The constants are fitted to `benchmarks/engines.py`. They steer speed, never accuracy.
+The constants are fitted to timings, and `benchmarks/scaling.py choice` checks the choices that they
+lead to. They steer speed, never accuracy.
 """
 
 import math
@@ -10,14 +11,18 @@ from kdcli.arrays import Floats
 from kdcli.engines import mercer
 from kdcli.engines.dense import boxes_along, dense_steps
 from kdcli.engines.direct import pair_seconds
-from kdcli.engines.grid import ROWS, Staircase, padded
+from kdcli.engines.grid import Staircase, padded
 from kdcli.engines.lattice import Lattice
 from kdcli.engines.tiles import TILE
 from kdcli.engines.workload import Workload
+from kdcli.runtime.products import ROWS
 from kdcli.runtime.simd import LANES
 
-# One step of the six-row product, and storing its result.
-_STEP, _STORE = 2.3e-9, 6.5e-9
+# For one vector of the six-row product: a step, and storing the result.
+_STEP, _STORE = 2.2e-9, 9e-9
+_ATOM, _ATOM_VALUE, _BOX = 2e-8, 1.7e-10, 1.1e-6
+# Writing and reading a feature, and the extra where they outgrow the caches.
+_FEATURE, _FAR_FEATURE = 1.8e-9, 2e-9
 _PRODUCT = 4.8e-11
 _CALLS = 1.5e-4
 _DISK_BYTE = 8e-9
@@ -40,16 +45,21 @@ def direct(load: Workload, reach: float, kernel_nanoseconds: float) -> Cost:
     return Cost(seconds + lifting, 8 * atoms * (dimension + load.channels), lifting)
 
 
-def _lifting(load: Workload, steps: Staircase, windows: list[int], counts: list[float]) -> float:
-    """`counts`: the boxes, and the vectors along z that the sweeps in y and in x start from."""
+def _lifting(
+    load: Workload, steps: Staircase, windows: list[int], chunks: float, counts: list[float]
+) -> float:
+    """A box reaches `chunks` vectors along z.
+
+    `counts` are of boxes, and of the vectors that the sweeps in y and in x start from.
+    """
     depths, pairs, c = steps.depths.tolist(), int(steps.runs.sum()), load.channels
     vectors = sum(-(-depth * c // LANES) for depth in depths)
-    atom = _STEP * vectors + 2.2e-8 + 1.2e-10 * pairs + 2e-10 * steps.terms[2] * c
-    along_z = padded(windows[2], LANES) / LANES * c * (_STEP * sum(depths) + _STORE * len(depths))
+    atom = _STEP * vectors + _ATOM + _ATOM_VALUE * (pairs + steps.terms[2] * (3 + 2 * c))
+    along_z = chunks * c * (_STEP * sum(depths) + _STORE * len(depths))
     along_y = padded(windows[1], ROWS) / ROWS * c * (_STEP * pairs + _STORE * len(steps.runs))
     along_x = padded(windows[0], ROWS) / ROWS * c * (_STEP * len(steps.runs) + _STORE)
-    box = along_z + _STORE * vectors + 4e-7
-    sweeps = counts[0] * box + counts[1] * along_y + counts[2] * (along_x + 2e-9 * windows[0])
+    box = along_z + _STORE * vectors + _BOX
+    sweeps = counts[0] * box + counts[1] * along_y + counts[2] * along_x
     return float(load.shapes * (load.atoms * atom + sweeps + _CALLS))
 
 
@@ -77,9 +87,9 @@ def lattice(load: Workload, term: Lattice) -> Cost:
     counts = [counts[0] * share**0.5, counts[1] * share, counts[2] * share]
     grown = math.prod(n + LANES * (n > 1) for n in shell)
     size = load.channels * min(patches * grown * 0.75, math.prod(n + 5 * (n > 1) for n in nodes))
-    # Output that outgrows the caches costs more to write.
-    handling = (1.5e-9 + 3e-9 * min(size / 8e6, 1)) * share if load.is_pair else 9e-9
-    lifting = _lifting(load, term.steps, windows, counts) + load.shapes * size * handling
+    handling = (_FEATURE + _FAR_FEATURE * min(size / 8e6, 1)) * share if load.is_pair else 9e-9
+    chunks = (windows[2] - math.gcd(term.stride, LANES)) / LANES + 1
+    lifting = _lifting(load, term.steps, windows, chunks, counts) + load.shapes * size * handling
     seconds = lifting + 3 * _CALLS + 1.5e-8 * load.atoms * term.by_difference
     if not load.is_pair:
         seconds += 1.5 * load.pairs * size * _PRODUCT + 10 * _CALLS * load.shapes
@@ -96,7 +106,7 @@ def dense(
     columns, planes = min(0.8 * boxes, across[0] * across[1]), min(boxes, across[0])
     counts = [boxes, max(columns, 1) * chunks, planes * ranks[1] * chunks]
     size = mercer.size_estimate(extents, dropped) * load.channels
-    lifting = _lifting(load, dense_steps(extents, side, error), ranks, counts)
+    lifting = _lifting(load, dense_steps(extents, side, error), ranks, chunks, counts)
     seconds = lifting + size * (load.shapes * 8e-9 + 1.2 * load.pairs * _PRODUCT)
     basis = 3e-3 + 1.5e-7 * math.prod(ranks) + 4e-9 * float((6 * extents**3 * 36).sum())
     return Cost(seconds + basis, 8 * size, lifting)
