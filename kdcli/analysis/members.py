@@ -156,7 +156,7 @@ def _size(item: Input) -> int:
 def _is_text(path: Path) -> bool:
     with suppress(OSError), open(path, "rb") as file:
         file.seek(_size(path) // 2)
-        return file.read(256).isascii()
+        return b"\0" not in file.read(256)
     return False
 
 
