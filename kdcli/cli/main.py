@@ -6,7 +6,8 @@ import sys
 from collections.abc import Sequence
 from contextlib import suppress
 from importlib import import_module
-from typing import NoReturn
+from types import ModuleType
+from typing import NoReturn, cast
 
 import click
 
@@ -86,6 +87,7 @@ def run(arguments: Sequence[str]) -> int:
 def main() -> NoReturn:
     # Our own threads drive BLAS, which reads these once, as numpy is imported.
     os.environ.update(dict.fromkeys(_BLAS_THREAD_VARIABLES, "1"))
+    _spare_imports()
     sys.unraisablehook = _catch_swallowed_interrupt
     # numba's imports make a great many objects and no garbage; scanning them takes a tenth of
     # a short run, and as long again at the exit.
@@ -100,6 +102,12 @@ def main() -> NoReturn:
         with suppress(OSError):
             os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
     sys.exit(status)
+
+
+def _spare_imports() -> None:
+    """trimesh and numba import these if they can, which doubles a short run. Only plots use one."""
+    if not any(argument.startswith("--plot") for argument in sys.argv):
+        sys.modules.update(dict.fromkeys(("scipy", "networkx"), cast(ModuleType, None)))
 
 
 def _invoke(arguments: Sequence[str]) -> int:
