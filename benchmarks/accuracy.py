@@ -63,5 +63,6 @@ if __name__ == "__main__":
         points=lambda: sweep(hard_cases.point_cases()),
         cells=lambda: sweep(hard_cases.cell_cases()),
         mixtures=lambda: sweep(hard_cases.mixture_cases()),
+        clumps=lambda: sweep(hard_cases.clump_cases()),
         real=lambda: sweep(real_cases()),
     )

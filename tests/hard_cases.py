@@ -107,6 +107,18 @@ def mixture_cases(seed=0):
         yield _points(f"{kernel}: isolated points", twin[:1], twin[1:2], sigma, kernel)
 
 
+def clump_cases(seed=0):
+    """Each point many times over: the plans made for large shapes, with nothing to average."""
+    random = np.random.default_rng(seed)
+    for kernel, d, sigma in product(("gaussian", *MIXTURES), (2, 3), (3, 0.5)):
+        x = random.uniform(-1, 1, (4, d))
+        for y in (random.uniform(-1, 1, (4, d)), x + 1e-3 * random.normal(size=x.shape)):
+            a, b = (
+                Shape(np.repeat(z, 10_000, axis=0), None, np.full(40_000, 1e-4)) for z in (x, y)
+            )
+            yield _points(f"{kernel}: clumps", x, y, sigma, kernel)._replace(a=a, b=b)
+
+
 def shares_used(case, truth, tol, engine):
     """Of the promise, by `distance` and by `distance_matrix`. None where tol was refused."""
     exact, norm = truth

@@ -120,6 +120,22 @@ def keeps(tol: float, squared: float, pair: Margins) -> bool:
     return bool(error_bounds(*sides) <= tol * yardsticks(*sides))
 
 
+def gross_sizes(atoms: Atoms, losses: Sequence[Loss]) -> Floats:
+    """The squared gross norm under each loss. Between close widths it is a power of the width."""
+    widths = sorted({loss.width for loss in losses})
+    measured = [
+        width
+        for width, wider in zip(widths, [*widths[1:], math.inf], strict=True)
+        if width == widths[0] or math.frexp(width)[1] != math.frexp(wider)[1]
+    ]
+    sizes = [gross_squared(atoms, width) for width in measured]
+    if not all(sizes):
+        return np.zeros(len(losses))
+    wanted = np.log([loss.width for loss in losses])
+    peaks = np.array([loss.peak for loss in losses])
+    return np.asarray(peaks * np.exp(np.interp(wanted, np.log(measured), np.log(sizes))))
+
+
 def gross_squared(atoms: Atoms, width: float) -> float:
     """About Σ Σ exp(-r²/width²) |a| |b|: the squared masses of cells as wide as that Gaussian."""
     count, dimension = atoms.positions.shape

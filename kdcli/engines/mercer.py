@@ -11,7 +11,7 @@ from functools import partial
 import numpy as np
 
 from kdcli.arrays import Floats, Ints
-from kdcli.engines.dense import dense_grid, three_extents
+from kdcli.engines.dense import Functions, dense_grid, three_extents
 from kdcli.engines.grid import Grid, bumps, chebyshev_points
 
 # A stored basis depends on the spacing of its nodes, in widths.
@@ -30,12 +30,14 @@ class Basis:
     triples: Ints  # (features, 3), from the largest eigenvalue down
     error: float  # the most that a lone atom loses
 
-    def grid(self, side: float, error: float, weight: float = 1.0) -> Grid:
+    @property
+    def functions(self) -> list[Functions]:
         extents = three_extents(self.low, self.high, self.width)
-        functions = [partial(_values, *axis) for axis in zip(extents, self.factors, strict=True)]
-        return dense_grid(
-            self.low, self.high, self.width, functions, side, error, math.sqrt(weight)
-        )
+        return [partial(_values, *axis) for axis in zip(extents, self.factors, strict=True)]
+
+    def grid(self, side: float, error: float, weight: float = 1.0) -> Grid:
+        gain = math.sqrt(weight)
+        return dense_grid(self.low, self.high, self.width, self.functions, side, error, gain)
 
 
 def _node_values(extent: float, nodes: int, t: Floats) -> Floats:
@@ -43,7 +45,7 @@ def _node_values(extent: float, nodes: int, t: Floats) -> Floats:
 
 
 def _values(extent: float, factor: Floats, t: Floats) -> Floats:
-    return _node_values(extent, len(factor), t) @ factor
+    return _node_values(extent, len(factor), t) @ factor if extent else np.ones((len(t), 1))
 
 
 def rank_estimate(extent: float, error: float) -> int:

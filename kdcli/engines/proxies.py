@@ -2,47 +2,56 @@
 
 import math
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 
-from kdcli.arrays import Floats
+from kdcli.arrays import Floats, Ints
 from kdcli.engines.dense import dense_grid, project, three_extents
 from kdcli.engines.grid import EXACT_SPACING, Grid, bumps, chebyshev_points, live_axes
 from kdcli.shapes.atoms import Atoms
 
-_LONGEST_AXIS = 200
-_BOX_SIDE = 0.7
+LONGEST_AXIS = 200
+BOX_SIDE = 0.55
 
 
 @dataclass(frozen=True)
 class Proxies:
-    positions: Floats
+    low: Floats
+    high: Floats
+    counts: list[int]  # for each of three axes
     grid: Grid
 
+    @property
+    def positions(self) -> Floats:
+        positions = np.empty((*self.counts, len(self.low)))
+        positions[:] = self.low
+        for axis, source in enumerate(live_axes(self.low, self.high)):
+            if source >= 0:
+                shares = (1 + chebyshev_points(self.counts[axis])[0]) / 2
+                along = self.low[source] + (self.high - self.low)[source] * shares
+                np.moveaxis(positions[..., source], axis, -1)[:] = along
+        return positions.reshape(-1, len(self.low))
+
+    @cached_property
+    def _triples(self) -> Ints:
+        return np.argwhere(np.ones(self.counts, bool)).copy()
+
     def weights(self, atoms: Atoms) -> Floats:
-        triples = np.argwhere(np.ones(self.grid.layout[:, 4], bool)).copy()
-        return project(self.grid, triples, atoms).reshape(len(self.positions), -1)
+        return project(self.grid, self._triples, atoms).reshape(math.prod(self.counts), -1)
 
 
 def proxies_for(
     low: Floats, high: Floats, width: float, error: float, most: float
 ) -> Proxies | None:
     """Good to `error` for Gaussians of this width or wider. None if it takes over `most` points."""
-    if len(low) > 3 or (extents := three_extents(low, high, width)).max() > _LONGEST_AXIS:
+    if len(low) > 3 or (extents := three_extents(low, high, width)).max() > LONGEST_AXIS:
         return None
     counts = [_points_along(extent, error / 4) for extent in extents.tolist()]
     if math.prod(counts) > most:
         return None
-    positions = np.empty((*counts, len(low)))
-    positions[:] = low
-    for axis, source in enumerate(live_axes(low, high)):
-        if source >= 0:
-            along = low[source] + (high - low)[source] * (1 + chebyshev_points(counts[axis])[0]) / 2
-            np.moveaxis(positions[..., source], axis, -1)[:] = along
     functions = [partial(_lagrange, count) for count in counts]
-    grid = dense_grid(low, high, width, functions, _BOX_SIDE, error / 2)
-    return Proxies(positions.reshape(-1, len(low)), grid)
+    return Proxies(low, high, counts, dense_grid(low, high, width, functions, BOX_SIDE, error / 2))
 
 
 def _lagrange(count: int, t: Floats) -> Floats:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from kdcli.arrays import Floats
-from kdcli.engines.accuracy import Margins, Precision, gross_squared, keeps, margins
+from kdcli.engines.accuracy import Margins, Precision, gross_sizes, keeps, margins
 from kdcli.engines.features import Features
 from kdcli.engines.lattice import Lattice
 from kdcli.engines.planning.plans import Plan
@@ -119,7 +119,7 @@ def _sizes(plan: Plan, atoms: Atoms) -> Floats:
         return np.array([np.nan])
     if plan.counterweighted:
         atoms = Atoms(atoms.positions[:-1], atoms.weights[:-1])
-    return np.array([loss.peak * gross_squared(atoms, loss.width) for loss in plan.losses])
+    return gross_sizes(atoms, plan.losses)
 
 
 def build_space(
@@ -181,7 +181,7 @@ def sum_pair(plan: Plan, a: Atoms, b: Atoms, precision: Precision, workers: Work
     if plan.scout and not keeps(
         precision.tol, squared, margins(least, sizes, plan.losses, quadrature_error)
     ):
-        (lattice, loss), larger = plan.scout, sizes[:, 0].argmax()
+        (lattice, [loss]), larger = plan.scout, sizes[:, 0].argmax()
         rough = lattice.sums([(a, b)[larger]], crew)[0]
         gross = max(sizes[larger, 0], rough)
         norm = max(rough - loss.squared * gross, 0) ** 0.5 - loss.feature * gross**0.5

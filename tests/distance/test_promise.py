@@ -30,6 +30,11 @@ def test_hard_cases(number):
             assert (has_floor and truth[0] < 1e-2 * truth[1]) if share is None else share <= 1
 
 
+@pytest.mark.parametrize("case", list(hard_cases.clump_cases())[::3], ids=lambda case: case.family)
+def test_clumps(case):
+    assert max(hard_cases.shares_used(case, case.truth(), 1e-6, "expansion")) <= 1
+
+
 def test_below_the_direct_floor_auto_expands_and_direct_says_what_it_can_keep():
     a = figures.surface_cloud(50, 0)
     b = figures.moved(a, shift=1e-10)

@@ -7,7 +7,7 @@ import subprocess
 import sys
 
 import pytest
-from support import run_process
+from support import SAMPLES, run_process
 
 from kdcli import __version__
 from kdcli.cli import reporting
@@ -116,6 +116,14 @@ def test_help_loads_nothing_heavy(command):
     loaded = {line.rpartition("|")[2].strip() for line in result.stderr.splitlines()}
     assert result.returncode == 0 and "click" in loaded
     assert not loaded & {"numba", "trimesh", "rich", "matplotlib"}
+
+
+def test_scipy_is_loaded_only_for_a_plot(tmp_path):
+    environment = {**os.environ, "PYTHONPROFILEIMPORTTIME": "1"}
+    for options in ([], [f"--plot={tmp_path / 'heat.png'}"]):
+        result = run_process("matrix", SAMPLES / "solids", *options, env=environment)
+        assert result.returncode == 0
+        assert ("scipy._lib" in result.stderr) == bool(options)
 
 
 def test_the_shell_completes_commands():

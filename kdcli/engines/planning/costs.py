@@ -9,10 +9,11 @@ from typing import NamedTuple
 
 from kdcli.arrays import Floats
 from kdcli.engines import mercer
-from kdcli.engines.dense import boxes_along, dense_steps
+from kdcli.engines.dense import boxes_along, dense_steps, three_extents
 from kdcli.engines.direct import pair_seconds
 from kdcli.engines.grid import Staircase, padded
 from kdcli.engines.lattice import Lattice
+from kdcli.engines.proxies import BOX_SIDE
 from kdcli.engines.tiles import TILE
 from kdcli.engines.workload import Workload
 from kdcli.runtime.products import ROWS
@@ -96,20 +97,48 @@ def lattice(load: Workload, term: Lattice) -> Cost:
     return Cost(seconds, 8 * size, lifting)
 
 
-def dense(
-    load: Workload, width: float, extents: Floats, side: float, error: float, dropped: float
-) -> Cost:
-    ranks = [mercer.rank_estimate(extent, dropped) for extent in extents.tolist()]
+def _ranks(extents: Floats, error: float) -> list[int]:
+    return [mercer.rank_estimate(extent, error) for extent in extents.tolist()]
+
+
+def _projecting(
+    load: Workload, width: float, extents: Floats, side: float, error: float, ranks: list[int]
+) -> float:
     across = boxes_along(extents, side)
     boxes = min(load.cells(side * width), math.prod(across))
     chunks = padded(ranks[2], LANES) / LANES
     columns, planes = min(0.8 * boxes, across[0] * across[1]), min(boxes, across[0])
     counts = [boxes, max(columns, 1) * chunks, planes * ranks[1] * chunks]
+    return _lifting(load, dense_steps(extents, side, error), ranks, chunks, counts)
+
+
+def _features(load: Workload, extents: Floats, dropped: float, lifting: float) -> Cost:
+    """Making a Mercer basis, and keeping and multiplying the vectors."""
     size = mercer.size_estimate(extents, dropped) * load.channels
-    lifting = _lifting(load, dense_steps(extents, side, error), ranks, chunks, counts)
     seconds = lifting + size * (load.shapes * 8e-9 + 1.2 * load.pairs * _PRODUCT)
-    basis = 3e-3 + 1.5e-7 * math.prod(ranks) + 4e-9 * float((6 * extents**3 * 36).sum())
-    return Cost(seconds + basis, 8 * size, lifting)
+    basis = 3e-3 + 1.5e-7 * math.prod(_ranks(extents, dropped))
+    return Cost(seconds + basis + 4e-9 * float((6 * extents**3 * 36).sum()), 8 * size, lifting)
+
+
+def dense(
+    load: Workload, width: float, extents: Floats, side: float, error: float, dropped: float
+) -> Cost:
+    lifting = _projecting(load, width, extents, side, error, _ranks(extents, dropped))
+    return _features(load, extents, dropped, lifting)
+
+
+def bundle(load: Workload, widths: list[float], drops: list[float], error: float) -> Cost:
+    narrowest = three_extents(load.low, load.high, widths[-1])
+    # Interpolation takes π/2 times as many points as there are eigenfunctions.
+    counts = [round(1.45 * rank) for rank in _ranks(narrowest, error)]
+    values = load.shapes * math.prod(counts) * load.channels
+    lifting = _projecting(load, widths[-1], narrowest, BOX_SIDE, error / 2, counts) + 8e-9 * values
+    parts = [Cost(lifting, 0, lifting)]
+    for width, dropped in zip(widths, drops, strict=True):
+        extents = narrowest * (widths[-1] / width)
+        products = values * (1e-9 + 3 * _PRODUCT * mercer.rank_estimate(extents[2], dropped))
+        parts.append(_features(load, extents, dropped, products + load.shapes * _CALLS / 3))
+    return Cost(*map(sum, zip(*parts, strict=True)))
 
 
 def spilling(load: Workload, size: float) -> float:

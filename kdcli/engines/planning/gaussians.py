@@ -31,6 +31,11 @@ def best_side(
     return min((costs.dense(load, width, extents, side, error, dropped), side) for side in _SIDES)
 
 
+def droppable(squared: float) -> float:
+    """Dropping eigenfunctions is a projection, so what it loses is an error in D², not in D."""
+    return min(max(math.sqrt(squared), FINEST_SHARE), 0.01)
+
+
 def choose_one_gaussian(sigma: float, precision: Precision, load: Workload) -> Choices:
     both = choose_gaussian(load, sigma, 1.0, precision.feature, precision.squared)
     if not load.is_pair:
@@ -59,7 +64,7 @@ def choose_gaussian(
     axes = int(np.count_nonzero(extents))
     spacing = spacing_for(min(squared, 0.02), axes)
     loss = Loss(width, weight, error, aliasing(spacing, axes) + ROUNDING * (not load.is_pair))
-    best = Choice(Cost(math.inf, 0), lambda: (term, loss))
+    best = Choice(Cost(math.inf, 0), lambda: (term, [loss]))
     if extents.max() > _MOST_WIDTHS:
         return best
     for stride in _STRIDES:
@@ -80,17 +85,16 @@ def choose_gaussian(
     )
     if 3 * best.cost.size / layers > load.memory:
         best = best._replace(cost=Cost(math.inf, 0))
-    # Dropping eigenfunctions is a projection, so what it loses is an error in D², not in D.
-    dropped = min(max(squared**0.5, FINEST_SHARE), 0.01)
+    dropped = droppable(squared)
     if load.is_pair or not mercer.is_feasible(extents, dropped):
         return best
     cost, side = best_side(load, width, extents, error, dropped)
     if cost.seconds > best.cost.seconds or 40 * cost.size > load.memory:
         return best
 
-    def make() -> tuple[Lift, Loss]:
+    def make() -> tuple[Lift, list[Loss]]:
         basis = mercer.mercer_basis(load.low, load.high, width, dropped)
         lift = partial(project, basis.grid(side, error, weight), basis.triples)
-        return lift, Loss(width, weight, error, basis.error**2)
+        return lift, [Loss(width, weight, error, basis.error**2)]
 
     return Choice(cost, make)

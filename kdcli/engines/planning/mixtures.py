@@ -2,24 +2,31 @@
 
 import math
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from kdcli.arrays import Floats
+from kdcli.engines import mercer
 from kdcli.engines.accuracy import FINEST_SHARE, ROUNDING, Loss, Precision
+from kdcli.engines.bundles import Bundle
+from kdcli.engines.dense import three_extents
 from kdcli.engines.direct import DirectSum
 from kdcli.engines.features import total_weight
 from kdcli.engines.mixture import Mixture, gaussian_mixture, remainder
 from kdcli.engines.planning import costs
 from kdcli.engines.planning.costs import Cost
-from kdcli.engines.planning.gaussians import choose_gaussian
+from kdcli.engines.planning.gaussians import choose_gaussian, droppable
 from kdcli.engines.planning.plans import Choice, Choices
+from kdcli.engines.proxies import LONGEST_AXIS
 from kdcli.engines.workload import Workload
 from kdcli.kernels.catalogue import ENERGY, Kernel
 
 _REMAINDER_NANOSECONDS = 2.0
 # The losses of about this many terms add up.
 _TERMS = 40
+# Terms that share a pass share its error, so one that must be far finer goes alone.
+_LEAST_BUNDLED_SLACK = 0.05
 
 
 def choose_mixture(
@@ -40,21 +47,26 @@ def choose_mixture(
     slack = np.sqrt(whole / (_TERMS * mixture.weights * held * crowds))
     slack = np.clip(slack, 0.7, 1e-3 / precision.feature) * np.sqrt(held)
     chosen = [_constant(mixture.constant, 1e9 * widths[0], fit, load)] if mixture.constant else []
-    best = Choices([], math.inf)
+    best, unbundled = Choices([], math.inf), chosen
+    bundled: list[_Term] = []
     for n, width in enumerate(widths.tolist()):
         error, squared = 0.7 * precision.feature * slack[n], 0.3 * precision.squared * slack[n] ** 2
+        term = _Term(width, mixture.weights[n], held[n], max(error, FINEST_SHARE), squared)
         # Without a small term's κ, the norm that the promise is held to is only a little lower.
         once = not load.needs_kappas and slack[n] > 2 and width < load.diameter / 15
-        choice = choose_gaussian(
-            load, width, mixture.weights[n], max(error, FINEST_SHARE), squared, once
-        )
-        chosen.append(choice._replace(make=partial(_discounted, choice, held[n])))
-        work, size, _ = np.sum([each.cost for each in chosen], axis=0).tolist()
-        seconds = work + costs.spilling(load, size)
+        chosen = [*chosen, _alone(term, load, once)]
+        if slack[n] < _LEAST_BUNDLED_SLACK:
+            unbundled, bundled = chosen, []
+        else:
+            bundled.append(term)
+            if together := _together(bundled.copy(), load):
+                chosen = min(chosen, [*unbundled, together], key=partial(_seconds, load))
+        seconds = _seconds(load, chosen)
         if seconds >= min(best.seconds, rival):
             break
-        if mixture.weights[n + 1 :].sum() < 1e-3 * precision.twins * whole:
-            return Choices(chosen, seconds)
+        if mixture.weights[n + 1 :].sum() * crowds[n] < 0.1 * precision.squared * whole:
+            best = Choices([*chosen, _left_out(widths[n + 1 :], mixture.weights[n + 1 :])], seconds)
+            break
         # Wider remainders still hold the kernel's shoulder, which no short polynomial follows.
         if width <= min(load.diameter, 0.4 * sigma if kernel.has_sigma else math.inf):
             share = load.share_within(4 * width) + 1 / load.atoms
@@ -65,26 +77,76 @@ def choose_mixture(
     return best._replace(counterweighted=kernel == ENERGY)
 
 
-def _discounted(choice: Choice, held: float) -> tuple[Any, Loss]:
-    """The same absolute loss, as a share of a gross norm that is `held` times smaller."""
-    part, (width, peak, feature, squared) = choice.make()
-    return part, Loss(width, peak * held, feature / held**0.5, squared / held)
+class _Term(NamedTuple):
+    width: float
+    weight: float
+    held: float  # the share of its weight that counts in the gross norm
+    error: float
+    squared: float
+
+    def discounted(self, loss: Loss) -> Loss:
+        """The same absolute loss, as a share of a gross norm that is `held` times smaller."""
+        held = self.held
+        return Loss(loss.width, loss.peak * held, loss.feature / held**0.5, loss.squared / held)
+
+
+def _seconds(load: Workload, choices: list[Choice]) -> float:
+    size = sum(choice.cost.size for choice in choices)
+    return sum(choice.cost.seconds for choice in choices) + costs.spilling(load, size)
+
+
+def _alone(term: _Term, load: Workload, by_difference: bool) -> Choice:
+    choice = choose_gaussian(load, term.width, term.weight, term.error, term.squared, by_difference)
+
+    def make() -> tuple[Any, list[Loss]]:
+        part, [loss] = choice.make()
+        return part, [term.discounted(loss)]
+
+    return Choice(choice.cost, make)
+
+
+def _together(terms: list[_Term], load: Workload) -> Choice | None:
+    extents = three_extents(load.low, load.high, terms[-1].width)
+    error, drops = min(term.error for term in terms), [droppable(term.squared) for term in terms]
+    if len(terms) < 2 or extents.max() > LONGEST_AXIS or not mercer.is_feasible(extents, error):
+        return None
+    # The proxies are several times as many as the features, and are copied on their way.
+    if 2000 * mercer.size_estimate(extents, error) * load.channels > load.memory:
+        return None
+
+    def make() -> tuple[Bundle, list[Loss]]:
+        bases = [
+            mercer.mercer_basis(load.low, load.high, term.width, dropped)
+            for term, dropped in zip(terms, drops, strict=True)
+        ]
+        return Bundle.of(bases, [term.weight for term in terms], error), [
+            term.discounted(Loss(term.width, term.weight, error, basis.error**2))
+            for term, basis in zip(terms, bases, strict=True)
+        ]
+
+    return Choice(costs.bundle(load, [term.width for term in terms], drops, error), make)
 
 
 def _constant(weight: float, width: float, error: float, load: Workload) -> Choice:
-    made = partial(total_weight, weight), Loss(width, weight, error, 0.0)
+    made = partial(total_weight, weight), [Loss(width, weight, error, 0.0)]
     return Choice(Cost(0.0, 8 * load.channels), lambda: made)
+
+
+def _left_out(widths: Floats, weights: Floats) -> Choice:
+    """The whole of these terms is an error in D²."""
+    losses = [Loss(widths[0], weights.sum(), 0.0, 1.0)] if len(widths) else []
+    return Choice(Cost(0.0, 0.0), lambda: (None, losses))
 
 
 def _remainder(
     mixture: Mixture, first: int, level: float, sigma: float, fit: float, load: Workload
 ) -> Choice:
-    def make() -> tuple[DirectSum, Loss]:
+    def make() -> tuple[DirectSum, list[Loss]]:
         program, reach, error = remainder(mixture, first, level, sigma)
         # Its error is spread over its reach, but its share of the norm is far smaller.
         peak = mixture.weights[first:].sum() / 20
         loss = Loss(reach * sigma, peak, fit, error / peak + 20 * ROUNDING)
-        return DirectSum(program, reach * sigma, len(load.low)), loss
+        return DirectSum(program, reach * sigma, len(load.low)), [loss]
 
     reach = sigma * mixture.tail_reach(first, level)
     return Choice(costs.direct(load, reach, _REMAINDER_NANOSECONDS), make)

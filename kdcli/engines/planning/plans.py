@@ -26,15 +26,15 @@ class Plan:
     cost: Cost
     band_size: float  # the bytes of each shape that stay in memory until its band is full
     positive: bool  # whether κ(P, P) is the gross norm of positive weights
-    scout: tuple[Lattice, Loss] | None = None  # finds a norm roughly, where the terms find none
+    scout: tuple[Lattice, list[Loss]] | None = None  # finds a rough norm, if the terms find none
     counterweighted: bool = False  # the last atom is the same in every shape, so its errors cancel
 
 
 class Choice(NamedTuple):
-    """A way to sum one part of a kernel. Making it can wait until it has been chosen."""
+    """A way to sum a part of a kernel, or to leave it out. It is made only once chosen."""
 
     cost: Cost
-    make: Callable[[], tuple[Lattice | DirectSum | Lift, Loss]]
+    make: Callable[[], tuple[Lattice | DirectSum | Lift | None, list[Loss]]]
 
 
 class Choices(NamedTuple):
@@ -45,13 +45,14 @@ class Choices(NamedTuple):
 
     def plan(self) -> Plan:
         terms: list[Term] = []
-        maps, losses, held = [], [], 0.0
+        losses: list[Loss] = []
+        maps, held = [], 0.0
         for cost, make in self.parts:
-            part, loss = make()
-            losses.append(loss)
+            part, lost = make()
+            losses += lost
             if isinstance(part, Lattice | DirectSum):
                 terms.append(part)
-            else:
+            elif part:
                 maps.append(part)
             # A lattice's blocks go to the shelf shape by shape.
             held += 0 if isinstance(part, Lattice) else cost.size

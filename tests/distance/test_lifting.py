@@ -1,0 +1,65 @@
+"""Each lifting map on lone atoms, where nothing averages its error away."""
+
+import os
+from itertools import product
+
+import figures
+import numpy as np
+import pytest
+import reference
+from support import run_process
+
+from kdcli import Shape
+from kdcli.engines.bundles import Bundle
+from kdcli.engines.lattice import Lattice
+from kdcli.engines.mercer import mercer_basis
+from kdcli.runtime.workers import SERIAL
+from kdcli.shapes.atoms import Atoms
+
+
+def gram(x, width):
+    return np.exp(-((x[:, None] - x) ** 2).sum(axis=2) / width**2)
+
+
+def spots(dimension, seed):
+    """The corners of the unit box, and points inside it."""
+    corners = list(product((0.0, 1.0), repeat=dimension))
+    return np.vstack([corners, np.random.default_rng(seed).random((12, dimension))])
+
+
+@pytest.mark.parametrize("channels", [1, 3, 6, 11])
+@pytest.mark.parametrize("stride", [1, 2, 3, 4, 6])
+@pytest.mark.parametrize("dimension", [1, 2, 3])
+def test_a_lattice_gives_each_kappa(dimension, stride, channels):
+    random, error = np.random.default_rng(stride), 10.0 ** -(3 + channels // 2)
+    x, width = spots(dimension, channels), 0.4 if stride % 2 else 0.03
+    a, b = random.normal(size=(2, len(x), channels))
+    lattice = Lattice(width, 1.0, x.min(axis=0), x.max(axis=0), 0.3, stride, error)
+    found = lattice.sums([Atoms(x, a), Atoms(x, b)], SERIAL)
+    kernel, pairs = gram(x, width), [(a, a), (b, b), (a, b), (a - b, a - b)]
+    for value, (p, q) in zip(found, pairs, strict=True):
+        gross = (kernel * np.outer(*(np.linalg.norm(w, axis=1) for w in (p, q)))).sum()
+        assert abs(value - (kernel * (p @ q.T)).sum()) <= 2 * error * gross
+
+
+@pytest.mark.parametrize("error", [1e-3, 1e-7, 1e-11])
+@pytest.mark.parametrize("dimension", [1, 2, 3])
+def test_a_bundle_serves_each_of_its_widths(dimension, error):
+    x, widths, weights = spots(dimension, 0), [100.0, 2.0, 0.7, 0.3], [1.0, 2.0, 0.5, 3.0]
+    bases = [mercer_basis(x.min(axis=0), x.max(axis=0), width, error) for width in widths]
+    bundle = Bundle.of(bases, weights, error)
+    features = np.array([bundle(Atoms(point[None], np.ones((1, 1)))) for point in x])
+    parts = np.split(features, np.cumsum([len(basis.triples) for basis in bases])[:-1], axis=1)
+    for part, width, weight in zip(parts, widths, weights, strict=True):
+        assert np.abs(part @ part.T / weight - gram(x, width)).max() <= 2 * error
+
+
+def test_a_processor_with_narrow_vectors_gets_the_same_distance(tmp_path):
+    x, y = (figures.surface_cloud(700, seed).vertices for seed in (1, 2))
+    files = [figures.save(tmp_path / f"{n}.obj", Shape(points)) for n, points in enumerate((x, y))]
+    environment = {**os.environ, "NUMBA_CPU_NAME": "generic"}
+    result = run_process("compare", *files, "-s", 0.2, "--engine", "expansion", env=environment)
+    exact, norm = reference.distance(
+        reference.atoms(Shape(x)), reference.atoms(Shape(y)), sigma=0.2
+    )
+    assert abs(float(result.stdout) - exact) <= 1e-6 * norm
