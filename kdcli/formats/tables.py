@@ -41,7 +41,10 @@ def read_rows(path: str | os.PathLike[str]) -> list[tuple[int, list[str]]]:
     """The line number and fields of each row of a small table, less empty rows and comments."""
     with naming(path):
         lines = decode(read_bytes(path)).split("\n")
-        rows = list(rows_of(lines, find_delimiter(lines)))
+        delimiter = find_delimiter(lines)
+        rows = list(rows_of(lines, delimiter))
+        if rows and delimiter != SPACES:
+            rows = sorted([*rows, *_marked_rows(lines, delimiter, rows[0])])
         for number, fields in rows:
             if any("\ufffd" in field for field in fields):
                 raise KdcliError(f"line {number} is not UTF-8 text; save the file as CSV UTF-8")
@@ -49,6 +52,15 @@ def read_rows(path: str | os.PathLike[str]) -> list[tuple[int, list[str]]]:
             (at + 1 for row in rows for at, cell in enumerate(row.fields) if cell), default=0
         )
         return [(number, fields[:width]) for number, fields in rows]
+
+
+def _marked_rows(lines: Sequence[str], delimiter: str, first: Row) -> Iterator[Row]:
+    """Whole rows whose name starts as a comment would, such as #12.obj."""
+    for number, line in enumerate(lines[first.line :], first.line + 1):
+        if (delimited.comment_text(line) or " ")[0].strip():
+            fields = delimited.split(line, delimiter)
+            if len(fields) == len(first.fields) > 1 and not delimited.is_number(fields[0][1:]):
+                yield Row(number, fields)
 
 
 def read(source: Source) -> Geometry:

@@ -133,6 +133,15 @@ def test_ids_gather_polylines_and_weights_become_means(read, refusal):
     assert "line 3 has no id" in refusal("a.csv", text.replace("a,5,5", ",5,5"), kind="curve")
 
 
+def test_a_name_may_start_as_a_comment_does(tmp_path):
+    path = tmp_path / "labels.csv"
+    path.write_text(
+        'file,label\n#12.obj,cat\n# lost, it seems\n#aside\n"%a,b.obj",dog\nc.obj,cat\n'
+    )
+    names = [fields[0] for _, fields in read_rows(path)]
+    assert names == ["file", "#12.obj", "%a,b.obj", "c.obj"]
+
+
 def test_small_tables_of_text(tmp_path):
     path = tmp_path / "labels.csv"
     path.write_bytes('\ufeff# by eye\r\nfile;label;\r\n;;\r\n"a;1.obj"; chat, noir ;\r\n'.encode())
