@@ -17,11 +17,11 @@ DIVERGING_COLOURS = (
     / 255
 )
 
-# MeshLab takes a scalar only under the name `quality`.
+# MeshLab takes a scalar only under the name `quality`, and ParaView only as a texture coordinate.
 _PROPERTIES = {
     **dict.fromkeys(("x", "y", "z"), "double"),
     **dict.fromkeys(("red", "green", "blue"), "uchar"),
-    "quality": "float",
+    **dict.fromkeys(("quality", "u", "v"), "float"),
     "witness": "double",
     "shape": "uchar",
 }
@@ -32,12 +32,13 @@ def write_witness(path: Path, shapes: Sequence[Shape], values: Sequence[Floats])
     """`values` holds the witness at each vertex of each shape."""
     counts = [len(shape.vertices) for shape in shapes]
     witness = np.concatenate(values)
+    single = witness.clip(-np.finfo("f4").max, np.finfo("f4").max)
+    owners = np.repeat(np.arange(len(shapes)), counts)
     columns = (
         *np.concatenate([positions_in_space(shape) for shape in shapes]).T,
         *np.rint(255 * witness_colours(witness, witness_limit(values))).T,
-        witness.clip(-np.finfo("f4").max, np.finfo("f4").max),
-        witness,
-        np.repeat(np.arange(len(shapes)), counts),
+        *(single, single, owners),
+        *(witness, owners),
     )
     vertices = np.empty(sum(counts), [(name, _DTYPES[kind]) for name, kind in _PROPERTIES.items()])
     for name, column in zip(_PROPERTIES, columns, strict=True):

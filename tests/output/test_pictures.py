@@ -96,6 +96,7 @@ def test_trimesh_reads_the_witness_file(tmp_path):
     assert list(stored["witness"]) == [0.1] * 8 + [-0.1] * 8
     assert list(stored["shape"]) == [0] * 8 + [1] * 8
     np.testing.assert_array_equal(stored["red"] > stored["blue"], stored["quality"] > 0)
+    np.testing.assert_array_equal(stored["u"], stored["quality"])
 
 
 def test_a_curves_edges_follow_the_first_shapes_vertices(tmp_path):
