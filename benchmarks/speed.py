@@ -79,7 +79,7 @@ def matrix():
             figures.save(folder / f"{number:04}.ply", shape)
         sigma = np.median([diagonal(shape) for shape in shapes]) / 10
         script = [sys.executable, ROOT / "benchmarks" / "peers.py", folder, sigma]
-        plain, tuned = (min(run(*script, u, theirs) for u in us) for us in ([0], UPSAMPLINGS))
+        plain, tuned = (min(run(*script, u, theirs) for u in us) for us in ([0] * 3, UPSAMPLINGS))
         header("Command", "Time", "Peak memory", "Ratio to the script, and to the tuned one")
         for name, (seconds, memory) in (("script", plain), ("script, tuned", tuned)):
             row(f"trimesh + FINUFFT + BLAS {name}", show(seconds), f"{memory:.0f} MB", "")
