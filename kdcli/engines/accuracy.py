@@ -123,13 +123,10 @@ def keeps(tol: float, squared: float, pair: Margins) -> bool:
 def gross_sizes(atoms: Atoms, losses: Sequence[Loss]) -> Floats:
     """The squared gross norm under each loss. Between close widths it is a power of the width."""
     widths = sorted({loss.width for loss in losses})
-    measured = [
-        width
-        for width, wider in zip(widths, [*widths[1:], math.inf], strict=True)
-        if width == widths[0] or math.frexp(width)[1] != math.frexp(wider)[1]
-    ]
+    widest_in_octave = {math.frexp(width)[1]: width for width in widths}
+    measured = sorted({*widths[:1], *widest_in_octave.values()})
     sizes = [gross_squared(atoms, width) for width in measured]
-    if not all(sizes):
+    if not any(sizes):
         return np.zeros(len(losses))
     wanted = np.log([loss.width for loss in losses])
     peaks = np.array([loss.peak for loss in losses])
