@@ -43,7 +43,8 @@ def find_parts(cells: Ints, masses: Floats) -> Parts:
     """Join cells across each edge (or end) that exactly two of them share."""
     facets = np.empty((cells.size, 2), np.int64)
     links = np.empty((cells.size // 2, 3), np.int64)
-    links = links[: _link(cells, np.zeros(cells.max() + 3, np.int64), facets, links)]
+    starts = np.zeros(cells.max() + 3, np.int64)
+    links = links[: _link(cells, starts, np.zeros((len(starts), 2), np.int64), facets, links)]
     parents, parities = np.arange(len(cells)), np.zeros(len(cells), np.int64)
     _unite(links, parents, parities)
     labels = _from_zero(parents)
@@ -90,8 +91,8 @@ def _edge_balance(triangles: Ints, balance: np.ndarray) -> None:
         balance[c] += x - y
 
 
-@jit("i8(i8[:, ::1], i8[::1], i8[:, ::1], i8[:, ::1])")
-def _link(cells: Ints, starts: Ints, facets: Ints, links: Ints) -> int:
+@jit("i8(i8[:, ::1], i8[::1], i8[:, ::1], i8[:, ::1], i8[:, ::1])")
+def _link(cells: Ints, starts: Ints, seen: Ints, facets: Ints, links: Ints) -> int:
     """Rows of (cell, cell, whether they disagree). Facets are bucketed by their lower vertex."""
     corners = cells.shape[1]
     for placing in range(2):
@@ -108,8 +109,7 @@ def _link(cells: Ints, starts: Ints, facets: Ints, links: Ints) -> int:
             for vertex in range(1, len(starts)):
                 starts[vertex] += starts[vertex - 1]
     count = 0
-    # For each upper vertex in the bucket at hand: how many facets end there, and one of them.
-    seen = np.zeros((len(starts), 2), np.int64)
+    # `seen` has, for each upper vertex in the bucket, how many facets end there and one of them.
     for vertex in range(len(starts) - 2):
         for row in range(starts[vertex], starts[vertex + 1]):
             seen[facets[row, 0], 0] += 1
