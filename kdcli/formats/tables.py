@@ -6,8 +6,9 @@ fault.
 
 import os
 import re
-from collections.abc import Hashable, Iterator, Sequence
-from itertools import accumulate
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from functools import partial
+from itertools import accumulate, compress, islice
 from typing import NamedTuple
 
 import numpy as np
@@ -19,12 +20,14 @@ from kdcli.formats.columns import Roles, assemble, roles_of
 from kdcli.formats.delimited import SPACES, Row, find_delimiter, rows_of
 from kdcli.formats.files import counted, cut_short, excerpt, naming, read_bytes
 from kdcli.formats.geometry import Geometry, Source
+from kdcli.formats.lines import Lines
 from kdcli.formats.table_layout import NOT_A_SHAPE, Layout, find_layout, is_count
 from kdcli.formats.text import NUMBER, decode
 
 _SUMMARY = re.compile(r"(grand |sub)?totals?:?|(sum|mean|average):?", re.IGNORECASE)
 _COMMENT_MARK = re.compile(r'\n[ \t"]*+[#/%]')
 _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
+_ROWS_TO_GLANCE_AT = 2000
 
 
 class Body(NamedTuple):
@@ -64,7 +67,7 @@ def _marked_rows(lines: Sequence[str], delimiter: str, first: Row) -> Iterator[R
 
 
 def read(source: Source) -> Geometry:
-    lines = decode(source.data).split("\n")
+    lines = Lines(decode(source.data))
     spreadsheet = source.suffix in (".csv", ".tsv")
     layout = find_layout(lines, find_delimiter(lines, spaces_likely=not spreadsheet))
     roles = roles_of(layout.headers, 3 if source.suffix in (".xyz", ".pts") else None)
@@ -88,25 +91,28 @@ def read(source: Source) -> Geometry:
     return found
 
 
-def _regular_body(
-    lines: list[str], layout: Layout, roles: Roles, id_column: int | None
-) -> Body | None:
+def _regular_body(lines: Lines, layout: Layout, roles: Roles, id_column: int | None) -> Body | None:
     """Every row at once, if all are full rows of finite numbers."""
     start, end = layout.sample[0].line - 1, len(lines)
     while not delimited.has_content(lines[end - 1]):
         end -= 1
-    rows = lines[start:end]
+    rows = partial(lines.between, start, end)
     # A comment could pass for a row only in a first column that is not read as numbers.
-    if all(rows) and (0 in roles.numeric or not _COMMENT_MARK.search("\n".join(rows))):
-        body = _parsed(rows, layout, roles, id_column)
-        if body and body.size == len(rows):
+    if all(islice(rows(), _ROWS_TO_GLANCE_AT)) and (
+        0 in roles.numeric or not _COMMENT_MARK.search("\n".join(rows()))
+    ):
+        body = _parsed(rows(), layout, roles, id_column)
+        if body and body.size == end - start:
             return body
-    numbers = [at for at, row in enumerate(rows, start + 1) if delimited.has_content(row)]
-    body = _parsed([lines[at - 1] for at in numbers], layout, roles, id_column)
+    filled = list(map(delimited.has_content, rows()))
+    numbers = list(compress(range(start + 1, end + 1), filled))
+    body = _parsed(compress(rows(), filled), layout, roles, id_column)
     return body._replace(lines=numbers) if body and body.size == len(numbers) else None
 
 
-def _parsed(rows: list[str], layout: Layout, roles: Roles, id_column: int | None) -> Body | None:
+def _parsed(
+    rows: Iterable[str], layout: Layout, roles: Roles, id_column: int | None
+) -> Body | None:
     numeric = roles.numeric
     if _has_decimal_commas(layout, numeric):
         if "." in (text := "\n".join(rows)):
@@ -146,7 +152,7 @@ def _has_decimal_commas(layout: Layout, numeric: Sequence[int]) -> bool:
     )
 
 
-def _any_body(lines: list[str], layout: Layout, roles: Roles, id_column: int | None) -> Body:
+def _any_body(lines: Lines, layout: Layout, roles: Roles, id_column: int | None) -> Body:
     numeric = roles.numeric
     numbers: list[int] = []
     cells: list[str] = []
@@ -193,7 +199,7 @@ def _fault(cell: str, column_of_text: bool) -> str:
     return f"{excerpt(cell)} is not a number; write plain numbers, with no units or separators"
 
 
-def _full_rows(lines: list[str], layout: Layout) -> Iterator[Row]:
+def _full_rows(lines: Lines, layout: Layout) -> Iterator[Row]:
     """The rows of data, each as wide as the table, checked against any declared counts."""
     width = len(layout.headers)
     unused = [at for at, name in enumerate(layout.headers) if name is None]
@@ -227,7 +233,7 @@ def _full_rows(lines: list[str], layout: Layout) -> Iterator[Row]:
         )
 
 
-def _refuse_total(lines: list[str], delimiter: str) -> None:
+def _refuse_total(lines: Lines, delimiter: str) -> None:
     """A spreadsheet's last row may sum the others, with its label in a column that is ignored."""
     last = next(at for at in reversed(range(len(lines))) if delimited.has_content(lines[at]))
     labels = [

@@ -8,6 +8,7 @@ import pytest
 from formats.writers import rows, vectors
 
 from kdcli import KdcliError
+from kdcli.formats.lines import Lines
 from kdcli.formats.tables import read_rows
 
 POINTS = [[1.5, 2.25, -3.0], [4.0, 1250.5, 6.125], [-7.25, 8.5, 9.0]]
@@ -149,3 +150,14 @@ def test_small_tables_of_text(tmp_path):
     path.write_bytes(b"a.obj,caf\xe9\n")
     with pytest.raises(KdcliError, match="line 1 is not UTF-8"):
         read_rows(path)
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_paged_lines_are_the_lines(seed):
+    random = np.random.default_rng(seed)
+    size = random.choice([0, 1, 32768, 32769, 100_000])
+    text = "".join(random.choice(["\n", "é", "1"], size, p=random.dirichlet([0.5, 1, 1])))
+    lines, expected = Lines(text), text.split("\n")
+    assert (len(lines), list(lines), lines[-1]) == (len(expected), expected, expected[-1])
+    for start, stop in random.integers(len(expected), size=(10, 2)):
+        assert (lines[start], lines[start:stop]) == (expected[start], expected[start:stop])
