@@ -22,6 +22,8 @@ from kdcli.runtime.simd import LANES, Pointer, advance, pointer, splat, store
 from kdcli.shapes.atoms import Atoms
 
 _ALL = 1 << 40
+# A box's table, its first node and the one after its last.
+_Reach = tuple[Pointer, int, int]
 
 
 def sweep(atoms: Atoms, bins: Bins, grid: Grid, start: int, stop: int) -> tuple[Ints, Floats]:
@@ -61,14 +63,10 @@ def _clear(values: Pointer, count: int) -> None:
 
 
 @inlined
-def _along(
-    axis: int, box: int, tables: Floats, layout: Ints, corner: Ints
-) -> tuple[Pointer, int, int]:
-    """A box's table, its first node and the one after its last."""
-    index = axis * tables.shape[1] + (box if layout[axis, 3] == 0 else 0)
-    table = advance(pointer(tables), index * tables.shape[2] * tables.shape[3] + LANES)
-    first = box * layout[axis, 3] - corner[axis] * LANES
-    return table, first, first + layout[axis, 4]
+def _along(tables: Pointer, size: int, layout: Pointer, corner: int, box: int) -> _Reach:
+    """`tables` and `layout` are those of one axis."""
+    first = box * layout[3] - corner * LANES
+    return advance(tables, LANES + (0 if layout[3] else box * size)), first, first + layout[4]
 
 
 @jit(
@@ -106,29 +104,37 @@ def _sweep(
     batch = work, advance(work, ends[0]), advance(work, ends[1]), depth
     moments, column, strips = advance(work, ends[2]), advance(work, ends[3]), advance(work, ends[4])
     # The column's chunks, and the offsets at which each product stores its results.
-    reached, to_pair, to_y = pointer(lists[0]), pointer(lists[1]), pointer(lists[2])
-    to_chunk, to_x = pointer(lists[3]), pointer(lists[4])
+    reached, length = pointer(lists), lists.shape[1]
+    to_pair, to_y = advance(reached, length), advance(reached, 2 * length)
+    to_chunk, to_x = advance(reached, 3 * length), advance(reached, 4 * length)
+    # Indexing an array compiles to many times the code that indexing a pointer does.
+    start, run, deepest, least = pointer(starts), pointer(runs), pointer(depths), pointer(corner)
+    table_size = tables.shape[2] * pitch
+    x_tables, x_layout, between = pointer(tables), pointer(layout), tables.shape[1] * table_size
+    y_tables, y_layout = advance(x_tables, between), advance(x_layout, 5)
+    z_tables, z_layout = advance(y_tables, between), advance(y_layout, 5)
     # An odd height keeps the column's rows from sharing a few sets of the cache.
     node, height = channels * LANES, (chunks * channels | 1) * LANES
-    strip_size, y_side = len(runs) * LANES * node, LANES if layout[1, 0] >= 0 else 1
+    strip_size, y_side = len(runs) * LANES * node, LANES if y_layout[0] >= 0 else 1
     for row in range(len(pairs)):
         to_pair[row] = pairs[row, 2] * height
     count = filled = 0
-    at = batch_end = starts[0]
+    at = batch_end = start[0]
     for b in range(len(boxes)):
-        while at < starts[b + 1]:
+        box = advance(pointer(boxes), 3 * b)  # the next one follows it
+        while at < start[b + 1]:
             if at == batch_end:
-                left, batch_end = starts[len(boxes)] - at, at + BATCH
+                left, batch_end = start[len(boxes)] - at, at + BATCH
                 gather(batch, positions, weights, layout, advance(pointer(order), at), left)
                 steps = pointer(frames), pointer(terms), pointer(pairs), len(pairs)
                 expand(batch, min(left, BATCH), channels, *steps)
-            stop = min(starts[b + 1], batch_end)
+            stop = min(start[b + 1], batch_end)
             first = at + BATCH - batch_end
-            add_moments(moments, at > starts[b], batch, first, stop - at, channels, depths)
+            add_moments(moments, at > start[b], batch, first, stop - at, channels, depths)
             at = stop
 
         # Along z, into column[pair, chunk, channel], which lists only the chunks reached.
-        table, z, stop = _along(2, boxes[b, 2], tables, layout, corner)
+        table, z, stop = _along(z_tables, table_size, z_layout, least[2], box[2])
         width = ((stop - 1) >> 3) + 1 - (z >> 3)
         kept = max(reached[filled - 1] + 1 - (z >> 3), 0) if filled else 0
         for group in range(len(depths)):
@@ -138,17 +144,17 @@ def _sweep(
                     (target, advance(to_pair, group * ROWS), node),
                     (advance(moments, group * ROWS * depth + channel), depth, channels),
                     (advance(table, -(z & 7)), pitch),
-                    (width, depths[group], kept),
+                    (width, deepest[group], kept),
                 )
         for n in range(kept, width):
             reached[filled] = (z >> 3) + n
             filled += 1
-        same_plane = b + 1 < len(boxes) and boxes[b + 1, 0] == boxes[b, 0]
-        if same_plane and boxes[b + 1, 1] == boxes[b, 1]:
+        same_plane = b + 1 < len(boxes) and box[3] == box[0]
+        if same_plane and box[4] == box[1]:
             continue
 
         # Along y, into strips[strip, chunk, j, y, channel].
-        table, y, stop = _along(1, boxes[b, 1], tables, layout, corner)
+        table, y, stop = _along(y_tables, table_size, y_layout, least[1], box[1])
         for strip in range(y >> 3, ((stop - 1) >> 3) + 1):
             low, high, seat = max(y - 8 * strip, 0), min(stop - 8 * strip, 8), strip % ring * chunks
             for n in range(low, high):
@@ -171,16 +177,16 @@ def _sweep(
                     (advance(strips, j * LANES * node), advance(to_y, n), to_chunk),
                     (advance(table, n), 1, pitch),
                     (source, height),
-                    (filled * channels, runs[j], _ALL),
+                    (filled * channels, run[j], _ALL),
                 )
-            source = advance(source, runs[j] * height)
+            source = advance(source, run[j] * height)
         filled = 0
 
         # Along x, for the strips that no later column of this plane reaches.
         last = ((stop - 1) >> 3) + 1
         if same_plane:
-            last = min(last, (y + (boxes[b + 1, 1] - boxes[b, 1]) * layout[1, 3]) >> 3)
-        table, x, stop = _along(0, boxes[b, 0], tables, layout, corner)
+            last = min(last, (y + (box[4] - box[1]) * y_layout[3]) >> 3)
+        table, x, stop = _along(x_tables, table_size, x_layout, least[0], box[0])
         for strip in range(y >> 3, last):
             for chunk in range(chunks):
                 own = strip % ring * chunks + chunk

@@ -31,10 +31,9 @@ class Sample:
     @cached_property
     def _crowding(self) -> tuple[Floats, Floats]:
         """log r against the log of the share of pairs of atoms within r."""
-        tallies = np.zeros(2048, np.int64)
-        _tally_squares(
-            self.positions[scattered(len(self.positions), _SAMPLE)], tallies, np.zeros(1)
-        )
+        tallies, word = np.zeros(2048, np.int64), np.zeros(1)
+        points = self.positions[scattered(len(self.positions), _SAMPLE)]
+        _tally_squares(points, tallies, word, word.view(np.uint64))
         counts = tallies.cumsum()
         seen = np.flatnonzero((tallies > 0) & (counts >= min(20, counts[-1])))
         if len(seen) < 2:
@@ -57,10 +56,9 @@ class Sample:
         return -room * math.expm1(-self.atoms / room)
 
 
-@jit("void(f8[:, ::1], i8[::1], f8[::1])")
-def _tally_squares(points: Floats, tallies: Ints, word: Floats) -> None:
-    """Count squared distances by their binary exponent."""
-    bits = word.view(np.uint64)
+@jit("void(f8[:, ::1], i8[::1], f8[::1], u8[::1])")
+def _tally_squares(points: Floats, tallies: Ints, word: Floats, bits: np.ndarray) -> None:
+    """Count squared distances by their binary exponent. `bits` is a view of `word`."""
     for i in range(len(points)):
         for j in range(i):
             square = 0.0

@@ -19,7 +19,8 @@ from kdcli.runtime.progress import log
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Division vectorises only under numpy's error model. No fastmath: sums keep their order.
-OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+# Loops never allocate, and without reference counts there is a sixth less to compile.
+OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True, "_nrt": False}
 
 _building = threading.RLock()
 
