@@ -13,6 +13,8 @@ from kdcli.runtime.simd import LANES, Pointer, advance, fma, load, splat, store
 # The series has one of two degrees: a loop of unknown length would take a third longer.
 _LOW, _HIGH = 4, 7
 _SERIES_ROW = _HIGH + 2
+# The sum of two boxes' squared diagonals, over σ².
+_MOST_SQUARES = 4.0
 NO_SERIES = np.zeros((1, 1))
 
 
@@ -35,9 +37,13 @@ def gaussian_series(sigma: float, error: float) -> Floats:
 @inlined
 def series_degree(a: Pointer, b: Pointer, series: Pointer) -> int:
     """The terms that exp(2 <u, v> / σ²) needs between two boxes, or 0 if they are too large."""
-    product = 0.0
+    product = squares = 0.0
     for axis in range(BOXED):
-        product += (a[BOXED + axis] - a[axis]) * (b[BOXED + axis] - b[axis])
+        u, v = a[BOXED + axis] - a[axis], b[BOXED + axis] - b[axis]
+        product, squares = product + u * v, squares + u * u + v * v
+    # Against a flat box a long one has a small product, but factors that overflow.
+    if squares * series[0] > _MOST_SQUARES:
+        return 0
     largest = product * series[0] / 2
     if largest <= series[_LOW * _SERIES_ROW]:
         return _LOW

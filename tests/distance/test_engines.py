@@ -100,3 +100,36 @@ def test_an_expression_agrees_with_the_built_in():
 def test_the_expansion_refuses_what_it_cannot_do():
     with pytest.raises(kdcli.KdcliError, match="--engine auto"):
         kdcli.distance(np.eye(4), -np.eye(4), engine="expansion")
+
+
+@pytest.mark.parametrize("engine", ["auto", "direct"])
+@pytest.mark.parametrize("far", [8, 60, 1e4])
+@pytest.mark.parametrize("dimension", [1, 2, 3])
+def test_a_tight_clump_beside_a_stray_point(dimension, far, engine):
+    """The stray point stretches one tile, and a repeated point makes others flat."""
+    random = np.random.default_rng(dimension)
+    a, b = random.normal(0, 0.02, (2, 1100, dimension))
+    a[0, 0], a[-200:] = far, a[-1]
+    check(Shape(a), Shape(b, None, random.normal(1, 1, len(b))), sigma=1.0, engine=engine)
+
+
+def awkward_points(random, dimension):
+    """On a shell, on a grid, in clumps, along the axes or with heavy tails."""
+    x = random.normal(size=(random.choice([1, 33, 1100]), dimension))
+    forms = [
+        x / np.linalg.norm(x, axis=1, keepdims=True),
+        np.round(2 * x),
+        x[random.integers(min(len(x), 5), size=len(x))] + 1e-3 * x,
+        x * np.eye(dimension)[random.integers(dimension, size=len(x))],
+        random.standard_cauchy(x.shape),
+    ]
+    return Shape(forms[random.integers(len(forms))], None, random.normal(1, 1, len(x)))
+
+
+@pytest.mark.parametrize("seed", range(24))
+def test_awkward_points(seed):
+    random, kernel = np.random.default_rng(seed), "cauchy" if seed % 4 == 3 else "gaussian"
+    a, b = (awkward_points(random, 1 + seed % 3) for _ in range(2))
+    sigma = 10 ** random.uniform(-1.5, 1.5)
+    for engine in ("direct", "expansion"):
+        check(a, b, kernel, sigma=sigma, engine=engine)
