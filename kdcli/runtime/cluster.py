@@ -44,5 +44,6 @@ def _version() -> str:
 
 
 def _run(task: Callable[[], Any]) -> Any:
-    with serial_blas():
-        return task()
+    # Undoing this after a task would give BLAS its threads back in the middle of another.
+    serial_blas()
+    return task()

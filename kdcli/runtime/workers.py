@@ -86,7 +86,7 @@ def _blas() -> Any:
 
 
 def serial_blas() -> Any:
-    """A context in which BLAS stays in its caller's thread, so its sums keep one order."""
+    """Keep BLAS in its caller's thread, so its sums keep one order. As a context, it is undone."""
     return _blas().limit(limits=1, user_api="blas")
 
 

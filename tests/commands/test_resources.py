@@ -4,6 +4,7 @@ import os
 import signal
 import subprocess
 import sys
+import threading
 import time
 from functools import partial
 from pathlib import Path
@@ -15,6 +16,8 @@ from support import ROOT, SAMPLES, run_process
 
 import kdcli
 from kdcli.runtime import memory, workers
+from kdcli.runtime.cluster import _run
+from kdcli.runtime.workers import _blas
 
 on_linux = pytest.mark.skipif(sys.platform != "linux", reason="it looks at /proc, or forks")
 LATTICE = {"sigma": 0.12, "engine": "expansion", "quadrature": "centroid"}
@@ -219,3 +222,22 @@ def test_imports_point_down_the_layers():
                 assert top not in ("click", "rich") or own in ("cli", "output"), path
                 if top == "kdcli" and rest:
                     assert layers.index(rest.split(".")[0]) <= layers.index(own), path
+
+
+def test_a_task_that_ends_leaves_blas_serial_for_the_others():
+    started, overlapped = threading.Event(), threading.Event()
+
+    def first():
+        started.set()
+        overlapped.wait()
+
+    def second():
+        overlapped.set()
+        other.join()
+        return {pool["num_threads"] for pool in _blas().select(user_api="blas").info()}
+
+    with _blas().limit(limits=2, user_api="blas"):
+        other = threading.Thread(target=_run, args=[first])
+        other.start()
+        started.wait()
+        assert _run(second) == {1}
