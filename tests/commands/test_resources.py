@@ -4,7 +4,6 @@ import os
 import signal
 import subprocess
 import sys
-import threading
 import time
 from functools import partial
 from pathlib import Path
@@ -16,8 +15,6 @@ from support import ROOT, SAMPLES, run_process
 
 import kdcli
 from kdcli.runtime import memory, workers
-from kdcli.runtime.cluster import _run
-from kdcli.runtime.workers import _blas
 
 on_linux = pytest.mark.skipif(sys.platform != "linux", reason="it looks at /proc, or forks")
 LATTICE = {"sigma": 0.12, "engine": "expansion", "quadrature": "centroid"}
@@ -224,20 +221,22 @@ def test_imports_point_down_the_layers():
                     assert layers.index(rest.split(".")[0]) <= layers.index(own), path
 
 
+OVERLAPPING_TASKS = """
+import threading
+import threadpoolctl
+from kdcli.runtime.cluster import _run
+
+started, overlapped = threading.Event(), threading.Event()
+first = threading.Thread(target=_run, args=[lambda: (started.set(), overlapped.wait())])
+first.start()
+started.wait()
+*_, pools = _run(lambda: (overlapped.set(), first.join(), threadpoolctl.threadpool_info()))
+print(max(pool["num_threads"] for pool in pools if pool["user_api"] == "blas"))
+"""
+
+
+@on_linux
 def test_a_task_that_ends_leaves_blas_serial_for_the_others():
-    started, overlapped = threading.Event(), threading.Event()
-
-    def first():
-        started.set()
-        overlapped.wait()
-
-    def second():
-        overlapped.set()
-        other.join()
-        return {pool["num_threads"] for pool in _blas().select(user_api="blas").info()}
-
-    with _blas().limit(limits=2, user_api="blas"):
-        other = threading.Thread(target=_run, args=[first])
-        other.start()
-        started.wait()
-        assert _run(second) == {1}
+    environment = {**os.environ, "OPENBLAS_NUM_THREADS": "2"}
+    command = [sys.executable, "-c", OVERLAPPING_TASKS]
+    assert subprocess.check_output(command, env=environment, text=True, timeout=60) == "1\n"
