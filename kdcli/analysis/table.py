@@ -144,7 +144,7 @@ def measure_table(collection: Collection, at: Resources) -> Table:
         sources = [
             partial(recipe.atoms, member, precision.quadrature) for member in collection.members
         ]
-        quadrature_error = precision.quadrature * precision.integrates
+        quadrature_error = precision.quadrature_loss
         space = build_space(plan, sources, groups, quadrature_error, at.workers, at.shelf, load)
         checker = _Checker(collection, space.margins, at)
         # The first block shows whether the guesses held. A few misses are redone one by one.

@@ -105,7 +105,7 @@ def main() -> NoReturn:
 
 
 def _spare_imports() -> None:
-    """trimesh and numba import these if they can, which doubles a short run. Only plots use one."""
+    """trimesh and numba import these if they can, at a cost of 0.4 s. Plots need SciPy."""
     if not any(argument.startswith("--plot") for argument in sys.argv):
         sys.modules.update(dict.fromkeys(("scipy", "networkx"), cast(ModuleType, None)))
 

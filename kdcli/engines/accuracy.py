@@ -12,17 +12,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kdcli.arrays import Floats, Ints
-from kdcli.runtime import simd
-from kdcli.runtime.jit import jit
-from kdcli.runtime.simd import LANES, advance, pointer, splat
+from kdcli.arrays import Floats
+from kdcli.runtime.jit import inlined, jit
+from kdcli.runtime.simd import Pointer, advance, pointer
 from kdcli.shapes.atoms import Atoms
-from kdcli.shapes.cells import lengths_of
 
 # What rounding adds to a D² made from three sums, as a share of the two gross norms' sum, squared.
 ROUNDING = 3e-16
 FINEST_SHARE = 2e-14
-_BATCH = 128
 
 
 @dataclass(frozen=True)
@@ -41,6 +38,10 @@ class Precision:
     def quadrature(self) -> float:
         # Rounded down, so that runs share their rules.
         return float(2 ** (math.floor(4 * math.log2(self._share(0.35))) / 4))
+
+    @property
+    def quadrature_loss(self) -> float:
+        return self.quadrature * self.integrates
 
     @property
     def feature(self) -> float:
@@ -139,41 +140,45 @@ def gross_squared(atoms: Atoms, width: float) -> float:
     side = math.sqrt(math.pi * min(3 / dimension, 1)) * width
     masses = np.zeros(min(2 << count.bit_length(), 1 << 20))
     # One atom sits in the middle of its cell, so a shape far smaller than a cell is never cut.
-    corner, batch = atoms.positions[0] - side / 2, np.empty((2, _BATCH), np.int64)
-    _cell_masses(*atoms, corner, 1 / side, batch, np.empty(_BATCH), masses)
+    _cell_masses(atoms.positions, atoms.weights, atoms.positions[0] - side / 2, 1 / side, masses)
     return float(masses @ masses)
 
 
-@jit("void(f8[:, ::1], f8[:, ::1], f8[::1], f8, i8[:, ::1], f8[::1], f8[::1])")
+@jit("void(f8[:, ::1], f8[:, ::1], f8[::1], f8, f8[::1])")
 def _cell_masses(
-    positions: Floats,
-    weights: Floats,
-    corner: Floats,
-    scale: float,
-    batch: Ints,
-    lengths: Floats,
-    masses: Floats,
+    positions: Floats, weights: Floats, corner: Floats, scale: float, masses: Floats
 ) -> None:
     """Cells that share a hash are added up, which errs on the safe side."""
     table, dimension, channels = pointer(masses), positions.shape[1], weights.shape[1]
-    codes, cells = pointer(batch[0]), pointer(batch[1])
-    for first in range(0, len(positions), _BATCH):
-        size = min(_BATCH, len(positions) - first)
-        for axis in range(dimension):
-            source = advance(pointer(positions), first * dimension + axis)
-            for i in range(0, size, LANES):
-                x = simd.load_spaced(advance(source, i * dimension), dimension, size - i)
-                simd.store_whole(cells, i, simd.floor((x - splat(corner[axis])) * splat(scale)))
-            for i in range(size):
-                codes[i] = ((codes[i] if axis else 0) + cells[i]) * 0x1E3779B97F4A7C15
-        for i in range(0, size, LANES):
-            row = advance(pointer(weights), (first + i) * channels)
-            simd.store(pointer(lengths), i, lengths_of(row, channels, size - i))
-        # Neighbours share a cell, and a sum through memory would wait for each of them.
-        mass = lengths[0]
-        for i in range(1, size):
-            if codes[i] != codes[i - 1]:
-                table[codes[i - 1] >> 40 & len(masses) - 1] += mass
-                mass = 0.0
-            mass += pointer(lengths)[i]
-        table[codes[size - 1] >> 40 & len(masses) - 1] += mass
+    for i in range(len(positions)):
+        point, weight = (
+            advance(pointer(positions), i * dimension),
+            advance(pointer(weights), i * channels),
+        )
+        # Constants unroll the loops for the usual case.
+        if dimension == 3 and channels == 3:
+            _add_mass(table, len(masses), point, weight, pointer(corner), scale, 3, 3)
+        else:
+            _add_mass(
+                table, len(masses), point, weight, pointer(corner), scale, dimension, channels
+            )
+
+
+@inlined
+def _add_mass(
+    table: Pointer,
+    size: int,
+    point: Pointer,
+    weight: Pointer,
+    corner: Pointer,
+    scale: float,
+    dimension: int,
+    channels: int,
+) -> None:
+    code, square = 0, 0.0
+    for axis in range(dimension):
+        x = (point[axis] - corner[axis]) * scale
+        code = (code + int(np.floor(x if abs(x) < 4e18 else 0.0))) * 0x1E3779B97F4A7C15
+    for channel in range(channels):
+        square += weight[channel] * weight[channel]
+    table[code >> 40 & size - 1] += math.sqrt(square)

@@ -68,31 +68,11 @@ def _patch(rows: Shelved, columns: Shelved) -> Patch:
 def squared_distances(a: Floats, b: Floats, factor: float = 1.0) -> Floats:
     """factor · |a_i - b_j|², exactly 0 for equal rows and accurate for near twins."""
     centre = a.mean(axis=0)
-    x, xx = _centred(a, centre)
-    y, yy = (x, xx) if a is b else _centred(b, centre)
+    x = a - centre
+    y = x if a is b else b - centre
     product: Floats = x @ y.T
-    _finish(x, y, xx, yy, factor, product)
+    _finish(x, y, np.einsum("ij,ij->i", x, x), np.einsum("ij,ij->i", y, y), factor, product)
     return product
-
-
-def _centred(rows: Floats, centre: Floats) -> tuple[Floats, Floats]:
-    """With their squared lengths."""
-    moved, squares = np.empty(rows.shape), np.empty(len(rows))
-    _move(np.ascontiguousarray(rows), centre, moved, squares)
-    return moved, squares
-
-
-@jit("void(f8[:, ::1], f8[::1], f8[:, ::1], f8[::1])")
-def _move(rows: Floats, centre: Floats, moved: Floats, squares: Floats) -> None:
-    size = rows.shape[1]
-    for i in range(len(rows)):
-        for k in range(size):
-            moved[i, k] = rows[i, k] - centre[k]
-        lanes = splat(0.0)
-        for k in range(0, size, LANES):
-            step = simd.load_some(simd.pointer(moved), i * size + k, size - k)
-            lanes = fma(step, step, lanes)
-        squares[i] = simd.total(lanes)
 
 
 @jit("void(f8[:, ::1], f8[:, ::1], f8[::1], f8[::1], f8, f8[:, ::1])")

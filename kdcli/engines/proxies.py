@@ -19,8 +19,12 @@ BOX_SIDE = 0.55
 class Proxies:
     low: Floats
     high: Floats
-    counts: list[int]  # for each of three axes
     grid: Grid
+
+    @property
+    def counts(self) -> Ints:
+        """The points along each of three axes."""
+        return self.grid.layout[:, 4]
 
     @property
     def positions(self) -> Floats:
@@ -38,7 +42,7 @@ class Proxies:
         return np.argwhere(np.ones(self.counts, bool)).copy()
 
     def weights(self, atoms: Atoms) -> Floats:
-        return project(self.grid, self._triples, atoms).reshape(math.prod(self.counts), -1)
+        return project(self.grid, self._triples, atoms).reshape(len(self._triples), -1)
 
 
 def proxies_for(
@@ -51,7 +55,7 @@ def proxies_for(
     if math.prod(counts) > most:
         return None
     functions = [partial(_lagrange, count) for count in counts]
-    return Proxies(low, high, counts, dense_grid(low, high, width, functions, BOX_SIDE, error / 2))
+    return Proxies(low, high, dense_grid(low, high, width, functions, BOX_SIDE, error / 2))
 
 
 def _lagrange(count: int, t: Floats) -> Floats:

@@ -175,7 +175,7 @@ def sum_pair(plan: Plan, a: Atoms, b: Atoms, precision: Precision, workers: Work
     crew = SERIAL if plan.cost.seconds < 3 * _TINY_SECONDS else workers.local
     sizes = np.array(list(crew.stream(partial(_sizes, plan, atoms) for atoms in (a, b))))
     aa, bb, ab, squared = sum(_term_of_pair(term, a, b, crew) for term in plan.terms).tolist()  # type: ignore[union-attr]
-    own, quadrature_error = np.array([aa, bb]), precision.quadrature * precision.integrates
+    own, quadrature_error = np.array([aa, bb]), precision.quadrature_loss
     # The larger norm is at least D/2, which is all that shapes far apart need.
     least = np.full(2, squared / 4)
     if plan.scout and not keeps(

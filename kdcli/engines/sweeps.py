@@ -21,6 +21,7 @@ from kdcli.runtime.products import ROWS, multiply
 from kdcli.runtime.simd import LANES, Pointer, advance, pointer, splat, store
 from kdcli.shapes.atoms import Atoms
 
+# As a count of kept vectors: add to every one.
 _ALL = 1 << 40
 # A box's table, its first node and the one after its last.
 _Reach = tuple[Pointer, int, int]

@@ -9,7 +9,7 @@ import numpy as np
 from kdcli.arrays import Floats, Ints
 from kdcli.errors import KdcliError
 from kdcli.runtime import simd
-from kdcli.runtime.jit import inlined, jit
+from kdcli.runtime.jit import jit
 from kdcli.runtime.simd import LANES, fma, splat
 from kdcli.shapes.shape import AtomShape, Shape
 
@@ -77,21 +77,16 @@ def row_norms(rows: Floats) -> Floats:
     return norms[:-LANES]
 
 
-@inlined
-def lengths_of(rows: simd.Pointer, columns: int, count: int) -> simd.Vector:
-    """The norms of the first few of `count` rows."""
-    square = splat(0.0)
-    for column in range(columns):
-        x = simd.load_spaced(simd.advance(rows, column), columns, count)
-        square = fma(x, x, square)
-    return simd.sqrt(square)
-
-
 @jit("void(f8[:, ::1], f8[::1])")
 def _row_norms(rows: Floats, norms: Floats) -> None:
+    columns = rows.shape[1]
     for i in range(0, len(rows), LANES):
-        first = simd.advance(simd.pointer(rows), i * rows.shape[1])
-        simd.store(simd.pointer(norms), i, lengths_of(first, rows.shape[1], len(rows) - i))
+        square = splat(0.0)
+        for column in range(columns):
+            first = simd.advance(simd.pointer(rows), i * columns + column)
+            x = simd.load_spaced(first, columns, len(rows) - i)
+            square = fma(x, x, square)
+        simd.store(simd.pointer(norms), i, simd.sqrt(square))
 
 
 def _edges(vertices: Floats, cells: Ints) -> Floats:

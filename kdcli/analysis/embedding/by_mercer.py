@@ -50,7 +50,7 @@ def mercer_features(
         plan = plan_for(lift, losses, cost)
         features, sizes = lift_members(collection, at, plan, load, precision.quadrature, size)
         own = np.einsum("ij,ij->i", features, features)
-        bounds = margins(own, sizes, losses, precision.quadrature * precision.integrates)
+        bounds = margins(own, sizes, losses, precision.quadrature_loss)
         # Only a pair's larger norm counts, so the very smallest one never does.
         norms = np.sort(np.sqrt(np.append(own, like.kappas.min() if like else [])))
         shares = 2 * bounds.shift / np.maximum(bounds.norms, max(norms[:2].max(), 1e-300))

@@ -129,7 +129,7 @@ def dense(
 
 def bundle(load: Workload, widths: list[float], drops: list[float], error: float) -> Cost:
     narrowest = three_extents(load.low, load.high, widths[-1])
-    # Interpolation takes π/2 times as many points as there are eigenfunctions.
+    # Interpolation takes nearly π/2 times as many points as there are eigenfunctions.
     counts = [round(1.45 * rank) for rank in _ranks(narrowest, error)]
     values = load.shapes * math.prod(counts) * load.channels
     lifting = _projecting(load, widths[-1], narrowest, BOX_SIDE, error / 2, counts) + 8e-9 * values
