@@ -9,6 +9,7 @@ from typing import Any, TypeVar, cast
 import numba
 import numpy as np
 from llvmlite import binding
+from numba.core.caching import FunctionCache
 
 from kdcli.errors import KdcliError
 from kdcli.runtime import compile_cache
@@ -90,6 +91,14 @@ def _writable(array: np.ndarray) -> np.ndarray:
     return view
 
 
+class _QuickCache(FunctionCache):  # type: ignore[misc]
+    """numba sets up its whole compiler before it loads a loop, which is a fifth of a short run."""
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        with self._guard_against_spurious_io_errors():
+            return self._load_overload(signature, context)
+
+
 def _build(function: Callable[..., Any], signature: Signature) -> Callable[..., Any]:
     dispatcher = numba.njit(**OPTIONS)(function)
     processor = numba.config.CPU_NAME or binding.get_host_cpu_name()
@@ -98,7 +107,7 @@ def _build(function: Callable[..., Any], signature: Signature) -> Callable[..., 
         if folder:
             theirs, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(folder)
             try:
-                dispatcher.enable_caching()
+                dispatcher._cache = _QuickCache(function)
             finally:
                 numba.config.CACHE_DIR = theirs
         dispatcher.compile(signature)

@@ -1,7 +1,8 @@
-"""Eight float64 lanes as a numba type, and unchecked pointers to load them from.
+"""Eight lanes as a numba type, and unchecked pointers to load them from.
 
-LLVM maps the lanes to one AVX-512 register, two of AVX2 or four of NEON. Vectors take + - * /.
-`load` and `store` also take pointers to float32, and convert.
+LLVM maps eight float64 to one AVX-512 register, two of AVX2 or four of NEON. Vectors take + - * /.
+A pointer to float32 loads float32 lanes, which take those, `fma`, `total` and `store`. `like` turns
+one kind into the other.
 """
 
 import math
@@ -26,19 +27,22 @@ _FIRST = ir.IntType(32)(0)
 
 
 class _VectorType(types.Type):  # type: ignore[misc]
-    def __init__(self) -> None:
-        super().__init__(name="kdcli_vector")
+    def __init__(self, dtype: Any) -> None:
+        self.dtype = dtype
+        super().__init__(name=f"kdcli_vector_{dtype}")
 
 
 class _VectorModel(models.PrimitiveModel):  # type: ignore[misc]
     def __init__(self, manager: Any, numba_type: Any) -> None:
-        super().__init__(manager, numba_type, _REALS)
+        element = manager.lookup(numba_type.dtype).get_value_type()
+        super().__init__(manager, numba_type, ir.VectorType(element, LANES))
 
 
 register_model(_VectorType)(_VectorModel)
-_vector = _VectorType()
+_vector = _VectorType(types.float64)
 _reals = types.CPointer(types.float64)
-_either = object()  # a pointer to float64 or to float32
+# In a signature: an argument in either precision, and a vector or a number in the first one's.
+_EITHER, _SAME, _NUMBER = object(), object(), object()
 
 
 def aligned_empty(size: int, dtype: DTypeLike = np.float64) -> NDArray[Any]:
@@ -62,16 +66,20 @@ def _primitive(result: Any, *parameters: Any) -> Callable[[Callable[..., Any]], 
             value = emit(builder, *values)
             return context.get_dummy_value() if result is types.void else value
 
-        def typed(first: Any) -> Any:
-            return result(
-                first if parameters[0] is _either else parameters[0], *parameters[1:]
-            ), lower
+        def typed(*given: Any) -> Any:
+            dtype = getattr(given[0], "dtype", None)
+            open_kinds = {_SAME: _VectorType(dtype), _NUMBER: dtype}
+            wanted = [
+                own if kind is _EITHER else open_kinds.get(kind, kind)
+                for own, kind in zip(given, parameters, strict=True)
+            ]
+            return open_kinds.get(result, result)(*wanted), lower
 
         typers: list[Callable[..., Any]] = [
             lambda context, a: typed(a),
-            lambda context, a, b: typed(a),
-            lambda context, a, b, c: typed(a),
-            lambda context, a, b, c, d: typed(a),
+            lambda context, a, b: typed(a, b),
+            lambda context, a, b, c: typed(a, b, c),
+            lambda context, a, b, c, d: typed(a, b, c, d),
         ]
         typer = typers[len(parameters) - 1]
         typer.__name__ = emit.__name__
@@ -82,7 +90,7 @@ def _primitive(result: Any, *parameters: Any) -> Callable[[Callable[..., Any]], 
 
 def _arithmetic(operation: Any, instruction: str) -> None:
     def typer(a: Any, b: Any) -> Any:
-        return _vector if a == b == _vector else None
+        return a if a == b and isinstance(a, _VectorType) else None
 
     type_callable(operation)(lambda context: typer)
     lower_builtin(operation, _VectorType, _VectorType)(
@@ -176,10 +184,15 @@ def _smaller(builder: Any, a: Any, b: Any) -> Any:
     return builder.select(builder.fcmp_ordered("<", a, b), a, b)
 
 
-@_primitive(_vector, _either, types.int64)
+@_primitive(_SAME, _EITHER, types.int64)
 def load(builder: Any, base: Any, offset: Any) -> Any:
-    vector = builder.load(vector_address(builder, base, offset), align=4)
-    return _converted(builder, vector, ir.DoubleType())
+    return builder.load(vector_address(builder, base, offset), align=4)
+
+
+@_primitive(_SAME, _EITHER, _EITHER)
+def like(builder: Any, base: Any, vector: Any) -> Any:
+    """The vector in the precision of the pointer."""
+    return _converted(builder, vector, base.type.pointee)
 
 
 @_primitive(_vector, _reals, types.int64, types.int64)
@@ -222,7 +235,7 @@ def store_whole(builder: Any, base: Any, offset: Any, vector: Any) -> None:
     builder.store(words, builder.bitcast(builder.gep(base, [offset]), _WORDS.as_pointer()), align=8)
 
 
-@_primitive(types.void, _either, types.int64, _vector)
+@_primitive(types.void, _EITHER, types.int64, _EITHER)
 def store(builder: Any, base: Any, offset: Any, vector: Any) -> None:
     vector = _converted(builder, vector, base.type.pointee)
     builder.store(vector, vector_address(builder, base, offset), align=4)
@@ -251,15 +264,14 @@ def emit_prefetch(builder: Any, base: Any, offset: Any) -> None:
 prefetch = _primitive(types.void, _reals, types.int64)(emit_prefetch)
 
 
-@_primitive(types.void, _either, types.int64, _reals, types.int64)
+@_primitive(types.void, _EITHER, types.int64, _EITHER, types.int64)
 def transpose(builder: Any, out: Any, out_pitch: Any, source: Any, pitch: Any) -> None:
     """Eight rows of eight values."""
 
     def address(base: Any, step: Any, number: int) -> Any:
         return vector_address(builder, base, builder.mul(step, ir.IntType(64)(number)))
 
-    rows = [builder.load(address(source, pitch, i), align=8) for i in range(LANES)]
-    rows = [_converted(builder, row, out.type.pointee) for row in rows]
+    rows = [builder.load(address(source, pitch, i), align=4) for i in range(LANES)]
     for bit in (1, 2, 4):
         low = [i ^ bit | LANES if i & bit else i for i in range(LANES)]
         high = [i | LANES if i & bit else i | bit for i in range(LANES)]
@@ -274,14 +286,14 @@ def transpose(builder: Any, out: Any, out_pitch: Any, source: Any, pitch: Any) -
 splat = _primitive(_vector, types.float64)(emit_splat)
 
 
-@_primitive(types.float64, _vector)
+@_primitive(_NUMBER, _EITHER)
 def total(builder: Any, vector: Any) -> Any:
     for step in (4, 2, 1):
         vector = builder.fadd(vector, _shuffle(builder, vector, [i ^ step for i in range(LANES)]))
     return builder.extract_element(vector, _FIRST)
 
 
-fma = _primitive(_vector, _vector, _vector, _vector)(emit_fma)
+fma = _primitive(_SAME, _EITHER, _SAME, _SAME)(emit_fma)
 
 
 @_primitive(_vector, _vector)
