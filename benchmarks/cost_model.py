@@ -14,7 +14,7 @@ from scipy.optimize import nnls
 
 import kdcli
 from kdcli.engines.gauss import mercer
-from kdcli.engines.gauss.dense import project, three_extents
+from kdcli.engines.gauss.dense import Projection, three_extents
 from kdcli.engines.gauss.lattice import Lattice
 from kdcli.engines.planning import costs
 from kdcli.engines.workload import Sample, Workload
@@ -52,7 +52,7 @@ def liftings():
                 basis = mercer.mercer_basis(low, high, width, DROPPED)
                 for side in (0.4, 0.75, 1.5):
                     cost = partial(costs.dense, job, width, extents, side, ERROR, DROPPED)
-                    yield partial(project, basis.grid(side, ERROR), basis.triples, atoms), cost
+                    yield partial(Projection(basis.grid(side, ERROR), basis.triples), atoms), cost
 
 
 def units_of_work(cost):

@@ -1,7 +1,11 @@
 """Names for the array types in signatures, and sums by label."""
 
+from typing import Any
+
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
+
+_CACHE_LINE = 64
 
 Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
@@ -11,3 +15,16 @@ Bools = NDArray[np.bool_]
 def sums_by(labels: Ints, rows: Floats, count: int = 0) -> Floats:
     """The sum of the rows that have each label, for at least `count` labels."""
     return np.stack([np.bincount(labels, column, count) for column in rows.T], axis=1, dtype=float)
+
+
+def aligned_empty(size: int, dtype: DTypeLike = np.float64) -> NDArray[Any]:
+    """An array that starts on a cache line: a load that straddles two costs double."""
+    room = np.empty(size + _CACHE_LINE, dtype)
+    start = -room.ctypes.data % _CACHE_LINE // room.itemsize
+    return room[start : start + size]
+
+
+def aligned_zeros(size: int, dtype: DTypeLike = np.float64) -> NDArray[Any]:
+    zeros = aligned_empty(size, dtype)
+    zeros.fill(0)
+    return zeros

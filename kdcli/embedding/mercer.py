@@ -11,7 +11,7 @@ from kdcli.embedding.request import Request
 from kdcli.embedding.stored import Embedding
 from kdcli.engines.accuracy import FINEST_SHARE, Loss, error_terms
 from kdcli.engines.gauss import mercer
-from kdcli.engines.gauss.dense import project, three_extents
+from kdcli.engines.gauss.dense import Projection, three_extents
 from kdcli.engines.planning.gaussians import best_side, droppable
 from kdcli.errors import KdcliError
 from kdcli.measure.refinement import Attempt, Miss, hold_to_tol
@@ -69,9 +69,7 @@ def _run(
     extents = three_extents(low, high, sigma)
     cost, side = best_side(workload, sigma, extents, precision.feature, droppable(basis.error**2))
     losses = [Loss(sigma, 1.0, math.hypot(precision.feature, basis.error), 0.0)]
-    plan = plan_for(
-        partial(project, basis.grid(side, precision.feature), basis.triples), losses, cost
-    )
+    plan = plan_for(Projection(basis.grid(side, precision.feature), basis.triples), losses, cost)
     features, sizes = lift_members(
         collection, resources, plan, workload, precision.quadrature, size
     )

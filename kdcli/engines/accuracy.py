@@ -95,6 +95,7 @@ class Loss(NamedTuple):
     peak: float
     feature: float
     squared: float
+    of_norm: float = 0.0  # what it loses of the norm itself, independently of `feature`
 
 
 class ErrorTerms(NamedTuple):
@@ -122,7 +123,8 @@ def error_terms(
     # They are estimates, and the norm itself is a floor for the gross one.
     sizes *= np.maximum(np.abs(own) / np.maximum(total, 1e-300), 1)[:, None]
     gross = np.sqrt(sizes.sum(axis=1))
-    shift = quadrature * gross + np.sqrt(sizes @ [loss.feature**2 for loss in losses])
+    rounding = np.abs(own) * max(loss.of_norm for loss in losses) ** 2
+    shift = quadrature * gross + np.sqrt(sizes @ [loss.feature**2 for loss in losses] + rounding)
     return ErrorTerms(own, gross, shift, np.sqrt(sizes @ [loss.squared for loss in losses]))
 
 
@@ -161,7 +163,7 @@ def gross_sizes(source: AtomSource, losses: Sequence[Loss]) -> Floats:
 
 def gross_squared(source: AtomSource, width: float) -> float:
     """About Σ Σ exp(-r²/width²) |a| |b|: the squared masses of cells as wide as that Gaussian."""
-    first = next(chunks := source.rough())
+    first = next(chunks := source.rough(width))
     count, dimension = first.positions.shape
     # A cell of side √π width has the Gaussian's integral along a line, over a sheet and in a solid.
     side = math.sqrt(math.pi * min(3 / dimension, 1)) * width

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kdcli.arrays import Floats
+from kdcli.arrays import Bools, Floats
 from kdcli.engines.term import Patch, Task, Term
 from kdcli.runtime import simd
 from kdcli.runtime.jit import jit
@@ -21,6 +21,8 @@ SLAB = 4096
 # A product gives D² to about 1e-15 of |a|² + |b|². Below this share of those, that would be over
 # 1e-10 of D² itself, so the pair is summed again by differences.
 _TWINS = 1e-5
+# Outside this range of κ, squares of features could overflow or underflow in float32.
+_SINGLE_RANGE = 1e-18, 1e30
 
 
 LiftingMap = Callable[[Atoms], Floats]
@@ -32,7 +34,7 @@ class Vectors(NamedTuple):
 
     @classmethod
     def of(cls, slabs: Iterable[Floats], store: SpillStore) -> "Vectors":
-        kept = [(store.put(slab), np.einsum("ij,ij->i", slab, slab)) for slab in slabs]
+        kept = [(store.put(slab), _squares(slab)) for slab in slabs]
         return cls([slab for slab, _ in kept], np.sum([own for _, own in kept], axis=0))
 
 
@@ -41,6 +43,8 @@ class Features(Term[Floats, Vectors]):
     """Lifting maps, end to end. The patches hold -D²/2, which needs no κ(P, P) to cancel."""
 
     maps: Sequence[LiftingMap]
+    # Slabs that together hold at most this share of each κ are kept and multiplied in float32.
+    faint: float = 0.0
     gives_distances = True
 
     def lift(self, atoms: Atoms) -> Floats:
@@ -51,7 +55,25 @@ class Features(Term[Floats, Vectors]):
 
     def keep(self, lifted: list[Floats], store: SpillStore) -> Vectors:
         starts = range(0, len(lifted[0]), SLAB)
-        return Vectors.of((np.array([v[i : i + SLAB] for v in lifted]) for i in starts), store)
+        reals = [np.float32 if faint else np.float64 for faint in self._faint_slabs(lifted)]
+        slabs = zip(starts, reals, strict=True)
+        return Vectors.of(
+            (np.array([v[i : i + SLAB] for v in lifted], real) for i, real in slabs), store
+        )
+
+    def _faint_slabs(self, lifted: list[Floats]) -> Bools:
+        whole, rest = divmod(len(lifted[0]), SLAB)
+        faint = np.zeros(whole + (rest > 0), bool)
+        if not self.faint:
+            return faint
+        parts = (np.split(vector, [whole * SLAB]) for vector in lifted)
+        squares = np.array([[*_squares(a.reshape(whole, SLAB)), b @ b] for a, b in parts])
+        own = squares.sum(axis=1, keepdims=True)
+        if _SINGLE_RANGE[0] < own.min() <= own.max() < _SINGLE_RANGE[1]:
+            shares = (squares / own)[:, : len(faint)]
+            order = shares.max(axis=0).argsort()
+            faint[order] = shares[:, order].cumsum(axis=1).max(axis=0) <= self.faint
+        return faint
 
     def own_tasks(self, band: Vectors) -> list[Task]:
         return [partial(Patch, 0, 0, band.own[:, None])]
@@ -68,24 +90,31 @@ def total_weight(weight: float, atoms: Atoms) -> Floats:
     return np.array([math.sqrt(weight) * channel.sum() for channel in atoms.weights.T])
 
 
+def _squares(rows: Floats) -> Floats:
+    return np.asarray(np.vecdot(rows, rows), float)
+
+
 def _products(rows: Stored, columns: Stored) -> Patch:
-    return Patch(0, 0, fetch(rows) @ fetch(columns).T)
+    return Patch(0, 0, np.matmul(fetch(rows), fetch(columns).T, dtype=float))
 
 
 def _distances(rows: Stored, columns: Stored) -> Patch:
     a = fetch(rows)
-    return Patch(0, 0, squared_distances(a, a if rows is columns else fetch(columns), -0.5))
+    b = a if rows is columns else fetch(columns)
+    if a.dtype == b.dtype == np.float32:
+        return Patch(0, 0, a @ b.T - np.add.outer(_squares(a), _squares(b)) / 2)
+    return Patch(0, 0, squared_distances(np.asarray(a, float), np.asarray(b, float), -0.5))
 
 
 def squared_distances(a: Floats, b: Floats, factor: float = 1.0) -> Floats:
     """factor · |a_i - b_j|², exactly 0 for equal rows and accurate for near twins."""
     # Products lose digits in proportion to the rows' distance from the centre. A mean would follow
     # one heavy shape far away from all the others, so the row of median norm stands for it.
-    centre = a[np.argsort(np.einsum("ij,ij->i", a, a))[(len(a) - 1) // 2]]
+    centre = a[np.argsort(_squares(a))[(len(a) - 1) // 2]]
     x = a - centre
     y = x if a is b else b - centre
     product: Floats = x @ y.T
-    xx, yy = (np.einsum("ij,ij->i", rows, rows) for rows in (x, y))
+    xx, yy = _squares(x), _squares(y)
     _finish(np.ascontiguousarray(a), np.ascontiguousarray(b), xx, yy, factor, product)
     return product
 

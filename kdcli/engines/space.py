@@ -141,7 +141,7 @@ def _lift(plan: Plan, makers: Sequence[SourceMaker]) -> list[tuple[list[Any], Fl
 
 
 def _sizes(plan: Plan, source: AtomSource) -> Floats:
-    if plan.positive and all(w.shape[1] == 1 and w.min() >= 0 for _, w in source.rough()):
+    if plan.positive and all(w.shape[1] == 1 and w.min() >= 0 for _, w in source.rough(math.inf)):
         return np.array([np.nan])
     return gross_sizes(source, plan.losses)
 

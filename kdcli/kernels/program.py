@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kdcli.arrays import Floats, Ints
+from kdcli.arrays import Floats, Ints, aligned_zeros
 from kdcli.runtime import simd
 from kdcli.runtime.jit import inner, jit
 from kdcli.runtime.simd import LANES, Pointer, load, splat, store
@@ -47,7 +47,7 @@ class Program(NamedTuple):
     def memory(self) -> Floats:
         """The registers, then each constant across a vector's lanes."""
         size = (int(self.code[:, 1].max()) + 1) * SPAN
-        memory = simd.aligned_zeros(size + LANES * len(self.constants))
+        memory = aligned_zeros(size + LANES * len(self.constants))
         memory[size:] = np.repeat(self.constants[::-1], LANES)
         return memory
 

@@ -23,6 +23,7 @@ from kdcli.runtime.progress import log
 _PACKAGE = Path(__file__).parent.parent
 _IMPORT = re.compile(r"(?m)^from (kdcli[\w.]*) import (\([^)]*|.*)")
 _USES_THE_COMPILER = re.compile(r"(?m)^(import numba|from numba|from kdcli.runtime.(jit|simd) )")
+_HAS_A_LOOP = re.compile(r"(?m)^@jit\(|= jit_for_both\(")
 _CHECKSUM = "checksum"
 
 
@@ -76,7 +77,7 @@ def own_folder() -> Path | None:
 def modules_with_loops() -> list[str]:
     paths = sorted(_PACKAGE.rglob("*.py"))
     names = (".".join(path.relative_to(_PACKAGE.parent).with_suffix("").parts) for path in paths)
-    return [name for name in names if "\n@jit(" in _source(name)]
+    return [name for name in names if _HAS_A_LOOP.search(_source(name))]
 
 
 def _chosen_folder() -> Path:

@@ -4,6 +4,7 @@ import threading
 from collections.abc import Callable
 from functools import wraps
 from importlib import import_module
+from types import FunctionType
 from typing import Any, TypeVar, cast
 
 import numba
@@ -54,6 +55,18 @@ def jit(signature: Signature) -> Callable[[Function], Function]:
         return cast(Function, call)
 
     return decorate
+
+
+def jit_for_both(
+    function: Function, signature: Callable[[Any], Signature]
+) -> tuple[Function, Function]:
+    """A loop for float64 and for float32, each under a name of its own in the compile cache."""
+
+    def compiled_for(real: Any) -> Function:
+        copy = FunctionType(function.__code__, function.__globals__, f"{function.__name__}_{real}")
+        return cast(Function, jit(signature(real))(copy))
+
+    return compiled_for(numba.float64), compiled_for(numba.float32)
 
 
 def inner(function: Function) -> Function:

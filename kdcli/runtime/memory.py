@@ -12,14 +12,14 @@ from typing import IO, Any
 
 import numpy as np
 
-from kdcli.arrays import Floats
+from kdcli.arrays import Floats, aligned_empty
 from kdcli.errors import KdcliError
 from kdcli.runtime import platforms
 
 _UNITS = "KMGT"
 # Beyond this, a job that has room on disk goes there. The system caches the file in whatever
 # memory is spare, so it is about as quick, and it can take that memory back.
-_MOST_RESIDENT = 512 << 20
+_MOST_RESIDENT = 896 << 20
 _ROOMY = 256 << 20
 
 
@@ -78,7 +78,8 @@ def fetch(stored: Stored) -> Floats:
 def read_rows(runs: Sequence[tuple[Stored, int, int]]) -> Floats:
     """One array from runs of rows, each given as (array, first row, number of rows)."""
     like = runs[0][0]
-    rows = np.empty((sum(count for _, _, count in runs), *like.shape[1:]), like.dtype)
+    shape = sum(count for _, _, count in runs), *like.shape[1:]
+    rows = aligned_empty(math.prod(shape), like.dtype).reshape(shape)
     size, buffer = rows[:1].nbytes, rows.reshape(-1).view(np.uint8).data
     done, descriptors = 0, {}
     with ExitStack() as stack:

@@ -1,6 +1,6 @@
 """Small matrix products that stay in registers, for compiled loops to call.
 
-Both take pointers to float64, or all to float32.
+All take pointers to float64, or all to float32.
 
     multiply((out, rows, columns), (a, row, step), (b, pitch), (width, count, kept))
 
@@ -9,7 +9,7 @@ sets, for each of ROWS rows r and `width` vectors v,
     out[rows(r) + columns(v)] = Σ a[r row + k step] b[k pitch + v LANES]  over k < count,
 
 added to what was there if v < kept. `rows`, `columns` and `step` are strides, or pointers to
-offsets.
+offsets. `squared_differences` is the same with (a - b)² in place of a b.
 
     sum_products((out, pitch), (a, a_starts, a_step), (b, b_starts, b_step), (length, count, parts))
 
@@ -44,13 +44,20 @@ def _offset(builder: Any, spacing: Any, index: Any) -> Any:
     return builder.load(builder.gep(spacing, [index]))
 
 
-def _emit_step(builder: Any, sums: list[list[Any]], scalars: list[Any], vectors: list[Any]) -> None:
-    """sums[r][v] += scalars[r] · vectors[v], from their addresses."""
+def _emit_step(
+    builder: Any,
+    sums: list[list[Any]],
+    scalars: list[Any],
+    vectors: list[Any],
+    subtracts: bool = False,
+) -> None:
+    """sums[r][v] += scalars[r] · vectors[v], or their difference squared, from their addresses."""
     factors = [builder.load(address, align=4) for address in vectors]
     for address, totals in zip(scalars, sums, strict=True):
         scalar = emit_splat(builder, builder.load(address), factors[0].type.count)
         for factor, total in zip(factors, totals, strict=True):
-            builder.store(emit_fma(builder, scalar, factor, builder.load(total)), total)
+            pair = [builder.fsub(scalar, factor)] * 2 if subtracts else [scalar, factor]
+            builder.store(emit_fma(builder, pair[0], pair[1], builder.load(total)), total)
 
 
 def _emit_sums(builder: Any, like: Any, rows: int, vectors: int, lanes: int) -> list[list[Any]]:
@@ -68,7 +75,7 @@ def _emit_tiles(builder: Any, width: Any, most: int, emit: Callable[[Any, int], 
                 emit(first, vectors)
 
 
-def _emit_multiply(builder: Any, operands: list[Any]) -> None:
+def _emit_multiply(builder: Any, operands: list[Any], subtracts: bool = False) -> None:
     (out, rows, columns), (a, row, step), (b, pitch), (width, count, kept) = operands
     offset = partial(_offset, builder)
 
@@ -81,7 +88,7 @@ def _emit_multiply(builder: Any, operands: list[Any]) -> None:
             right = builder.gep(b, [offset(pitch, loop.index)])
             scalars = [builder.gep(left, [offset(row, _INDEX(r))]) for r in range(ROWS)]
             factors = [vector_address(builder, right, offset(_INDEX(LANES), v)) for v in numbers]
-            _emit_step(builder, sums, scalars, factors)
+            _emit_step(builder, sums, scalars, factors, subtracts)
         starts = [builder.gep(out, [offset(rows, _INDEX(r))]) for r in range(ROWS)]
         for n, v in enumerate(numbers):
             targets = [vector_address(builder, start, offset(columns, v)) for start in starts]
@@ -146,4 +153,5 @@ def _product(emit: Callable[[Any, list[Any]], None]) -> Any:
 
 
 multiply = _product(_emit_multiply)
+squared_differences = _product(partial(_emit_multiply, subtracts=True))
 sum_products = _product(_emit_sum_products)

@@ -15,7 +15,6 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
-from numpy.typing import DTypeLike, NDArray
 
 LANES = 8
 Pointer = Any
@@ -43,19 +42,6 @@ _vector = _VectorType(types.float64)
 _reals = types.CPointer(types.float64)
 # In a signature: an argument in either precision, and a vector or a number in the first one's.
 _EITHER, _SAME, _NUMBER = object(), object(), object()
-
-
-def aligned_empty(size: int, dtype: DTypeLike = np.float64) -> NDArray[Any]:
-    """An array that starts on a cache line: a load that straddles two costs double."""
-    room = np.empty(size + 2 * LANES, dtype)
-    start = -room.ctypes.data % 64 // room.itemsize
-    return room[start : start + size]
-
-
-def aligned_zeros(size: int, dtype: DTypeLike = np.float64) -> NDArray[Any]:
-    zeros = aligned_empty(size, dtype)
-    zeros.fill(0)
-    return zeros
 
 
 def _primitive(result: Any, *parameters: Any) -> Callable[[Callable[..., Any]], Any]:
@@ -227,6 +213,17 @@ def load_spaced(builder: Any, base: Any, pitch: Any, count: Any) -> Any:
     return builder.load(vector)
 
 
+@_primitive(_vector, _reals, types.CPointer(types.int32), types.int64)
+def load_listed(builder: Any, base: Any, rows: Any, pitch: Any) -> Any:
+    """The first value of each of eight listed rows, which lie `pitch` apart."""
+    index, values = ir.IntType(64), emit_constant(0)
+    for n in range(LANES):
+        row = builder.sext(builder.load(builder.gep(rows, [index(n)])), index)
+        value = builder.load(builder.gep(base, [builder.mul(row, pitch)]))
+        values = builder.insert_element(values, value, index(n))
+    return values
+
+
 @_primitive(types.void, types.CPointer(types.int64), types.int64, _vector)
 def store_whole(builder: Any, base: Any, offset: Any, vector: Any) -> None:
     """Store whole numbers below 2^51 as integers, by way of their low bits after a sum."""
@@ -261,7 +258,7 @@ def emit_prefetch(builder: Any, base: Any, offset: Any) -> None:
     builder.call(cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0"), values)
 
 
-prefetch = _primitive(types.void, _reals, types.int64)(emit_prefetch)
+prefetch = _primitive(types.void, _EITHER, types.int64)(emit_prefetch)
 
 
 @_primitive(types.void, _EITHER, types.int64, _EITHER, types.int64)

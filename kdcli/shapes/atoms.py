@@ -27,7 +27,7 @@ class Atoms(NamedTuple):
     def chunks(self) -> Iterator["Chunk"]:
         yield Chunk(self, math.inf)
 
-    def rough(self) -> Iterator["Atoms"]:
+    def rough(self, width: float) -> Iterator["Atoms"]:
         yield self
 
 
@@ -43,8 +43,8 @@ class AtomSource(Protocol):
 
     def chunks(self) -> Iterator[Chunk]: ...
 
-    def rough(self) -> Iterator[Atoms]:
-        """Chunks that show where the weight lies, by any rule, and with no counterweight."""
+    def rough(self, width: float) -> Iterator[Atoms]:
+        """Chunks that show where the weight lies, on this scale, with no counterweight."""
 
 
 def make_atoms(

@@ -30,6 +30,8 @@ _CHUNKS_IN_MEMORY = 24
 _SLICES = 1024
 # An estimate of the gross norm needs no finer rule than this.
 _ROUGH_ERROR = 0.03
+# Cells with this few points are smaller than the width, so one point of each will do there too.
+_FEW_POINTS, _WORTH_THINNING = 16, 5000
 
 
 @dataclass(eq=False)
@@ -47,6 +49,7 @@ class ChunkedAtoms:
     counterweighted: bool = False
     name: str = ""  # for messages
     _only: list[Atoms | None] = field(default_factory=list, init=False)
+    _one_a_cell: Atoms | None = field(default=None, init=False)
 
     def whole(self) -> Atoms:
         if self.only_chunk:
@@ -85,9 +88,12 @@ class ChunkedAtoms:
                 )
                 yield Chunk(Atoms(*placed), lows[stop])
 
-    def rough(self) -> Iterator[Atoms]:
+    def rough(self, width: float) -> Iterator[Atoms]:
         if atoms := self.only_chunk:
-            yield Atoms(*(part[: len(part) - self.counterweighted] for part in atoms))
+            if self._one_a_cell and width >= self.quadrature.width:
+                yield self._one_a_cell
+            else:
+                yield Atoms(*(part[: len(part) - self.counterweighted] for part in atoms))
             return
         quadrature = replace(self.quadrature, error=_ROUGH_ERROR, spacing=math.inf)
         for chunk in replace(self, quadrature=quadrature, counterweighted=False).chunks():
@@ -108,9 +114,13 @@ class ChunkedAtoms:
             made = make_atoms(shape, self.representation, self.quadrature, self.origin, self.scale)
             return self._balanced(made)
         weights, rules = self._rules(shape)
-        if rules.points > most:
+        sizes = rules.sizes.take(rules.keys)
+        if (count := sizes.sum()) > most:
             return None
         placed = place_points_by(rules, shape.vertices, shape.cells, weights, self.origin)
+        few = count <= _FEW_POINTS * shape.count and rules.sizes.max() <= 4 * _FEW_POINTS
+        if few and count > _WORTH_THINNING + shape.count:
+            self._one_a_cell = Atoms(placed[0].take(sizes.cumsum() - 1, axis=0), weights)
         return self._balanced(Atoms(*placed))
 
     @property

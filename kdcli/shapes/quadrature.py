@@ -20,7 +20,7 @@ COPIES_IN_MEMORY = 4
 _WAY_OUT = "use a wider σ, a larger --tol, or --quadrature centroid"
 # A cell's key is EMPTY, a symmetric rule from 1, or a pair of levels from _FIRST_CONE.
 _EMPTY = 0
-_FIRST_CONE = 1 + len(rules.TRIANGLE_RULES)
+_FIRST_CONE = 1 + len(rules.SYMMETRIC_RULES)
 
 
 @dataclass(frozen=True)

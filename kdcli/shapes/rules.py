@@ -16,6 +16,7 @@ from kdcli.arrays import Floats
 
 LARGEST_PANEL = 14
 _LEVELS = 400
+_NEXT_TERM = 1.9
 
 # Symmetric triangle rules: degree, error at unit RMS edge for the worst shape of triangle, and
 # orbits (a, b, weight). These are the classical rules of Strang and Fix, Radon and Dunavant.
@@ -50,6 +51,45 @@ TRIANGLE_RULES = (
         ],
     ),
 )
+# These give up their highest degrees for a least error on the Gaussian itself, found by least
+# squares over the shapes of a triangle. So each has the RMS edge that it can take at each of
+# _TUNED_ERRORS, and serves no finer error.
+_TUNED_ERRORS = 2e-8, 1e-7, 1e-6, 1e-5
+TUNED_RULES = (
+    (
+        4,
+        (0.38, 0.53, 0.69, 0.91),
+        [
+            (0.24758294153303226, 0.24758294153303226, 0.11952194237358824),
+            (0.06423815848357152, 0.06423815848357152, 0.05240132693936165),
+            (0.6348474877228264, 0.05199514569891705, 0.08070503201019172),
+        ],
+    ),
+    (
+        5,
+        (0.59, 0.79, 0.99, 1.26),
+        [
+            (1 / 3, 1 / 3, 0.14168210916442495),
+            (0.4588864877952619, 0.4588864877952619, 0.09405127748468603),
+            (0.17229604216138536, 0.17229604216138536, 0.10284887815392532),
+            (0.05166516941342417, 0.05166516941342417, 0.033675253006232496),
+            (0.008990571943935773, 0.26571828340808795, 0.027765277483507267),
+        ],
+    ),
+    (
+        6,
+        (1.02, 1.21, 1.44, 1.75),
+        [
+            (1 / 3, 1 / 3, 0.08781125100736127),
+            (0.48519047032224033, 0.48519047032224033, 0.03642900116442601),
+            (0.11235874718538824, 0.11235874718538824, 0.04684780699211317),
+            (0.1437102884917782, 0.3096675623404725, 0.0714874844757213),
+            (0.025622443556570538, 0.251798165104729, 0.028776714659149844),
+            (0.009692933837546195, 0.06982275498502254, 0.010128854952299062),
+        ],
+    ),
+)
+SYMMETRIC_RULES = TRIANGLE_RULES + TUNED_RULES
 
 
 def gauss_rule(nodes: Floats, weights: Floats, count: int) -> tuple[Floats, Floats]:
@@ -101,12 +141,15 @@ def ladder(error: float, spacing: float = math.inf) -> Ladder:
     lengths = single[-1] * 1.07 ** np.arange(1, _LEVELS - LARGEST_PANEL + 1)
     panels = np.ceil(lengths / single[-1])
     points = np.minimum(np.searchsorted(single, lengths / panels) + 1, LARGEST_PANEL)
+    edges = [(error / constant) ** (1 / (degree + 1)) for degree, constant, _ in TRIANGLE_RULES]
+    # The rule of three points is unusually good in its leading term, so the next one counts too.
+    edges[1] /= math.hypot(1, _NEXT_TERM * edges[1]) ** (1 / 3)
+    for _, longest, _ in TUNED_RULES:
+        logarithm = np.interp(math.log(error), *np.log([_TUNED_ERRORS, longest]), left=-math.inf)
+        edges.append(math.exp(logarithm))
     triangles = [
-        min(
-            (error / constant) ** (1 / (degree + 1)),
-            spacing * math.sqrt(2 * len(symmetric_rule(index))),
-        )
-        for index, (degree, constant, _) in enumerate(TRIANGLE_RULES)
+        min(edge, spacing * math.sqrt(2 * len(symmetric_rule(index))))
+        for index, edge in enumerate(edges)
     ]
     return Ladder(
         np.concatenate([single, lengths]),
@@ -120,7 +163,7 @@ def ladder(error: float, spacing: float = math.inf) -> Ladder:
 def symmetric_rule(index: int) -> Floats:
     rows = {
         (*point, weight)
-        for a, b, weight in TRIANGLE_RULES[index][2]
+        for a, b, weight in SYMMETRIC_RULES[index][2]
         for point in permutations((a, b, a if a == 1 / 3 else 1 - a - b))
     }
     return np.array(sorted(rows))

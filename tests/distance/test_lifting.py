@@ -13,8 +13,12 @@ from support import run_process
 
 from kdcli import Shape
 from kdcli.engines.gauss.bundles import Bundle
-from kdcli.engines.gauss.lattice import SINGLE_ROUNDING, Lattice
+from kdcli.engines.gauss.dense import Projection
+from kdcli.engines.gauss.lattice import Lattice
 from kdcli.engines.gauss.mercer import mercer_basis
+from kdcli.engines.gauss.single import MOMENT_ROUNDING, SWEEP_ROUNDING
+from kdcli.engines.gauss.slabs import COARSE_ROUNDING, DIFFERENCE_ROUNDING
+from kdcli.engines.term import add_patches
 from kdcli.runtime.workers import SERIAL
 from kdcli.shapes.atoms import Atoms
 
@@ -57,8 +61,8 @@ def test_the_plain_version_is_the_lattice(stride, terms):
     assert np.linalg.norm(plain - direct) < 1e-7 * exact**0.5
 
     blocks, found = lattice.lift(Atoms(x, weights)), np.zeros((64, 64, 2, 64))
-    for (i, j, k), values in zip(8 * blocks.places, blocks.values, strict=True):
-        found[i : i + 8, j : j + 8, :, k : k + 8] = values.reshape(8, 8, 2, 8) * blocks.unit
+    for (i, j, k), values in zip(blocks.places * (4, 4, 8), blocks.values, strict=True):
+        found[i : i + 4, j : j + 4, :, k : k + 8] = values.reshape(4, 4, 2, 8) * blocks.unit
     found = found.transpose(0, 1, 3, 2)[: len(plain), : len(plain), : len(plain)]
     assert np.linalg.norm(found - plain) < 1e-7 * exact**0.5
 
@@ -73,7 +77,7 @@ def awkward_atoms(name, random):
             (2700, 3)
         ), np.ones((2700, 1))
     if name == "many clumps":
-        centres = np.repeat(random.random((60, 3)), 250, axis=0)
+        centres = np.repeat(random.random((60, 3)), 500, axis=0)
         return 0.99 * centres + 1e-3 * random.random(centres.shape), np.ones((len(centres), 1))
     if name == "sheet":
         flat = np.mgrid[0:1:200j, 0:1:200j, 0.5:0.5:1j].reshape(3, -1).T.copy()
@@ -81,15 +85,67 @@ def awkward_atoms(name, random):
     return random.random((5000, 3)), 1e45 * random.normal(1, 1, (5000, 3))
 
 
+def on_all_nodes(blocks, side=20):
+    vector = np.zeros((side, side, side // 2, blocks.values.shape[1]))
+    vector[tuple(blocks.places.T)] = blocks.values.astype(float) * blocks.unit
+    return vector.ravel()
+
+
+AWKWARD = ["lone", "repeated", "clumps", "many clumps", "sheet", "solid"]
+SINGLE_ROUNDING = np.hypot(MOMENT_ROUNDING, SWEEP_ROUNDING)
+
+
 @pytest.mark.parametrize("stride", [2, 4])
-@pytest.mark.parametrize("name", ["lone", "repeated", "clumps", "many clumps", "sheet", "solid"])
+@pytest.mark.parametrize("name", AWKWARD)
 def test_single_precision_keeps_its_bound(name, stride):
     atoms = Atoms(*awkward_atoms(name, np.random.default_rng(stride)))
     double = Lattice(0.05, 1.0, np.zeros(3), np.ones(3), 0.34, stride, 1e-8)
-    a, b = (term.lift(atoms) for term in (double, replace(double, single=True)))
-    assert b.values.dtype == np.float32 and np.array_equal(a.places, b.places)
-    gap = np.linalg.norm(a.values * a.unit - b.values.astype(float) * b.unit)
+    a, b = (term.lift(atoms) for term in (double, replace(double, product="differences")))
+    assert b.values.dtype == np.float32
+    gap = np.linalg.norm(on_all_nodes(a) - on_all_nodes(b))
     assert 0 < gap <= SINGLE_ROUNDING * a.own**0.5
+
+
+@pytest.mark.parametrize("width", [1.0, 0.2, 0.1])
+@pytest.mark.parametrize("name", AWKWARD)
+def test_single_precision_keeps_its_bound_in_a_basis(name, width):
+    atoms = Atoms(*awkward_atoms(name, np.random.default_rng(0)))
+    basis = mercer_basis(np.zeros(3), np.ones(3), width, 1e-4)
+    double = Projection(basis.grid(0.55, 1e-7), basis.triples)
+    a, b = (lift(atoms) for lift in (double, replace(double, in_single=(width, 1e-7))))
+    assert np.linalg.norm(a - b) <= SINGLE_ROUNDING * np.linalg.norm(a)
+
+
+@pytest.mark.parametrize("how", ["double", "differences", "coarse"])
+@pytest.mark.parametrize("name", ["sheets", "clouds", "lopsided", "far apart in weight"])
+def test_products_of_blocks_keep_their_bounds(name, how):
+    """Flat sheets have many equal features, whose roundings do not average. Some are near twins."""
+    random, shapes = np.random.default_rng(0), []
+    for n in range(23):
+        if name == "sheets":
+            x = np.mgrid[0:1:60j, 0:1:60j, 0.3:0.3:1j].reshape(3, -1).T + np.array(
+                [0, 0, 0.5 / 2**n]
+            )
+            x = np.ascontiguousarray(np.roll(x, n // 8, axis=1))
+        else:
+            x = random.random(3) / 2 + random.random((40, 3)) / 2
+        weight = {"lopsided": 3.0**n, "far apart in weight": 100.0**n}.get(name, 1.0)
+        shapes.append(Atoms(x, np.full((len(x), 3), weight)))
+    term = Lattice(0.08, 1.0, np.zeros(3), np.ones(3), 0.34, 2, 1e-7, product=how)
+    band = [term.lift(atoms) for atoms in shapes]
+    vectors, own = (
+        np.array([on_all_nodes(each, 14) for each in band]),
+        np.array([each.own for each in band]),
+    )
+    exact = np.array([((vectors - vector) ** 2).sum(axis=1) for vector in vectors])
+    sizes = np.add.outer(own**0.5, own**0.5) ** 2
+    allowed = 1e-14 * sizes + {
+        "differences": 2 * DIFFERENCE_ROUNDING * exact,
+        "coarse": COARSE_ROUNDING * sizes,
+    }.get(how, 0)
+    for columns in (band, band.copy()):
+        kappas = add_patches((task() for task in term.cross_tasks(band, columns)), 23, 23)
+        assert (np.triu(np.abs(np.add.outer(own, own) - 2 * kappas - exact), 1) <= allowed).all()
 
 
 @pytest.mark.parametrize("error", [1e-3, 1e-7, 1e-11])

@@ -7,14 +7,13 @@ from functools import partial
 
 import numpy as np
 
-from kdcli.arrays import Floats, Ints
+from kdcli.arrays import Floats, Ints, aligned_zeros
 from kdcli.engines.direct import pair_loops, tiles
 from kdcli.engines.direct.series import NO_SERIES
 from kdcli.engines.direct.tiles import BOXED, GROUP, TILE, Tiles
 from kdcli.engines.term import Patch, Task, Term
 from kdcli.kernels.program import Program
 from kdcli.runtime.memory import SpillStore, Stored, fetch, rows_of
-from kdcli.runtime.simd import aligned_zeros
 from kdcli.shapes.atoms import Atoms
 
 # From here up, BLAS finds the distances faster than differences do.

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kdcli.arrays import Floats, Ints
+from kdcli.arrays import Floats, Ints, aligned_zeros
 from kdcli.runtime import simd
 from kdcli.runtime.jit import inner, jit
 from kdcli.shapes.atoms import Atoms
@@ -32,7 +32,7 @@ def pack(atoms: Atoms, small: float) -> Tiles:
 
 def pack_in_order(atoms: Atoms, order: Ints) -> Tiles:
     count, rows = -(-len(order) // TILE), atoms.positions.shape[1] + atoms.weights.shape[1]
-    data = simd.aligned_zeros(count * rows * TILE).reshape(count, rows, TILE)
+    data = aligned_zeros(count * rows * TILE).reshape(count, rows, TILE)
     boxes = np.zeros((count, 2 * BOXED))
     _fill(atoms.positions, atoms.weights, order, data, boxes)
     sizes = np.full(count, TILE)
@@ -45,7 +45,7 @@ def join(shapes: Sequence[Tiles]) -> Tiles:
         return shapes[0]
     counts = [len(tiles.data) for tiles in shapes]
     layout = (sum(counts), *shapes[0].data.shape[1:])
-    data = simd.aligned_zeros(int(np.prod(layout))).reshape(layout)
+    data = aligned_zeros(int(np.prod(layout))).reshape(layout)
     return Tiles(
         np.concatenate([tiles.data for tiles in shapes], out=data),
         np.concatenate([tiles.boxes for tiles in shapes]),

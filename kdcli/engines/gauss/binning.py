@@ -18,6 +18,8 @@ MOST_ATOMS_IN_A_BOX = 1 << 15
 REGION_BITS = 7
 AXES_TYPE = typeof((FLAT[0],) * 3)
 _BATCH = 256
+# The sweeps read up to this many entries past the end of `order`.
+_READ_AHEAD = 128
 
 
 class Bins(NamedTuple):
@@ -55,9 +57,10 @@ def bin_atoms(positions: Floats, grid: Grid, regions: bool) -> Bins:
     np.cumsum(sizes[ranking], out=starts[1:])
     start_of_box = np.empty(count, np.int64)
     start_of_box[ranking] = starts[:-1]
-    order = np.empty(len(positions), np.int32)
+    order = np.empty(len(positions) + _READ_AHEAD, np.int32)
+    order[-_READ_AHEAD:] = 0
     _list_atoms(box_index, slot, start_of_box, order)
-    return Bins(order, starts, boxes.take(ranking, axis=0), walls)
+    return Bins(order[:-_READ_AHEAD], starts, boxes.take(ranking, axis=0), walls)
 
 
 @inlined

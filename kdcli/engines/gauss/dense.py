@@ -2,12 +2,15 @@
 
 import math
 from collections.abc import Callable, Sequence
-from functools import partial
+from dataclasses import dataclass
+from functools import cached_property, partial
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from kdcli.arrays import Floats, Ints
-from kdcli.engines.gauss.binning import bin_atoms
+from kdcli.engines.gauss import single
+from kdcli.engines.gauss.binning import Bins, bin_atoms
 from kdcli.engines.gauss.grid import (
     FLAT,
     Axis,
@@ -18,11 +21,13 @@ from kdcli.engines.gauss.grid import (
     staircase,
 )
 from kdcli.engines.gauss.sweeps import sweep
-from kdcli.runtime.jit import jit
+from kdcli.runtime.simd import LANES
 from kdcli.shapes.atoms import Atoms
 
 # From positions along an axis, scaled to [-1, 1], to the value of every function at each.
 Functions = Callable[[Floats], Floats]
+# In float32, no feature may hold more than this share of κ.
+_MOST_IN_ONE_FEATURE = 0.4
 
 
 def boxes_along(extents: Floats, side: float) -> list[int]:
@@ -68,20 +73,33 @@ def _in_each_box(functions: Functions, count: int, t: Floats) -> Floats:
     return np.array([functions((2 * box + 1 + t) / count - 1) for box in range(count)])
 
 
-def project(grid: Grid, triples: Ints, atoms: Atoms) -> Floats:
+@dataclass(frozen=True, eq=False)
+class Projection:
     """Σ a · f_i(x) f_j(y) f_k(z) for each of the triples (i, j, k), with all its channels."""
-    bins = bin_atoms(atoms.positions, grid, False)
-    places, blocks, _ = sweep(atoms, bins, grid, 0, len(bins.boxes))
-    channels = atoms.weights.shape[1]
-    sums = np.empty((len(triples), channels))
-    # Every box reaches every block, so the blocks fill a grid, in order.
-    _pick(blocks.reshape(*places[-1] + 1, *grid.block_shape(channels)), triples, sums)
-    return sums.ravel()
 
+    grid: Grid
+    triples: Ints
+    # The Gaussian's width and the error allowed, if the sweeps may be in float32.
+    in_single: tuple[float, float] | None = None
 
-@jit("void(f8[:, :, :, :, :, :, ::1], i8[:, ::1], f8[:, ::1])")
-def _pick(blocks: Floats, triples: Ints, sums: Floats) -> None:
-    for n in range(len(triples)):
-        i, j, k = triples[n, 0], triples[n, 1], triples[n, 2]
-        for channel in range(sums.shape[1]):
-            sums[n, channel] = blocks[i >> 3, j >> 3, k >> 3, i & 7, j & 7, channel, k & 7]
+    def __call__(self, atoms: Atoms) -> Floats:
+        bins = bin_atoms(atoms.positions, self.grid, False)
+        if self.in_single and single.suits_atoms(atoms, bins, *self.in_single):
+            sums = self._sums(atoms, bins, np.float32, single.gain_for(atoms, self.grid))
+            if single.is_spread(sums**2, _MOST_IN_ONE_FEATURE, self.in_single[1]):
+                return sums
+        return self._sums(atoms, bins, np.float64, 1.0)
+
+    def _sums(self, atoms: Atoms, bins: Bins, real: DTypeLike, gain: float) -> Floats:
+        blocks = sweep(atoms, bins, self.grid, 0, len(bins.boxes), real, gain).values
+        (chunks, lanes), channels = self._chunks_and_lanes, atoms.weights.shape[1]
+        picked = blocks.take(chunks * (channels * LANES) + lanes + LANES * np.c_[:channels])
+        return np.multiply(picked.T, 1 / gain, dtype=float, order="C").ravel()
+
+    @cached_property
+    def _chunks_and_lanes(self) -> tuple[Ints, Ints]:
+        """Where the triples lie. Every box reaches every block, so the blocks fill a grid."""
+        sides = [axis.side for axis in self.grid.axes]
+        places, within = np.divmod(self.triples, sides)
+        counts = (*-(-self.grid.windows // sides), *sides[:2])
+        return np.ravel_multi_index((*places.T, *within.T[:2]), counts), within[:, 2]

@@ -14,9 +14,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kdcli.arrays import Floats, Ints
-from kdcli.runtime.products import ROWS
-from kdcli.runtime.simd import LANES, aligned_zeros
+from kdcli.arrays import Floats, Ints, aligned_zeros
+from kdcli.runtime.products import ROWS, TILE
+from kdcli.runtime.simd import LANES
 
 # Enough for a box 2.2 widths wide, the widest that is planned, to be exact to rounding.
 MOST_TERMS = 32
@@ -117,6 +117,7 @@ class Axis(NamedTuple):
     last: int
     stride: int  # from one box's first feature to the next one's; 0 if each box reaches them all
     window: int  # the features that a box reaches
+    side: int = 1  # the features along a block
 
 
 FLAT = Axis(-1, 0.0, 1.0, 0.0, 0, 0, 0, 1), np.ones((1, 1, 1))
@@ -126,21 +127,22 @@ class Grid(NamedTuple):
     axes: tuple[Axis, Axis, Axis]
     steps: Staircase
     tables: Floats  # (3, boxes, terms, features), with a vector of zeros or more at each end
+    gain: float  # on every feature, and already in the tables
 
     @classmethod
     def of(cls, axes: Sequence[tuple[Axis, Floats]], steps: Staircase, gain: float) -> "Grid":
-        """From each axis and its tables. With a stride, all of its boxes share one table.
-
-        `gain` multiplies every feature.
-        """
+        """From each axis and its tables. With a stride, all of its boxes share one table."""
         count, terms, features = np.max([table.shape for _, table in axes], axis=0)
         size = (3, count, terms, padded(features, LANES) + 2 * LANES)
         tables = aligned_zeros(math.prod(size)).reshape(size)
         for room, (_, table) in zip(tables[..., LANES:], axes, strict=True):
             room[tuple(map(slice, table.shape))] = table
         tables[2] *= gain
-        x, y, z = (axis for axis, _ in axes)
-        return cls((x, y, z), steps, tables)
+        # Small blocks follow a surface closely. In the plane they would hold too few features.
+        live = sum(axis.source >= 0 for axis, _ in axes)
+        sides = (TILE, TILE, LANES) if live == 3 else (1, LANES if live == 2 else 1, LANES)
+        x, y, z = (axis._replace(side=side) for (axis, _), side in zip(axes, sides, strict=True))
+        return cls((x, y, z), steps, tables, gain)
 
     @property
     def windows(self) -> Ints:
@@ -148,8 +150,8 @@ class Grid(NamedTuple):
 
     def block_shape(self, channels: int) -> tuple[int, int, int, int]:
         """Features come in blocks, indexed by x, y, channel, z."""
-        x, y = (LANES if axis.source >= 0 else 1 for axis in self.axes[:2])
-        return x, y, channels, LANES
+        x, y, z = self.axes
+        return x.side, y.side, channels, z.side
 
 
 def padded(count: int, unit: int) -> int:

@@ -13,8 +13,9 @@ from itertools import chain, pairwise
 import numpy as np
 
 from kdcli.arrays import Floats
+from kdcli.engines.gauss import single
 from kdcli.engines.gauss.binning import Bins, bin_atoms
-from kdcli.engines.gauss.blocks import Blocks, merged, pair_sums, product_tasks
+from kdcli.engines.gauss.blocks import Blocks, merged, pair_sums
 from kdcli.engines.gauss.grid import (
     FLAT,
     Axis,
@@ -25,6 +26,7 @@ from kdcli.engines.gauss.grid import (
     live_axes,
     staircase,
 )
+from kdcli.engines.gauss.slabs import Product, product_tasks
 from kdcli.engines.gauss.sweeps import Swept, sweep
 from kdcli.engines.term import Patch, Task, Term
 from kdcli.runtime.memory import SpillStore, fetch
@@ -37,21 +39,8 @@ from kdcli.shapes.atoms import Atoms, AtomSource
 # the faintest blocks. They lie in different features, so they add in squares:
 # 0.85² + 0.5² + 0.16² < 1.
 _MOMENTS_PART, _WINDOW_PART, _FAINT_PART = 0.85, 0.5, 0.16
-# What float32 adds to a shape's vector, as a share of its gross norm. One rounding has an RMS of
-# 2.5e-8. Of those that fall on sums of full size, a moment takes up to 16, each sweep about 3, and
-# the factors 5: 2.5e-8 √30 = 1.4e-7. On surfaces, where neighbouring boxes average, it is 7e-8.
-SINGLE_ROUNDING = 1.6e-7
-# That needs three things, and a shape that lacks one is swept in float64. Boxes hold at most this
-# many atoms. Atoms do not coincide, within this many widths, since equal terms all round one way.
-# And no block holds more than this share of κ, so that the norm of the error stays near its RMS.
-_MOST_ATOMS_FOR_SINGLE, _COINCIDENT, _MOST_IN_ONE_BLOCK = 512, 1e-4, 0.04
-# From this error up, even 512 roundings that all go one way (512 · 2^-24 / 4 = 8e-6) are harmless.
-_COARSE_ERROR = 1e-4
-# What a product in float32 adds to D². BLAS sums up to 384 terms in a row. All rounded one way,
-# they are off by 384 · 2^-24 / 4 = 6e-6 of |a| |b|, and twice that is 3e-6 of (|a| + |b|)².
-SINGLE_PRODUCT_ROUNDING = 3e-6
-# In float32 the largest weight is scaled to about 2^this, far from both overflow and underflow.
-_SINGLE_EXPONENT = 40
+# In float32, no block may hold more than this share of κ.
+_MOST_IN_ONE_BLOCK = 0.04
 # A piece of work counts atoms, and each box as this many more.
 _BOX_IN_ATOMS = 120
 _LEAST_PIECE, _MOST_PIECE, _MOST_SHARED_PIECES = 100_000, 2_000_000, 16
@@ -93,10 +82,13 @@ class Lattice(Term[Blocks, list[Blocks]]):
     stride: int  # nodes along a box
     error: float
     by_difference: bool = False  # for a pair: lift P - Q once, which gives D but no κ
-    single: bool = False  # for a band: work in float32, which adds SINGLE_ROUNDING
-    single_products: bool = False  # which adds SINGLE_PRODUCT_ROUNDING
+    product: Product = "double"  # for a band; any other keeps the features in float32
     most_tasks: int = sys.maxsize
     spills_each_shape = True
+
+    @property
+    def in_single(self) -> bool:
+        return self.product != "double"
 
     @cached_property
     def half_sides(self) -> list[float]:
@@ -158,42 +150,30 @@ class Lattice(Term[Blocks, list[Blocks]]):
     def lift_source(self, source: AtomSource) -> Blocks:
         """The blocks that are worth keeping."""
         first = next(chunks := source.chunks())
-        largest = max(first.atoms.weights.max(), -first.atoms.weights.min()) * self.weight**0.5
-        gain = 2.0 ** (_SINGLE_EXPONENT - math.frexp(largest)[1]) if first.rest == math.inf else 1.0
+        in_single = self.in_single and first.rest == math.inf
+        gain = single.gain_for(first.atoms, self.grid) if in_single else 1.0
 
-        def pieces(single: bool) -> Iterator[Swept]:
+        def pieces(in_single: bool) -> Iterator[Swept]:
             for atoms, _ in chain([first], chunks):
                 bins = bin_atoms(atoms.positions, self.grid, True)
-                single = single and self._is_spread(atoms, bins)
+                in_single = in_single and single.suits_atoms(atoms, bins, self.width, self.error)
+                real = np.float32 if in_single else np.float64
                 for run in self.pieces(bins, False):
-                    yield sweep(atoms, bins, self.grid, *run, np.float32 if single else float, gain)
+                    yield sweep(atoms, bins, self.grid, *run, real, gain)
 
-        single = self.single and first.rest == math.inf
-        places, values, squares = _total(pieces(single))
-        if (
-            single
-            and self.error < _COARSE_ERROR
-            and squares.max() > _MOST_IN_ONE_BLOCK * squares.sum()
-        ):
+        places, values, squares = _total(pieces(in_single))
+        if in_single and not single.is_spread(squares, _MOST_IN_ONE_BLOCK, self.error):
             places, values, squares = _total(pieces(False))
         order = np.argsort(squares)
         faint = squares[order].cumsum() < (_FAINT_PART * self.error) ** 2 * squares.sum()
         kept = np.sort(order[~faint])
-        values, own, unit = values[kept], float(squares[kept].sum()), 1.0
-        if self.single and values.dtype != np.float32:
-            unit = 2.0 ** (math.frexp(own)[1] // 2 - _SINGLE_EXPONENT)
+        values, own, unit = values.take(kept, axis=0), float(squares[kept].sum()), 1.0
+        if self.in_single and values.dtype != np.float32:
+            unit = 2.0 ** (math.frexp(own)[1] // 2 - single.EXPONENT)
             values = np.multiply(values, 1 / unit, out=np.empty(values.shape, np.float32))
             # κ(P, P) must be that of the rounded values, or twins would not cancel.
             own = float(np.einsum("ij,ij->i", values, values, dtype=float).sum()) * unit**2
         return Blocks(places[kept], values, own / gain**2, unit / gain)
-
-    def _is_spread(self, atoms: Atoms, bins: Bins) -> bool:
-        if np.diff(bins.starts).max() > _MOST_ATOMS_FOR_SINGLE:
-            return False
-        if self.error >= _COARSE_ERROR:
-            return True
-        steps = np.diff(atoms.positions.take(bins.order[::LANES], axis=0), axis=0)
-        return not (np.einsum("ij,ij->i", steps, steps) < (_COINCIDENT * self.width) ** 2).any()
 
     def hold(self, lifted: Blocks, store: SpillStore) -> Blocks:
         return lifted._replace(values=store.put(fetch(lifted.values)))
@@ -205,7 +185,10 @@ class Lattice(Term[Blocks, list[Blocks]]):
         return [partial(Patch, 0, 0, np.array([[blocks.own] for blocks in band]))]
 
     def cross_tasks(self, rows: list[Blocks], columns: list[Blocks]) -> list[Task]:
-        return product_tasks(rows, columns, np.float32 if self.single_products else float)
+        return product_tasks(rows, columns, self.product)
+
+    def kappa_tasks(self, rows: list[Blocks], columns: list[Blocks]) -> list[Task]:
+        return product_tasks(rows, columns, "double")
 
     def pair(self, a: AtomSource, b: AtomSource, workers: Workers) -> Floats:
         """Each κ is 0 when only the difference is lifted."""
@@ -219,7 +202,7 @@ class Lattice(Term[Blocks, list[Blocks]]):
         held: list[list[Swept]] = [[], []]
         sums, size, limit = np.zeros(4), 0, _LOOSE_BYTES
         x, shown = self.grid.axes[0], 0
-        start, end = (box * x.stride // LANES for box in (x.first, x.last))
+        start, end = (box * x.stride // x.side for box in (x.first, x.last))
         with track("lifting", _PROGRESS_STEPS) as advance:
             for floor, owner, swept in results:
                 if size > limit:
@@ -255,7 +238,7 @@ class Lattice(Term[Blocks, list[Blocks]]):
             later = (min(rests) - x.anchor) * x.scale - 1 if x.source == 0 else -math.inf
             pieces = [
                 _Piece(
-                    int(max(min(own.boxes[start, 0], later), x.first) // 1) * x.stride // LANES,
+                    int(max(min(own.boxes[start, 0], later), x.first) // 1) * x.stride // x.side,
                     owner,
                     partial(sweep, atoms, own, self.grid, start, stop),
                 )

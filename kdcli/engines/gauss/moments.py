@@ -6,18 +6,19 @@ each pair (j, k) and one with a row for each atom, so that moments are their pro
 
 import math
 from functools import cache
+from itertools import accumulate
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import DTypeLike
 
-from kdcli.arrays import Ints
+from kdcli.arrays import Ints, aligned_zeros
 from kdcli.engines.gauss.binning import box_of, place_of
 from kdcli.engines.gauss.grid import Axis, Staircase, padded
 from kdcli.runtime import simd
 from kdcli.runtime.jit import inlined, inner
 from kdcli.runtime.products import ROWS, multiply
-from kdcli.runtime.simd import LANES, Pointer, advance, aligned_zeros, fma, load, splat, store
+from kdcli.runtime.simd import LANES, Pointer, advance, fma, load, splat, store
 
 BATCH = 32
 _LOG2_E = 1 / math.log(2)
@@ -26,7 +27,7 @@ _LOG2_E = 1 / math.log(2)
 class Batch(NamedTuple):
     """Room for a batch of atoms. Compiled code sees the arrays as pointers."""
 
-    coordinates: Pointer  # (3, BATCH), and after them the weights (channels, BATCH)
+    weights: Pointer  # (channels, BATCH), times the fading factor
     polynomials: Pointer  # (3, most terms, BATCH)
     by_term: Pointer  # (l and channel, BATCH): T_l(z) times the weight
     by_atom: Pointer  # its transpose
@@ -41,14 +42,13 @@ class Batch(NamedTuple):
 
 def empty_batch(steps: Staircase, channels: int, gain: float, dtype: DTypeLike) -> Batch:
     pairs, row = len(steps.pairs), padded(int(steps.terms[2]) * channels, LANES)
-    first = (3 + channels) * BATCH
-    second = first + 3 * max(steps.terms.tolist()) * BATCH
-    workings = aligned_zeros(second + row * BATCH)
-    factors = aligned_zeros((row + pairs) * BATCH + pairs * row, dtype)
-    rooms = workings, workings[first:], workings[second:]
-    products = factors, factors[row * BATCH :], factors[(row + pairs) * BATCH :]
-    starts = _term_starts(int(steps.terms[2]), channels)
-    return Batch(*rooms, *products, starts, channels, pairs, row, gain)
+    rows = channels, 3 * max(steps.terms.tolist()), row, row, pairs
+    starts = [BATCH * count for count in accumulate(rows, initial=0)]
+    room = aligned_zeros(starts[-1] + pairs * row, dtype)
+    term_starts = _term_starts(int(steps.terms[2]), channels)
+    return Batch._make(
+        [*(room[start:] for start in starts), term_starts, channels, pairs, row, gain]
+    )
 
 
 @cache
@@ -69,47 +69,39 @@ def fill(
 ) -> None:
     """Make the two matrices for the next of the `left` atoms that `order` lists.
 
-    `atoms` are their positions, their weights and their dimension.
+    `atoms` are their positions, their weights and their dimension. Lanes past the last atom hold
+    whichever atoms follow it in `order`, and no product uses them.
     """
     (positions, weights, dimension), count, channels = atoms, min(left, BATCH), batch.channels
-    work, polynomials, terms = batch.coordinates, batch.polynomials, steps.terms
-    x, y, z = max(axes[0].source, 0), max(axes[1].source, 0), max(axes[2].source, 0)
-    for i in range(count):
-        point, weight = advance(positions, order[i] * dimension), order[i] * channels
-        work[i], work[BATCH + i], work[2 * BATCH + i] = point[x], point[y], point[z]
-        for channel in range(channels):
-            work[(3 + channel) * BATCH + i] = weights[weight + channel]
-        coming = order[min(i + BATCH, left - 1)]
-        simd.prefetch(positions, coming * dimension + 1)
-        simd.prefetch(weights, coming * channels + 1)
+    polynomials, terms = batch.polynomials, steps.terms
+    most = max(terms[0], terms[1], terms[2]) * BATCH
+    for i in range(BATCH, BATCH + count):
+        simd.prefetch(positions, order[i] * dimension + 1)
+        simd.prefetch(weights, order[i] * channels + 1)
 
     # Each loop's rounds are independent, so the processor overlaps their long chains.
     for i in range(0, count, LANES):
-        power = splat(0.0)
+        power, listed = splat(0.0), advance(order, i)
         for n in range(3):
             axis = axes[n]
-            place = place_of(load(work, n * BATCH + i), axis)
+            along = simd.load_listed(advance(positions, max(axis.source, 0)), listed, dimension)
+            place = place_of(along, axis)
             offset = place - box_of(place, axis) - splat(0.5)
             t = offset + offset
             power = fma(t * splat(-_LOG2_E * axis.half_side * axis.half_side), t, power)
-            store(work, n * BATCH + i, t)
+            store(polynomials, n * most + i, t)
         fade = simd.exp2_of_negative(power) * splat(batch.gain)
-        for channel in range(3, 3 + channels):
-            store(work, channel * BATCH + i, fade * load(work, channel * BATCH + i))
-    most = max(terms[0], terms[1], terms[2]) * BATCH
-    for i in range(0, count, LANES):
-        for n in range(3):
-            before, now = load(work, n * BATCH + i), splat(1.0)
-            twice = before + before
-            for degree in range(terms[n]):
-                store(polynomials, n * most + degree * BATCH + i, now)
-                before, now = now, fma(twice, now, splat(-0.0) - before)
+        for channel in range(channels):
+            weight = simd.load_listed(advance(weights, channel), listed, channels)
+            store(batch.weights, channel * BATCH + i, fade * weight)
+    for n in range(3):
+        _chebyshev_rows(advance(polynomials, n * most), terms[n])
 
     for degree in range(terms[2]):
         along_z = advance(polynomials, 2 * most + degree * BATCH)
         for channel in range(channels):
             row = advance(batch.by_term, (degree * channels + channel) * BATCH)
-            _products(row, along_z, advance(work, (3 + channel) * BATCH))
+            _products(row, along_z, advance(batch.weights, channel * BATCH))
     length = batch.row_length
     for i in range(0, count, LANES):
         for n in range(0, length, LANES):
@@ -119,6 +111,20 @@ def fill(
         j, k = steps.pairs[3 * pair], steps.pairs[3 * pair + 1]
         along_x, along_y = advance(polynomials, j * BATCH), advance(polynomials, most + k * BATCH)
         _products(advance(batch.by_pair, pair * BATCH), along_x, along_y)
+
+
+@inlined
+def _chebyshev_rows(rows: Pointer, terms: int) -> None:
+    """T_n(t) for each n, from t in the first row."""
+    one = simd.like(rows, splat(1.0))
+    for i in range(0, BATCH, 2 * LANES):
+        a_before, b_before = load(rows, i), load(rows, i + LANES)
+        a, b, a_twice, b_twice = one, one, a_before + a_before, b_before + b_before
+        for at in range(i, terms * BATCH, BATCH):
+            store(rows, at, a)
+            store(rows, at + LANES, b)
+            a_before, a = a, a_twice * a - a_before
+            b_before, b = b, b_twice * b - b_before
 
 
 @inlined

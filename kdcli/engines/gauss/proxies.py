@@ -7,7 +7,7 @@ from functools import cached_property, partial
 import numpy as np
 
 from kdcli.arrays import Floats, Ints
-from kdcli.engines.gauss.dense import dense_grid, project, three_extents
+from kdcli.engines.gauss.dense import Projection, dense_grid, three_extents
 from kdcli.engines.gauss.grid import EXACT_SPACING, Grid, bumps, chebyshev_points, live_axes
 from kdcli.shapes.atoms import Atoms
 
@@ -42,7 +42,7 @@ class Proxies:
         return np.argwhere(np.ones(self.counts, bool)).copy()
 
     def weights(self, atoms: Atoms) -> Floats:
-        return project(self.grid, self._triples, atoms).reshape(len(self._triples), -1)
+        return Projection(self.grid, self._triples)(atoms).reshape(len(self._triples), -1)
 
 
 def proxies_for(

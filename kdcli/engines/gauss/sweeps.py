@@ -6,27 +6,26 @@ Three sweeps each turn one axis's moments into that axis's features, by a small 
     along y   a plane's columns [j, k][z]   ->  the plane's strips [y][j][z]
     along x   the strips of nearby planes   ->  blocks [x][y][z]
 
-Features go in runs of LANES along each axis, and only the runs that some box reaches exist. A
-run along z, with all its channels, is called a chunk of the column. The last two sweeps gather
+Features go in short runs along each axis, and only the runs that some box reaches exist. A run
+along z, with all its channels, is called a chunk of the column. The last two sweeps gather
 everything that reaches a node before they store it, so each value is written once.
 """
 
 import math
-from types import FunctionType
-from typing import NamedTuple, cast
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 from numba import njit, types
 from numpy.typing import DTypeLike
 
-from kdcli.arrays import Floats, Ints
+from kdcli.arrays import Floats, Ints, aligned_empty
 from kdcli.engines.gauss.binning import AXES_TYPE, Bins
 from kdcli.engines.gauss.grid import Axis, Grid, Staircase
 from kdcli.engines.gauss.moments import BATCH, Batch, add_moments, empty_batch, fill
 from kdcli.runtime import simd
-from kdcli.runtime.jit import Function, inlined, inner, jit
+from kdcli.runtime.jit import Function, inlined, inner, jit_for_both
 from kdcli.runtime.products import ROWS, TILE, multiply, sum_products
-from kdcli.runtime.simd import LANES, Pointer, advance, aligned_empty, fma, load, pointer, splat
+from kdcli.runtime.simd import LANES, Pointer, advance, fma, load, pointer, splat
 from kdcli.shapes.atoms import Atoms
 
 
@@ -50,7 +49,7 @@ class Queues(NamedTuple):
     capacity: int
     entry_size: int
     window: int  # the nodes that an entry reaches
-    side: int  # of a block along this axis: LANES, or 1 if the axis is flat
+    side: int  # of a block along this axis
 
 
 class Layout(NamedTuple):
@@ -89,9 +88,9 @@ def sweep(
     lows, highs = along.min(axis=1).tolist(), along.max(axis=1).tolist()
     corner, spans, reached = [], [], []
     for axis, low, high in zip(grid.axes, lows, highs, strict=True):
-        corner.append(low * axis.stride // LANES)
-        spans.append((high * axis.stride + axis.window - 1) // LANES + 1 - corner[-1])
-        reached.append(min((axis.window + 2 * LANES - 2) // LANES, spans[-1]))
+        corner.append(low * axis.stride // axis.side)
+        spans.append((high * axis.stride + axis.window - 1) // axis.side + 1 - corner[-1])
+        reached.append(min((axis.window + 2 * axis.side - 2) // axis.side, spans[-1]))
 
     x, y, _ = grid.axes
     x_side, y_side, _, _ = block_shape = grid.block_shape(channels)
@@ -99,7 +98,7 @@ def sweep(
     fullest, columns = max(in_plane), highs[1] - lows[1] + 1
     # A plane is kept until the last block that it reaches is made.
     planes = (
-        min((x.window + LANES - 2) // x.stride + 1, len(in_plane)) if x.stride else len(in_plane)
+        min((x.window + x_side - 2) // x.stride + 1, len(in_plane)) if x.stride else len(in_plane)
     )
     lines, chunk = spans[1] * spans[2], channels * LANES
     column_size, strip_size = (len(steps.pairs) + 1) * chunk, y_side * len(steps.runs) * chunk
@@ -142,7 +141,7 @@ def _queues(room: int, dtype: DTypeLike, count: int, capacity: int, *sizes: int)
 @inlined
 def _locate(layout: Layout, axis: Axis, n: int, box: int) -> tuple[int, int]:
     """A box's first node along axis n, and the place in the tables that node 0 would have."""
-    node = box * axis.stride - layout.corner[n] * LANES
+    node = box * axis.stride - layout.corner[n] * axis.side
     table = n * layout.table_count + (0 if axis.stride else box)
     return node, table * layout.table_size + LANES - node
 
@@ -163,7 +162,7 @@ def _reaches(queues: Queues, queue: int, node: int) -> bool:
     while head < tail and nodes[head] + queues.window <= node:
         head += 1
     queues.heads[queue] = head
-    return bool(head < tail and nodes[head] < node + LANES)
+    return bool(head < tail and nodes[head] < node + queues.side)
 
 
 @inner
@@ -239,14 +238,15 @@ def _along_y(
         first_row, strip_start = 0, free
         for j in range(terms):
             columns.heads[chunk], strip_start = 0, free
-            for y in range(nodes[0] & -LANES, stop, LANES):
+            for y in range(nodes[0] & -columns.side, stop, columns.side):
                 if not _reaches(columns, chunk, y):
                     continue
                 out = advance(strips.values, strip_start + j * length), terms * length
                 rows = first_row, steps.runs[j], length
                 _gather(out, columns, chunk, y, (layout.tables, layout.pitch), rows)
                 if j == 0:
-                    _append(strips, (y >> 3) * layout.chunks + chunk, x[0], x[1], strip_start)
+                    line = y // columns.side * layout.chunks + chunk
+                    _append(strips, line, x[0], x[1], strip_start)
                 strip_start += strips.entry_size
             first_row += steps.runs[j] * length
         free, columns.tails[chunk] = strip_start, 0
@@ -274,9 +274,10 @@ def _along_x(
             _gather(target, strips, line, x, (layout.tables, layout.pitch), rows)
         squares = splat(0.0)
         for i in range(0, size, LANES):
-            squares = fma(load(block, i), load(block, i), squares)
+            value = simd.like(out.squares, load(block, i))
+            squares = fma(value, value, squares)
         place, out.squares[count] = advance(out.places, 3 * count), simd.total(squares)
-        place[0], place[1], place[2] = x >> 3, line // layout.chunks, line % layout.chunks
+        place[0], place[1], place[2] = x // strips.side, line // layout.chunks, line % layout.chunks
         count += 1
     return count
 
@@ -334,29 +335,26 @@ def _sweep_boxes(
         # A block is complete once no later plane can reach it.
         stop = x[0] + strips.window
         if box + 1 < boxes:
-            stop = min(stop, (x[0] + (place[3] - place[0]) * axes[0].stride) & -LANES)
-        next_x = max(next_x, x[0] & -LANES)
+            stop = min(stop, (x[0] + (place[3] - place[0]) * axes[0].stride) & -strips.side)
+        next_x = max(next_x, x[0] & -strips.side)
         while next_x < stop:
             shape = columns.side, steps.terms[0], length
             count = _along_x(strips, layout, next_x, shape, pointer(out), count)
-            next_x += LANES
+            next_x += strips.side
     return count
 
 
-def _compiled_for(real: types.Float) -> FunctionType:
-    """`_sweep_boxes` for float64 or float32, under a name of its own in the compile cache."""
+def _signature(real: types.Float) -> tuple[Any, ...]:
     reals, doubles, words, word = real[::1], types.f8[::1], types.i8[::1], types.i8
     named = types.BaseTuple.from_types
     queues = named([reals, *[words] * 5, *[word] * 4], Queues)
-    signature = (
+    return (
         *(types.f8[:, ::1], types.f8[:, ::1], types.i4[::1], words, types.i8[:, ::1], AXES_TYPE),
         named([words, types.i8[:, ::1], words, words], Staircase),
-        named([*[doubles] * 3, *[reals] * 3, words, *[word] * 3, types.f8], Batch),
+        named([*[reals] * 6, words, *[word] * 3, types.f8], Batch),
         named([reals, *[word] * 3, words, words, *[word] * 4], Layout),
         *(queues, queues, named([types.i8[:, ::1], real[:, ::1], doubles], Swept)),
     )
-    copy = FunctionType(_sweep_boxes.__code__, globals(), f"sweep_{real}")
-    return jit(signature)(copy)
 
 
-_sweep, _sweep_single = _compiled_for(types.f8), _compiled_for(types.f4)
+_sweep, _sweep_single = jit_for_both(_sweep_boxes, _signature)

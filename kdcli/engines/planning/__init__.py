@@ -52,7 +52,7 @@ def plan(
                 f"the integral of the {kernel.name} kernel over these shapes does not fit in "
                 "memory; raise --max-memory, or use a larger --tol or --quadrature centroid"
             )
-        return folded.plan()
+        return folded.plan(workload, precision.squared)
     direct = _direct(kernel, sigma, precision, workload)
     quick = _QUICK_SECONDS if kernel.is_gaussian else _QUICK_MIXTURE_SECONDS
     if engine == "auto" and (direct.cost.seconds < quick or not can_expand(kernel, workload)):
@@ -71,7 +71,7 @@ def plan(
             "σ is too narrow here for the expansion engine to fit in memory; "
             "use --engine auto, or raise --max-memory"
         )
-    return expansion.plan()
+    return expansion.plan(workload, precision.squared)
 
 
 def _direct(kernel: Kernel, sigma: float, precision: Precision, workload: Workload) -> Plan:

@@ -37,7 +37,8 @@ class Part(NamedTuple):
         """The same absolute loss, as a share of a gross norm that is `held` times smaller."""
         # Past the shapes' size every width has the same gross norm, which is then measured once.
         held, width = self.held, min(loss.width, 2 * workload.diameter or math.inf)
-        return Loss(width, loss.peak * held, loss.feature / held**0.5, loss.squared / held)
+        feature, squared = loss.feature / held**0.5, loss.squared / held
+        return Loss(width, loss.peak * held, feature, squared, loss.of_norm / held**0.5)
 
 
 def crowding(workload: Workload, width: float) -> float:

@@ -123,15 +123,13 @@ def lattice(workload: Workload, term: Lattice) -> Cost:
     padding = NODE_TILE - 1, NODE_TILE - 1, LANES - math.gcd(term.stride, LANES)
     spread = [window + more for window, more in zip(windows, padding, strict=True)]
     size = workload.channels * shell
-    item = 4 if term.single else 8
-    lifting = _lifting(workload, term.steps, spread, counts, term.single)
+    item = 4 if term.in_single else 8
+    lifting = _lifting(workload, term.steps, spread, counts, term.in_single)
     lifting += workload.shapes * size * share * RATES.feature * item / 8
     seconds = lifting + 3 * RATES.call + RATES.atom * workload.atoms * term.by_difference
     if not workload.is_pair:
         # Two shapes share all of their blocks if they are alike, and few if they are scattered.
-        shared = (
-            size * math.sqrt(shell / math.prod(nodes)) * (_SINGLE if term.single_products else 1)
-        )
+        shared = size * math.sqrt(shell / math.prod(nodes)) * (_SINGLE if term.in_single else 1)
         seconds += workload.pairs * shared * RATES.product + 3 * RATES.call * workload.shapes
     return Cost(seconds, item * size, lifting)
 
@@ -151,14 +149,20 @@ def _ranks(extents: Floats, error: float) -> list[int]:
 
 
 def _projecting(
-    workload: Workload, width: float, extents: Floats, side: float, error: float, ranks: list[int]
+    workload: Workload,
+    width: float,
+    extents: Floats,
+    side: float,
+    error: float,
+    ranks: list[int],
+    single: bool,
 ) -> float:
     across = boxes_along(extents, side)
     boxes = min(workload.cells(side * width), math.prod(across))
-    x, y, z = (padded(rank, LANES if rank > 1 else NODE_TILE) for rank in ranks)
+    x, y, z = map(padded, ranks, (NODE_TILE, NODE_TILE, LANES))
     columns, planes = min(0.8 * boxes, across[0] * across[1]), min(boxes, across[0])
     counts = boxes, max(columns, 1) * z, planes * y * z
-    return _lifting(workload, dense_steps(extents, side, error), [x, y, z], counts)
+    return _lifting(workload, dense_steps(extents, side, error), [x, y, z], counts, single)
 
 
 def features(workload: Workload, extents: Floats, dropped: float, lifting: float) -> Cost:
@@ -174,9 +178,15 @@ def features(workload: Workload, extents: Floats, dropped: float, lifting: float
 
 
 def dense(
-    workload: Workload, width: float, extents: Floats, side: float, error: float, dropped: float
+    workload: Workload,
+    width: float,
+    extents: Floats,
+    side: float,
+    error: float,
+    dropped: float,
+    single: bool = False,
 ) -> Cost:
-    lifting = _projecting(workload, width, extents, side, error, _ranks(extents, dropped))
+    lifting = _projecting(workload, width, extents, side, error, _ranks(extents, dropped), single)
     return features(workload, extents, dropped, lifting)
 
 

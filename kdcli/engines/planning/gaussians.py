@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 
@@ -11,14 +10,10 @@ from kdcli.engines.accuracy import FINEST_SHARE, ROUNDING, Loss, Precision
 from kdcli.engines.features import LiftingMap
 from kdcli.engines.gauss import mercer
 from kdcli.engines.gauss.binning import REGION_BITS
-from kdcli.engines.gauss.dense import project, three_extents
-from kdcli.engines.gauss.lattice import (
-    SINGLE_PRODUCT_ROUNDING,
-    SINGLE_ROUNDING,
-    Lattice,
-    aliasing,
-    spacing_for,
-)
+from kdcli.engines.gauss.dense import Projection, three_extents
+from kdcli.engines.gauss.lattice import Lattice, aliasing, spacing_for
+from kdcli.engines.gauss.single import MOMENT_ROUNDING, SWEEP_ROUNDING
+from kdcli.engines.gauss.slabs import COARSE_ROUNDING, DIFFERENCE_ROUNDING
 from kdcli.engines.planning import costs
 from kdcli.engines.planning.costs import Cost
 from kdcli.engines.planning.plans import Choice, Choices
@@ -33,21 +28,23 @@ _SIDES = (0.4, 0.55, 0.75, 1.05, 1.5)
 _ATOM_SECONDS, _PLANNING_SECONDS = 4e-7, 4e-3
 # A pair that takes this long may pay this factor to be sure of one run.
 _SECONDS_TO_INSURE, _PREMIUM = 0.1, 1.1
+# A collection pays this factor for a basis that drops this many times less.
+_BASIS_PREMIUM, _FINER_BASES = 1.06, (6, 2.5)
 # A norm that only scales the promise may be this far too low.
 _ROUGH_NORM_ERROR = 0.03
 # Box numbers must be exact in a float64.
 _MOST_WIDTHS = 1e14
 # The formulas for aliasing and for a basis's size are leading terms, which hold up to these.
 _MOST_ALIASING, _MOST_DROPPED = 0.02, 0.01
-# float32 is used down to this share of its own rounding. The features then lose
-# hypot(1, 1 / 0.75) = 1.67 times their part, or 0.27 of tol more. A narrow σ leaves that spare,
-# since weights cancel less there than is guessed; where they do not, the run is repeated.
-_LEAST_ERROR_FOR_SINGLE = 0.75 * SINGLE_ROUNDING
-# Its products are used where they at most quadruple the error in D². The closest pair that keeps
+# float32 is used down to this error. Its rounding then takes up to 0.27 of tol more. Weights that
+# cancel less than is guessed leave that spare; where they do not, the run is repeated.
+_LEAST_ERROR_FOR_SINGLE = 0.8 * SWEEP_ROUNDING
+# Coarse products are used where they at most quadruple the error in D². The closest pair that keeps
 # tol is then four times as far apart, and closer ones are redone.
-_LEAST_SQUARED_FOR_SINGLE = SINGLE_PRODUCT_ROUNDING / 3
+_LEAST_SQUARED_FOR_COARSE = COARSE_ROUNDING / 3
 # float32 has its own compiled sweeps, which a short run would not repay.
 _LEAST_SECONDS_FOR_SINGLE = 1.0
+_FEW_CELLS = 20
 # The copies of a lifted shape that are in memory at once, outside the tasks: on a lattice, one for
 # each of two shapes; and in a basis, a few shapes with the planes that they are swept from.
 _LATTICE_COPIES, _BASIS_COPIES = 2, 40
@@ -56,11 +53,17 @@ _NEGLIGIBLE_SHARE = 1e-3
 
 
 def best_side(
-    workload: Workload, width: float, extents: Floats, error: float, dropped: float
+    workload: Workload,
+    width: float,
+    extents: Floats,
+    error: float,
+    dropped: float,
+    in_single: bool = False,
 ) -> tuple[Cost, float]:
     """The cheapest side for the boxes under a Mercer basis."""
     return min(
-        (costs.dense(workload, width, extents, side, error, dropped), side) for side in _SIDES
+        (costs.dense(workload, width, extents, side, error, dropped, in_single), side)
+        for side in _SIDES
     )
 
 
@@ -111,16 +114,12 @@ def best_lattice(
     if extents.max() > _MOST_WIDTHS:
         return Cost(math.inf, 0), best, loss
     least = costs.lattice(workload, best)
-    if (
-        workload.in_bands
-        and error >= _LEAST_ERROR_FOR_SINGLE
-        and least.seconds > _LEAST_SECONDS_FOR_SINGLE
-    ):
-        products = squared >= _LEAST_SQUARED_FOR_SINGLE
-        best = replace(best, single=True, single_products=products)
+    if _repays_single(workload, error, least):
+        coarse = squared >= _LEAST_SQUARED_FOR_COARSE
+        best = replace(best, product="coarse" if coarse else "differences")
         least = costs.lattice(workload, best)
-        feature = math.hypot(error, SINGLE_ROUNDING)
-        loss = Loss(width, weight, feature, loss.squared + products * SINGLE_PRODUCT_ROUNDING)
+        loss = _in_single(loss, 0 if coarse else DIFFERENCE_ROUNDING)
+        loss = loss._replace(squared=loss.squared + coarse * COARSE_ROUNDING)
     best, least = _within_memory(workload, best, least)
     for stride in _STRIDES[1:]:
         if stride * spacing > _WIDEST_BOX:
@@ -133,6 +132,18 @@ def best_lattice(
         if cost.seconds < least.seconds:
             best, least = candidate, cost
     return least, best, loss
+
+
+def _repays_single(workload: Workload, error: float, cost: Cost) -> bool:
+    allowed = workload.in_bands and error >= _LEAST_ERROR_FOR_SINGLE
+    return allowed and cost.seconds > _LEAST_SECONDS_FOR_SINGLE
+
+
+def _in_single(loss: Loss, product_rounding: float = 0.0) -> Loss:
+    return loss._replace(
+        feature=math.hypot(loss.feature, MOMENT_ROUNDING),
+        of_norm=math.hypot(SWEEP_ROUNDING, product_rounding),
+    )
 
 
 def _within_memory(workload: Workload, lattice: Lattice, cost: Cost) -> tuple[Lattice, Cost]:
@@ -168,12 +179,25 @@ def choose_gaussian(
     if workload.is_pair or not mercer.is_feasible(extents, dropped):
         return best
     cost, side = best_side(workload, width, extents, error, dropped)
+    # Under a wider Gaussian one feature holds most of κ, which float32 would not suit.
+    in_single = _repays_single(workload, error, cost) and workload.cells(width) > _FEW_CELLS
+    if in_single:
+        cost, side = best_side(workload, width, extents, error, dropped, True)
     if cost.seconds > best.cost.seconds or _BASIS_COPIES * cost.size > workload.memory:
         return best
+    # Where the product is little of the work, a longer basis spares close pairs a second run.
+    affordable = _BASIS_PREMIUM * cost.seconds
+    for finer in (max(dropped / factor, FINEST_SHARE) for factor in _FINER_BASES):
+        longer = costs.dense(workload, width, extents, side, error, finer, in_single)
+        if longer.seconds < affordable and _BASIS_COPIES * longer.size < workload.memory:
+            cost, dropped = longer, finer
+            break
 
     def make() -> tuple[LiftingMap, list[Loss]]:
         basis = mercer.mercer_basis(workload.low, workload.high, width, dropped)
-        lift = partial(project, basis.grid(side, error, weight), basis.triples)
-        return lift, [Loss(width, weight, error, basis.error**2)]
+        grid, loss = basis.grid(side, error, weight), Loss(width, weight, error, basis.error**2)
+        if in_single:
+            return Projection(grid, basis.triples, (width, error)), [_in_single(loss)]
+        return Projection(grid, basis.triples), [loss]
 
     return Choice(cost, make)

@@ -9,8 +9,13 @@ import numpy as np
 from kdcli.engines.accuracy import Loss
 from kdcli.engines.features import Features, LiftingMap
 from kdcli.engines.gauss.lattice import Lattice
-from kdcli.engines.planning.costs import Cost
+from kdcli.engines.gauss.slabs import COARSE_ROUNDING
+from kdcli.engines.planning.costs import RATES, Cost
 from kdcli.engines.term import AnyTerm
+from kdcli.engines.workload import Workload
+
+# Where a product takes this long, float32 may add this part to the error that D² is allowed.
+_SECONDS_FOR_SINGLE, _FAINT_PART = 0.5, 0.25
 
 
 @dataclass(frozen=True)
@@ -36,7 +41,7 @@ class Choices(NamedTuple):
     seconds: float
     rough_norm: tuple[Lattice, Loss] | None = None
 
-    def plan(self) -> Plan:
+    def plan(self, workload: Workload, squared: float) -> Plan:
         """All the lifting maps become one term, so that they share one matrix product."""
         terms: list[AnyTerm] = []
         losses: list[Loss] = []
@@ -51,9 +56,16 @@ class Choices(NamedTuple):
                 terms.append(part)
                 band_size += 0 if part.spills_each_shape else cost.size
         _, size, lifting = np.sum([choice.cost for choice in self.parts], axis=0).tolist()
+        faint = 0.0
+        if workload.pairs * size / 8 * RATES.product > _SECONDS_FOR_SINGLE and maps:
+            # Both a b and the two squares are rounded.
+            faint = min(_FAINT_PART * squared / (2 * COARSE_ROUNDING), 1)
+            losses = [
+                loss._replace(squared=loss.squared + 2 * COARSE_ROUNDING * faint) for loss in losses
+            ]
         return Plan(
             engine="expansion",
-            terms=[*terms, Features(maps)] if maps else terms,
+            terms=[*terms, Features(maps, faint)] if maps else terms,
             losses=losses,
             cost=Cost(self.seconds, size, lifting),
             band_size=band_size,

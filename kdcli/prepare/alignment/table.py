@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kdcli.arrays import Floats
+from kdcli.arrays import Floats, aligned_empty
 from kdcli.runtime import simd
 from kdcli.runtime.jit import inlined, inner, jit
 from kdcli.runtime.simd import LANES, Pointer, Vector, accumulate, fma, load, pointer, splat
@@ -55,7 +55,7 @@ def tabulate(atoms: Atoms, dimension: int, width: float) -> Table:
         blur *= math.sqrt(whole / variance) * (blur > 1e-30)  # tiny numbers slow the processor
         rows = grid.reshape(math.prod(grid.shape[:axis]), len(steps), -1)
         grid = (blur @ rows).reshape(grid.shape)
-    nodes = simd.aligned_empty(grid.size).reshape(grid.shape)
+    nodes = aligned_empty(grid.size).reshape(grid.shape)
     nodes[...] = grid
     return Table(nodes, first * spacing, spacing)
 

@@ -1,0 +1,45 @@
+"""When a shape may be swept in float32, which is quicker, and what that adds to its error."""
+
+import math
+
+import numpy as np
+
+from kdcli.arrays import Floats
+from kdcli.engines.gauss.binning import Bins
+from kdcli.engines.gauss.grid import Grid
+from kdcli.runtime.simd import LANES
+from kdcli.shapes.atoms import Atoms
+
+# What float32 adds to a shape's vector. One rounding has an RMS of 2.5e-8. A moment takes up to 32
+# of them, which neighbouring boxes average down to the first figure, a share of the gross norm.
+# The sweeps and their tables add about 30 more, on sums in which the weights have cancelled, so the
+# second figure is a share of the norm itself: 2.5e-8 √30 = 1.4e-7.
+MOMENT_ROUNDING, SWEEP_ROUNDING = 6e-8, 1.5e-7
+# That needs three things, and a shape that lacks one is swept in float64. Boxes hold at most this
+# many atoms. Atoms do not coincide, within this many widths, since equal terms all round one way.
+# And the vector is spread over many features, so that the norm of the error stays near its RMS.
+_MOST_IN_A_BOX, _COINCIDENT = 1024, 1e-4
+# From this error up, even 1024 roundings that all go one way (1024 · 2^-24 / 4) are harmless.
+_COARSE_ERROR = 1e-4
+# The largest weight is scaled to about 2^this, far from both overflow and underflow.
+EXPONENT = 40
+
+
+def gain_for(atoms: Atoms, grid: Grid) -> float:
+    """A power of two, so that scaling by it rounds nothing."""
+    largest = max(atoms.weights.max(), -atoms.weights.min()) * grid.gain
+    return 2.0 ** (EXPONENT - math.frexp(largest)[1])
+
+
+def suits_atoms(atoms: Atoms, bins: Bins, width: float, error: float) -> bool:
+    if np.diff(bins.starts).max() > _MOST_IN_A_BOX:
+        return False
+    if error >= _COARSE_ERROR:
+        return True
+    steps = np.diff(atoms.positions.take(bins.order[::LANES], axis=0), axis=0)
+    return not (np.einsum("ij,ij->i", steps, steps) < (_COINCIDENT * width) ** 2).any()
+
+
+def is_spread(squares: Floats, most_share: float, error: float) -> bool:
+    """`squares` are those of the vector's parts."""
+    return bool(error >= _COARSE_ERROR or squares.max() <= most_share * squares.sum())

@@ -1,0 +1,196 @@
+"""κ between the sparse vectors of two bands, summed over one slab of places at a time.
+
+Each place takes only the shapes that reach it, which may be few of them.
+"""
+
+import math
+from collections.abc import Sequence
+from functools import partial
+from itertools import pairwise
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+from numba import types
+
+from kdcli.arrays import Floats, Ints, aligned_zeros
+from kdcli.engines.gauss.blocks import Blocks, rank_places
+from kdcli.engines.term import Patch, Task
+from kdcli.runtime import simd
+from kdcli.runtime.jit import inner, jit_for_both
+from kdcli.runtime.memory import Stored, read_rows
+from kdcli.runtime.products import ROWS, multiply, squared_differences
+from kdcli.runtime.simd import LANES, Pointer, advance, fma, load, pointer, splat
+
+# How two blocks meet. "double" multiplies them in float64, and "coarse" in float32. "differences"
+# sums the squares of a - b in float32, so its rounding is a share of D², however small that is.
+Product = Literal["double", "differences", "coarse"]
+# The terms that are added up in a row, before they join the block's sum.
+_CHAINS = {"double": 384, "differences": 32, "coarse": 384}
+# What "coarse" adds to D². All rounded one way, 384 terms are off by 384 · 2^-24 / 4 = 6e-6 of
+# |a| |b|, and twice that is 3e-6 of (|a| + |b|)².
+COARSE_ROUNDING = 3e-6
+# What "differences" adds to D, as a share of D. Chains seldom round one way: this is for one in
+# two, where the 24 terms and 3 more sums give 27 · 2^-24 / 4 = 4e-7 of D², or 2e-7 of D.
+DIFFERENCE_ROUNDING = 1e-7
+# In float32 the largest norm is scaled to about 2^this, and the least must stay over 2^that.
+_LARGEST_EXPONENT, _LEAST_EXPONENT = 56, 16
+# The values that one task reads, so that each shape's share is a read of some length.
+_TASK_VALUES = 1 << 22
+# The blocks that are transposed together, so that each takes one lane.
+_PANEL = 2 * LANES
+
+
+class _Slab(NamedTuple):
+    """The blocks that the shapes of one band have in a range of places, shape after shape."""
+
+    values: list[Stored]  # of each shape in the band
+    factors: Floats  # which bring each shape's values to one unit
+    owners: Ints  # the shape of each block
+    rows: Ints  # of each block among its shape's values
+    ranks: Ints  # of each block's place, from the slab's first
+
+
+class _Side(NamedTuple):
+    """A slab in memory. The blocks at place p are `order[starts[p] : starts[p + 1]]`."""
+
+    values: Pointer
+    factors: Pointer
+    owners: Pointer
+    order: Pointer
+    starts: Pointer
+    # Room for the blocks at one place, and for each one's shape and sum of squares.
+    blocks: Pointer
+    shapes: Pointer
+    squares: Pointer
+
+
+def product_tasks(rows: Sequence[Blocks], columns: Sequence[Blocks], how: Product) -> list[Task]:
+    bands = [rows] if rows is columns else [rows, columns]
+    exponents = [math.frexp(blocks.own)[1] // 2 for band in bands for blocks in band if blocks.own]
+    unit = 2.0 ** (max(exponents, default=0) - _LARGEST_EXPONENT)
+    if np.ptp(exponents or 0) > _LARGEST_EXPONENT - _LEAST_EXPONENT:
+        how = "double"
+    ranks, counts = rank_places(np.concatenate([b.places for band in bands for b in band]))
+    work = np.cumsum(counts) * rows[0].values.shape[1]
+    cuts = [0, *np.flatnonzero(np.diff(work // _TASK_VALUES)) + 1, len(counts)]
+    of_bands = np.split(ranks, [sum(len(blocks.places) for blocks in rows)])
+    slabs = [_slabs(band, own, cuts, unit) for band, own in zip(bands, of_bands, strict=False)]
+    return [
+        partial(_slab_product, how, unit, stop - start, *sides)
+        for (start, stop), *sides in zip(pairwise(cuts), *slabs, strict=True)
+        if all(len(side.ranks) for side in sides) and counts[start:stop].max() > 1
+    ]
+
+
+def _slabs(band: Sequence[Blocks], ranks: Ints, cuts: list[int], unit: float) -> list[_Slab]:
+    lengths = [len(blocks.places) for blocks in band]
+    owners, firsts = np.repeat(np.arange(len(band)), lengths), np.cumsum([0, *lengths])
+    # Short keys are sorted by counting.
+    numbers = np.arange(len(cuts) - 1, dtype=np.min_scalar_type(len(cuts)))
+    numbers = np.repeat(numbers, np.diff(cuts))[ranks]
+    ends = np.cumsum(np.bincount(numbers, minlength=len(cuts) - 1))
+    values = [blocks.values for blocks in band]
+    factors = np.array([blocks.unit / unit if blocks.own else 0.0 for blocks in band])
+    return [
+        _Slab(values, factors, owners[own], own - firsts[owners[own]], ranks[own] - cut)
+        for cut, own in zip(cuts, np.split(numbers.argsort(kind="stable"), ends[:-1]), strict=False)
+    ]
+
+
+def _slab_product(how: Product, unit: float, places: int, *slabs: _Slab) -> Patch:
+    sides = [_read(slab, places, how) for slab in slabs]
+    total, size = np.zeros((len(slabs[0].values), len(slabs[-1].values))), sides[0].values.shape[1]
+    room = aligned_zeros((size + ROWS) * _PANEL, sides[0].values.dtype)
+    add_products = _add_in_double if how == "double" else _add_in_single
+    modes = len(slabs) == 1, how == "differences"
+    add_products(sides[0], sides[-1], room, places, size, _CHAINS[how], *modes, unit**2, total)
+    return Patch(0, 0, total)
+
+
+def _read(slab: _Slab, places: int, how: Product) -> _Side:
+    firsts = np.flatnonzero(np.diff(slab.owners, prepend=-1))
+    runs = slab.owners[firsts], slab.rows[firsts], np.diff(firsts, append=len(slab.owners))
+    spans = zip(*(column.tolist() for column in runs), strict=True)
+    values = read_rows([(slab.values[shape], start, count) for shape, start, count in spans])
+    values = values.astype(float, copy=False) if how == "double" else values
+    counts = np.bincount(slab.ranks, minlength=places)
+    lists = slab.owners, slab.ranks.argsort(kind="stable"), np.append(0, counts.cumsum())
+    most = counts.max() + _PANEL
+    blocks = aligned_zeros(most * values.shape[1], values.dtype)
+    return _Side(values, slab.factors, *lists, blocks, np.empty(most, np.int64), np.empty(most))
+
+
+@inner
+def _take_place(side: _Side, place: int, size: int) -> int:
+    """Gather its blocks, and count them. The factors are powers of two, so nothing is rounded."""
+    rows, count = (
+        advance(side.order, side.starts[place]),
+        side.starts[place + 1] - side.starts[place],
+    )
+    for n in range(count):
+        side.shapes[n] = side.owners[rows[n]]
+        factor, squares = splat(side.factors[side.shapes[n]]), splat(0.0)
+        coming = rows[min(n + 2, count - 1)]
+        for at in range(0, size, LANES):
+            simd.prefetch(side.values, coming * size + at)
+            value = simd.like(side.squares, load(side.values, rows[n] * size + at)) * factor
+            simd.store(side.blocks, n * size + at, value)
+            squares = fma(value, value, squares)
+        side.squares[n] = simd.total(squares)
+    return int(count)
+
+
+def _add_products(
+    row_arrays: _Side,
+    column_arrays: _Side,
+    room: Floats,
+    places: int,
+    size: int,
+    chain: int,
+    triangle: bool,
+    by_differences: bool,
+    scale: float,
+    total: Floats,
+) -> None:
+    """With `triangle`, the two sides are one, and only what lies above the diagonal is right."""
+    a, b, panel = pointer(row_arrays), pointer(column_arrays), pointer(room)
+    sums = advance(panel, size * _PANEL)
+    for place in range(places):
+        rows = _take_place(a, place, size)
+        columns = rows if triangle else _take_place(b, place, size)
+        for j in range(triangle, columns if rows else 0, _PANEL):
+            width = min(columns - j, _PANEL)
+            for n in range(0, width, LANES):
+                for k in range(0, size, LANES):
+                    source = advance(b.blocks, (j + n) * size + k)
+                    simd.transpose(advance(panel, k * _PANEL + n), _PANEL, source, size)
+            for i in range(0, j + width - 1 if triangle else rows, ROWS):
+                for m in range(i, min(i + ROWS, rows)):
+                    for n in range(j, j + width, LANES // 2):
+                        simd.prefetch(pointer(total), a.shapes[m] * total.shape[1] + b.shapes[n])
+                for k in range(0, size, chain):
+                    out, left = (sums, _PANEL, LANES), (advance(a.blocks, i * size + k), size, 1)
+                    right = advance(panel, k * _PANEL), _PANEL
+                    sizes = (width + LANES - 1) // LANES, min(chain, size - k), k
+                    if by_differences:
+                        squared_differences(out, left, right, sizes)
+                    else:
+                        multiply(out, left, right, sizes)
+                for m in range(i, min(i + ROWS, rows)):
+                    row = advance(pointer(total), a.shapes[m] * total.shape[1])
+                    for n in range(j, j + width):
+                        kappa = sums[(m - i) * _PANEL + n - j]
+                        if by_differences:
+                            kappa = (a.squares[m] + b.squares[n] - kappa) / 2
+                        row[b.shapes[n]] += scale * kappa
+
+
+def _signature(real: types.Float) -> tuple[Any, ...]:
+    doubles, words = types.f8[::1], types.i8[::1]
+    reals = real[::1]
+    fields = real[:, ::1], doubles, words, words, words, reals, words, doubles
+    side = types.BaseTuple.from_types(fields, _Side)
+    return side, side, reals, *[types.i8] * 3, types.b1, types.b1, types.f8, types.f8[:, ::1]
+
+
+_add_in_double, _add_in_single = jit_for_both(_add_products, _signature)
