@@ -39,9 +39,10 @@ def lift_members(
         partial(collection.discretizer.source, member, error) for member in collection.members
     ]
     features, sizes = np.zeros((len(sources), dim)), []
-    for ([vector], gross), row in zip(
+    for ([slabs], gross), row in zip(
         lift_all(plan, sources, resources.workers, workload), features, strict=True
     ):
+        vector = np.concatenate(slabs)
         row[: len(vector)] = vector[:dim]
         sizes.append(gross)
     return features, np.array(sizes)

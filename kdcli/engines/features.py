@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kdcli.arrays import Bools, Floats
+from kdcli.arrays import Floats
 from kdcli.engines.term import Patch, Task, Term
 from kdcli.runtime import simd
 from kdcli.runtime.jit import jit
@@ -39,41 +39,35 @@ class Vectors(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Features(Term[Floats, Vectors]):
+class Features(Term[list[Floats], Vectors]):
     """Lifting maps, end to end. The patches hold -D²/2, which needs no κ(P, P) to cancel."""
 
     maps: Sequence[LiftingMap]
-    # Slabs that together hold at most this share of each κ are kept and multiplied in float32.
+    # Slabs that together hold at most this share of κ are kept and multiplied in float32.
     faint: float = 0.0
     gives_distances = True
 
-    def lift(self, atoms: Atoms) -> Floats:
-        return np.concatenate([lift(atoms) for lift in self.maps])
+    def lift(self, atoms: Atoms) -> list[Floats]:
+        return self.lift_source(atoms)
 
-    def lift_source(self, source: AtomSource) -> Floats:
-        return reduce(np.add, (self.lift(chunk.atoms) for chunk in source.chunks()))
-
-    def keep(self, lifted: list[Floats], store: SpillStore) -> Vectors:
-        starts = range(0, len(lifted[0]), SLAB)
-        reals = [np.float32 if faint else np.float64 for faint in self._faint_slabs(lifted)]
-        slabs = zip(starts, reals, strict=True)
-        return Vectors.of(
-            (np.array([v[i : i + SLAB] for v in lifted], real) for i, real in slabs), store
-        )
-
-    def _faint_slabs(self, lifted: list[Floats]) -> Bools:
-        whole, rest = divmod(len(lifted[0]), SLAB)
-        faint = np.zeros(whole + (rest > 0), bool)
+    def lift_source(self, source: AtomSource) -> list[Floats]:
+        """The vector, in slabs."""
+        parts = ([lift(atoms) for lift in self.maps] for atoms, _ in source.chunks())
+        vector = reduce(np.add, (np.concatenate(own) if own[1:] else own[0] for own in parts))
+        slabs = [vector[start : start + SLAB] for start in range(0, len(vector), SLAB)]
         if not self.faint:
-            return faint
-        parts = (np.split(vector, [whole * SLAB]) for vector in lifted)
-        squares = np.array([[*_squares(a.reshape(whole, SLAB)), b @ b] for a, b in parts])
-        own = squares.sum(axis=1, keepdims=True)
-        if _SINGLE_RANGE[0] < own.min() <= own.max() < _SINGLE_RANGE[1]:
-            shares = (squares / own)[:, : len(faint)]
-            order = shares.max(axis=0).argsort()
-            faint[order] = shares[:, order].cumsum(axis=1).max(axis=0) <= self.faint
-        return faint
+            return slabs
+        squares = np.array([slab.dot(slab) for slab in slabs])
+        own, order, faint = squares.sum(), squares.argsort(), np.zeros(len(slabs), bool)
+        if _SINGLE_RANGE[0] < own < _SINGLE_RANGE[1]:
+            faint[order] = squares[order].cumsum() <= self.faint * own
+        return [
+            slab.astype("f4" if is_faint else "f8")
+            for slab, is_faint in zip(slabs, faint, strict=True)
+        ]
+
+    def keep(self, lifted: list[list[Floats]], store: SpillStore) -> Vectors:
+        return Vectors.of(map(np.array, zip(*lifted, strict=True)), store)
 
     def own_tasks(self, band: Vectors) -> list[Task]:
         return [partial(Patch, 0, 0, band.own[:, None])]

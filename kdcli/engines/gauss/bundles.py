@@ -8,28 +8,32 @@ Narrow Gaussians have many eigenfunctions each, and share one Fourier series ins
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import accumulate
 from typing import NamedTuple
 
 import numpy as np
 
 from kdcli.arrays import Floats, Ints
-from kdcli.engines.gauss.binning import bin_atoms
+from kdcli.engines.gauss.contraction import contract, padded_factors, pick
 from kdcli.engines.gauss.dense import Functions, three_extents
 from kdcli.engines.gauss.grid import bumps, chebyshev_points
 from kdcli.engines.gauss.lattice import Lattice
 from kdcli.engines.gauss.mercer import Basis
-from kdcli.engines.gauss.sweeps import sweep
 from kdcli.shapes.atoms import Atoms
 
-_SMALL_GRID = 4000
+_SMALL_GRID, _SHELLS = 4000, 4
+# About how many directions wider Gaussians add to those of the narrowest.
+_MORE_DIRECTIONS = 4
 
 
 class _Step(NamedTuple):
     """From values on a grid to their sums against products of one-axis functions."""
 
-    factors: list[Floats]  # for each axis, (nodes, functions)
-    kept: Ints | None = None  # places in the flattened sums, or None if these replace the grid
-    gains: Floats | float = 1.0
+    factors: list[Floats]  # for each axis, (nodes, functions), padded
+    kept: Ints  # the triples of functions that are features; with none, the sums replace the grid
+    gains: Floats
+    # Each step in float32 adds about 1.3e-7 of the norm, so a chain of them would add too much.
+    in_single: bool = False
 
 
 class Waves(NamedTuple):
@@ -64,8 +68,12 @@ class Waves(NamedTuple):
             factors.append(waves * np.sqrt(1 + (n > 0)))
             spectra.append(spectrum * scales)
         x, y, z = spectra
+        # In shells from low to high, so that the faint ones lie together.
         kept = np.flatnonzero(squares <= self.band**2)
-        return _Step(factors, kept, np.sqrt((x[:, None] * y * self.weights @ z.T).ravel()[kept]))
+        kept = kept[(squares[kept] * _SHELLS // self.band**2).argsort(kind="stable")]
+        gains = np.sqrt((x[:, None] * y * self.weights @ z.T).ravel()[kept])
+        triples = np.stack(np.unravel_index(kept, (len(x), len(y), len(z))), axis=1)
+        return _Step(padded_factors(factors), triples, gains, lattice.in_single)
 
 
 def blur_spacing(ratio: float, error: float) -> float:
@@ -95,47 +103,47 @@ class Bundle:
         low, high, width = bases[-1].low, bases[-1].high, bases[-1].width / 1.3
         lattice = lattice or Lattice(width, 1.0, low, high, blur_spacing(1.3, error), 2, error)
         cutoff = max(error / 30, 1e-15)
-        on_axes = [
-            _in_bumps(extent, nodes, lattice.spacing, [b.functions[i] for b in bases], cutoff)
+        axes = [
+            _AlongAxis.of(extent, nodes, lattice.spacing, [b.functions[i] for b in bases], cutoff)
             for i, (extent, nodes) in enumerate(_axes(lattice))
         ]
         steps = [waves.step(lattice)] if waves else []
         for n in reversed(range(len(bases))):
             # The Gaussians still to come span few directions, so a large grid shrinks to those.
-            if n and (size := math.prod(len(axis[0]) for axis in on_axes)) > _SMALL_GRID:
-                spans = [_span(np.hstack(axis[: n + 1]), cutoff) for axis in on_axes]
-                if 2 * math.prod(span.shape[1] for span in spans) < size:
-                    steps.append(_Step(spans))
-                    pairs = zip(spans, on_axes, strict=True)
-                    on_axes = [[span.T @ f for f in axis[: n + 1]] for span, axis in pairs]
-            x, y, z = (axis[n] for axis in on_axes)
-            kept = bases[n].triples @ [y.shape[1] * z.shape[1], z.shape[1], 1]
-            steps.append(_Step([x, y, z], kept, math.sqrt(weights[n])))
+            size = math.prod(len(axis.sums) for axis in axes)
+            ranks = [axis.factor(n).shape[1] for axis in axes]
+            few = math.prod(rank + _MORE_DIRECTIONS * (rank > 1) for rank in ranks)
+            if n and size > max(_SMALL_GRID, 2 * few):
+                spans, shrunk = zip(*(axis.shrunk(n, 3 * cutoff) for axis in axes), strict=True)
+                nothing = np.empty((0, 3), np.int64), np.empty(0)
+                steps, axes = [*steps, _Step(padded_factors(spans), *nothing)], list(shrunk)
+            factors, kept = padded_factors([axis.factor(n) for axis in axes]), bases[n].triples
+            steps.append(_Step(factors, kept, np.full(len(kept), math.sqrt(weights[n]))))
         return cls(lattice, steps)
 
     def __call__(self, atoms: Atoms) -> Floats:
-        values, channels, features = self._on_nodes(atoms), atoms.weights.shape[1], []
-        for (x, y, z), kept, gains in self.steps:
-            sums = y.T @ (values.reshape(-1, len(z)) @ z).reshape(-1, len(y), z.shape[1])
-            sums = (x.T @ sums.reshape(channels, len(x), -1)).reshape(channels, -1)
-            if kept is None:
-                values = sums
-            else:
-                features.append((sums.take(kept, axis=1) * gains).ravel())
-        return np.concatenate(features[::-1])
+        (values, gain), channels = self._on_nodes(atoms), atoms.weights.shape[1]
+        end = sum(len(step.kept) for step in self.steps)
+        features = np.empty((end, channels))
+        for factors, kept, gains, in_single in self.steps:
+            values = values if in_single else values.astype(float, copy=False)
+            sums, start = contract(values, factors), end - len(kept)
+            pick(sums, kept, gains / gain, features[start:end])
+            values, end = values if len(kept) else sums, start
+        return features.ravel()
 
-    def _on_nodes(self, atoms: Atoms) -> Floats:
-        """(channels, x, y, z): the lattice's features, with zeros where no block is."""
-        grid, counts = self.lattice.grid, [len(factor) for factor in self.steps[0].factors]
-        x, y, channels, z = grid.block_shape(atoms.weights.shape[1])
+    def _on_nodes(self, atoms: Atoms) -> tuple[Floats, float]:
+        """(x, y, channels, z): the lattice's features times a gain, and 0 where no block is."""
+        (places, blocks, _), gain = self.lattice.swept(atoms)
+        x, y, channels, z = self.lattice.grid.block_shape(atoms.weights.shape[1])
+        counts = [len(factor) for factor in self.steps[0].factors]
         i, j, k = (-(-count // side) for count, side in zip(counts, (x, y, z), strict=True))
-        values = np.zeros((channels, i, x, j, y, k, z))
-        blocks, bins = values.transpose(1, 3, 5, 2, 4, 0, 6), bin_atoms(atoms.positions, grid, True)
-        for run in self.lattice.pieces(bins, False):
-            places, swept, _ = sweep(atoms, bins, grid, *run)
-            blocks[tuple(places.T)] += swept.reshape(-1, x, y, channels, z)
-        padded = values.reshape(channels, i * x, j * y, k * z)
-        return np.ascontiguousarray(padded[:, : counts[0], : counts[1], : counts[2]])
+        values = np.zeros((i, x, j, y, channels, k, z), blocks.dtype)
+        # As one item, a run along z is copied several times as fast.
+        run = np.dtype((np.void, z * blocks.itemsize))
+        runs = values.view(run)[..., 0].transpose(0, 2, 5, 1, 3, 4)
+        runs[tuple(places.T)] = blocks.view(run).reshape(-1, x, y, channels)
+        return values.reshape(i * x, j * y, channels, k * z), gain
 
 
 def _axes(lattice: Lattice) -> list[tuple[float, Floats]]:
@@ -147,17 +155,30 @@ def _axes(lattice: Lattice) -> list[tuple[float, Floats]]:
     return axes
 
 
-def _in_bumps(
-    extent: float, nodes: Floats, spacing: float, functions: Sequence[Functions], cutoff: float
-) -> list[Floats]:
-    """Each set of functions on the box, as the smallest sums of the nodes' bumps that give it."""
-    t = chebyshev_points(2 * len(nodes))[0]
-    design = bumps(nodes - extent / 2 * t[:, None], spacing) if extent else np.ones((len(t), 1))
-    values = [each(t) for each in functions]
-    sums = np.linalg.lstsq(design, np.hstack(values), rcond=cutoff)[0]
-    return np.split(sums, np.cumsum([each.shape[1] for each in values])[:-1], axis=1)
+class _AlongAxis(NamedTuple):
+    """The eigenfunctions of the Gaussians still to come, side by side, along one axis."""
 
+    values: Floats  # (points of the box, functions)
+    sums: Floats  # (nodes, functions): each function as a sum of the grid's own
+    ends: list[int]  # of each Gaussian's functions
 
-def _span(columns: Floats, cutoff: float) -> Floats:
-    directions, sizes, _ = np.linalg.svd(columns, full_matrices=False)
-    return directions[:, sizes > cutoff]
+    @classmethod
+    def of(
+        cls, extent: float, nodes: Floats, spacing: float, sets: Sequence[Functions], cutoff: float
+    ) -> "_AlongAxis":
+        """With the smallest sums of the nodes' bumps that give the functions on the box."""
+        t = chebyshev_points(2 * len(nodes))[0]
+        design = bumps(nodes - extent / 2 * t[:, None], spacing) if extent else np.ones((len(t), 1))
+        each = [functions(t) for functions in sets]
+        sums = np.linalg.lstsq(design, np.hstack(each), rcond=cutoff)[0]
+        return cls(np.hstack(each), sums, [0, *accumulate(own.shape[1] for own in each)])
+
+    def factor(self, n: int) -> Floats:
+        return self.sums[:, self.ends[n] : self.ends[n + 1]]
+
+    def shrunk(self, n: int, cutoff: float) -> tuple[Floats, "_AlongAxis"]:
+        """The fewest functions that span the Gaussians up to n, and those as sums of the few."""
+        end = self.ends[n + 1]
+        _, sizes, mixes = np.linalg.svd(self.values[:, :end], full_matrices=False)
+        mixes = mixes[sizes > cutoff]
+        return self.sums[:, :end] @ mixes.T, self._replace(sums=mixes)

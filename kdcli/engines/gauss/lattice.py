@@ -147,8 +147,8 @@ class Lattice(Term[Blocks, list[Blocks]]):
     def lift(self, atoms: Atoms) -> Blocks:
         return self.lift_source(atoms)
 
-    def lift_source(self, source: AtomSource) -> Blocks:
-        """The blocks that are worth keeping."""
+    def swept(self, source: AtomSource) -> tuple[Swept, float]:
+        """All of a shape's blocks, and the gain that their values carry."""
         first = next(chunks := source.chunks())
         in_single = self.in_single and first.rest == math.inf
         gain = single.gain_for(first.atoms, self.grid) if in_single else 1.0
@@ -161,9 +161,14 @@ class Lattice(Term[Blocks, list[Blocks]]):
                 for run in self.pieces(bins, False):
                     yield sweep(atoms, bins, self.grid, *run, real, gain)
 
-        places, values, squares = _total(pieces(in_single))
-        if in_single and not single.is_spread(squares, _MOST_IN_ONE_BLOCK, self.error):
-            places, values, squares = _total(pieces(False))
+        total = _total(pieces(in_single))
+        if in_single and not single.is_spread(total.squares, _MOST_IN_ONE_BLOCK, self.error):
+            total = _total(pieces(False))
+        return total, gain
+
+    def lift_source(self, source: AtomSource) -> Blocks:
+        """The blocks that are worth keeping."""
+        (places, values, squares), gain = self.swept(source)
         order = np.argsort(squares)
         faint = squares[order].cumsum() < (_FAINT_PART * self.error) ** 2 * squares.sum()
         kept = np.sort(order[~faint])

@@ -12,12 +12,14 @@ from kdcli.engines.gauss.dense import three_extents
 from kdcli.engines.gauss.lattice import aliasing, spacing_for
 from kdcli.engines.planning import costs
 from kdcli.engines.planning.costs import RATES, Cost
-from kdcli.engines.planning.gaussians import best_lattice, droppable
+from kdcli.engines.planning.gaussians import best_lattice, droppable, rounded_in_single
 from kdcli.engines.planning.plans import Choice
 from kdcli.engines.workload import Workload
 
 # The narrowest Gaussian of a bundle is at least this many times as wide as the lattice's.
 _LEAST_BLUR = 1.25
+# Up to this many times its width, a Gaussian costs less among the waves than in its own basis.
+_LEAST_BESIDE_WAVES = 1.6
 # The lattice is held whole, so it has at most this many nodes along an axis, and a few shapes'
 # copies of it must fit in memory.
 _MOST_NODES, _COPIES = 400, 40
@@ -37,8 +39,11 @@ class Part(NamedTuple):
         """The same absolute loss, as a share of a gross norm that is `held` times smaller."""
         # Past the shapes' size every width has the same gross norm, which is then measured once.
         held, width = self.held, min(loss.width, 2 * workload.diameter or math.inf)
+        if held < 1 or self.slack > 1:
+            # This part's own norm is no more than its gross norm, and may be far from the kernel's.
+            loss = loss._replace(feature=math.hypot(loss.feature, loss.of_norm), of_norm=0.0)
         feature, squared = loss.feature / held**0.5, loss.squared / held
-        return Loss(width, loss.peak * held, feature, squared, loss.of_norm / held**0.5)
+        return Loss(width, loss.peak * held, feature, squared, loss.of_norm)
 
 
 def crowding(workload: Workload, width: float) -> float:
@@ -77,7 +82,7 @@ def choose_waves(
         excess = float(weights[narrower] * (widths[narrower] / width) ** axes @ growth)
         if (share := excess * crowding(workload, width) / whole) <= 1:
             break
-    cut = int(np.count_nonzero(widths >= _LEAST_BLUR * width))
+    cut = int(np.count_nonzero(widths >= _LEAST_BESIDE_WAVES * width))
     if share > 1 or not 0 < cut < len(parts):
         return None
     # A box has two neighbours on each axis.
@@ -111,7 +116,9 @@ def _bundle(
     if not 0 < extents.max() <= _MOST_NODES * spacing:
         return None
     squared = aliasing(spacing, int(np.count_nonzero(extents)))
-    swept, lattice, _ = best_lattice(workload, width, 1.0, error, squared, False)
+    swept, lattice, _ = best_lattice(
+        workload, width, 1.0, error, squared, blurred=waves is not None
+    )
     nodes = extents / lattice.spacing + lattice.windows
     values = workload.channels * float(nodes.prod())
     if swept.seconds == math.inf or _COPIES * 8 * values > workload.memory:
@@ -122,15 +129,17 @@ def _bundle(
             mercer.mercer_basis(workload.low, workload.high, part.width, droppable(part.squared))
             for part in parts
         ]
+        counted = rounded_in_single if lattice.in_single else lambda loss: loss
         lost = [
-            part.discounted(Loss(part.width, part.weight, error, basis.error**2), workload)
+            part.discounted(counted(Loss(part.width, part.weight, error, basis.error**2)), workload)
             for part, basis in zip(parts, bases, strict=True)
         ]
         weights = [part.weight for part in parts]
-        return Bundle.of(bases, weights, error, lattice, waves), [*lost, *losses]
+        return Bundle.of(bases, weights, error, lattice, waves), [*lost, *map(counted, losses)]
 
     # The grid is gathered, and then multiplied along each axis by the waves and the first bases.
     reading = values * (RATES.feature + (3 if waves else 1) * nodes.mean() * RATES.product)
+    reading *= costs.SINGLE if lattice.in_single else 1
     lifting = swept.lifting + workload.shapes * (reading + len(parts) * RATES.call / 3)
     size = waves.size(extents * width) * workload.channels if waves else 0.0
     seconds = size * (4 * workload.shapes * RATES.feature + workload.pairs * RATES.product)

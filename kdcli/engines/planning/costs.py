@@ -53,7 +53,7 @@ RATES = Rates(
     disk_byte=1.3e-9,
 )
 # What a multiply-add in float32 takes of one in float64.
-_SINGLE = 0.5
+SINGLE = 0.5
 # Sorting an atom into a tile, without and with the spatial order that skipping needs.
 _PACKING, _SORTING = 2e-8, 1.5e-7
 # A plan whose atoms would not fit in memory is the last resort.
@@ -99,7 +99,7 @@ def _lifting(
         + RATES.along_x * counts[2] * c * len(steps.runs) * windows[0]
     )
     others = workload.atoms * atom + counts[0] * RATES.box + RATES.call
-    return float(workload.shapes * (others + products * (_SINGLE if single else 1)))
+    return float(workload.shapes * (others + products * (SINGLE if single else 1)))
 
 
 def lattice(workload: Workload, term: Lattice) -> Cost:
@@ -129,7 +129,7 @@ def lattice(workload: Workload, term: Lattice) -> Cost:
     seconds = lifting + 3 * RATES.call + RATES.atom * workload.atoms * term.by_difference
     if not workload.is_pair:
         # Two shapes share all of their blocks if they are alike, and few if they are scattered.
-        shared = size * math.sqrt(shell / math.prod(nodes)) * (_SINGLE if term.in_single else 1)
+        shared = size * math.sqrt(shell / math.prod(nodes)) * (SINGLE if term.in_single else 1)
         seconds += workload.pairs * shared * RATES.product + 3 * RATES.call * workload.shapes
     return Cost(seconds, item * size, lifting)
 

@@ -28,8 +28,8 @@ _SIDES = (0.4, 0.55, 0.75, 1.05, 1.5)
 _ATOM_SECONDS, _PLANNING_SECONDS = 4e-7, 4e-3
 # A pair that takes this long may pay this factor to be sure of one run.
 _SECONDS_TO_INSURE, _PREMIUM = 0.1, 1.1
-# A collection pays this factor for a basis that drops this many times less.
-_BASIS_PREMIUM, _FINER_BASES = 1.06, (6, 2.5)
+# Where lifting takes this share of the time, a basis drops this many times less than it may.
+_MOSTLY_LIFTING, _FINER_BASIS = 0.83, 3
 # A norm that only scales the promise may be this far too low.
 _ROUGH_NORM_ERROR = 0.03
 # Box numbers must be exact in a float64.
@@ -39,6 +39,8 @@ _MOST_ALIASING, _MOST_DROPPED = 0.02, 0.01
 # float32 is used down to this error. Its rounding then takes up to 0.27 of tol more. Weights that
 # cancel less than is guessed leave that spare; where they do not, the run is repeated.
 _LEAST_ERROR_FOR_SINGLE = 0.8 * SWEEP_ROUNDING
+# A mixture's Gaussians each get a part of the error, but its rounding counts only once.
+_BLURRED_ROOM = 3
 # Coarse products are used where they at most quadruple the error in D². The closest pair that keeps
 # tol is then four times as far apart, and closer ones are redone.
 _LEAST_SQUARED_FOR_COARSE = COARSE_ROUNDING / 3
@@ -103,8 +105,9 @@ def best_lattice(
     error: float,
     squared: float,
     by_difference: bool = False,
+    blurred: bool = False,
 ) -> tuple[Cost, Lattice, Loss]:
-    """Its cost is infinite if no lattice fits in memory."""
+    """Its cost is infinite if no lattice fits in memory. A `blurred` one serves a bundle."""
     extents = three_extents(workload.low, workload.high, width)
     axes = int(np.count_nonzero(extents))
     spacing = spacing_for(min(squared, _MOST_ALIASING), axes)
@@ -114,11 +117,11 @@ def best_lattice(
     if extents.max() > _MOST_WIDTHS:
         return Cost(math.inf, 0), best, loss
     least = costs.lattice(workload, best)
-    if _repays_single(workload, error, least):
+    if _repays_single(workload, error * (_BLURRED_ROOM if blurred else 1), least):
         coarse = squared >= _LEAST_SQUARED_FOR_COARSE
         best = replace(best, product="coarse" if coarse else "differences")
         least = costs.lattice(workload, best)
-        loss = _in_single(loss, 0 if coarse else DIFFERENCE_ROUNDING)
+        loss = rounded_in_single(loss, 0 if coarse else DIFFERENCE_ROUNDING)
         loss = loss._replace(squared=loss.squared + coarse * COARSE_ROUNDING)
     best, least = _within_memory(workload, best, least)
     for stride in _STRIDES[1:]:
@@ -139,7 +142,7 @@ def _repays_single(workload: Workload, error: float, cost: Cost) -> bool:
     return allowed and cost.seconds > _LEAST_SECONDS_FOR_SINGLE
 
 
-def _in_single(loss: Loss, product_rounding: float = 0.0) -> Loss:
+def rounded_in_single(loss: Loss, product_rounding: float = 0.0) -> Loss:
     return loss._replace(
         feature=math.hypot(loss.feature, MOMENT_ROUNDING),
         of_norm=math.hypot(SWEEP_ROUNDING, product_rounding),
@@ -185,19 +188,18 @@ def choose_gaussian(
         cost, side = best_side(workload, width, extents, error, dropped, True)
     if cost.seconds > best.cost.seconds or _BASIS_COPIES * cost.size > workload.memory:
         return best
-    # Where the product is little of the work, a longer basis spares close pairs a second run.
-    affordable = _BASIS_PREMIUM * cost.seconds
-    for finer in (max(dropped / factor, FINEST_SHARE) for factor in _FINER_BASES):
+    # A longer basis spares close pairs a second run.
+    if cost.lifting > _MOSTLY_LIFTING * cost.seconds:
+        finer = max(dropped / _FINER_BASIS, FINEST_SHARE)
         longer = costs.dense(workload, width, extents, side, error, finer, in_single)
-        if longer.seconds < affordable and _BASIS_COPIES * longer.size < workload.memory:
+        if _BASIS_COPIES * longer.size < workload.memory:
             cost, dropped = longer, finer
-            break
 
     def make() -> tuple[LiftingMap, list[Loss]]:
         basis = mercer.mercer_basis(workload.low, workload.high, width, dropped)
         grid, loss = basis.grid(side, error, weight), Loss(width, weight, error, basis.error**2)
         if in_single:
-            return Projection(grid, basis.triples, (width, error)), [_in_single(loss)]
+            return Projection(grid, basis.triples, (width, error)), [rounded_in_single(loss)]
         return Projection(grid, basis.triples), [loss]
 
     return Choice(cost, make)
