@@ -225,16 +225,15 @@ class _Checker:
             self.collection.settings.tol,
         )
         sizes = np.where(self._same(rows, columns), np.inf, np.abs(block))
-        # Usually even the worst of everything is within tol, which spares a pass over each pair.
-        worst = [
-            ErrorTerms(*np.array([[np.abs(m.self_kappa).min(), 0, m.shift.max(), m.root.max()]]).T)
-            for m in (a, b)
-        ]
-        least = np.array([[min(sizes.min(), 1e300)]])
-        if error_bounds(least, *worst) <= tol * max(m.norms[0] for m in worst):
-            return np.empty((0, 2), np.int64)
-        missed = (error_bounds(block, a, b) > tol * reference_norms(block, a, b)) & (sizes < np.inf)
-        return np.argwhere(np.triu(missed) if rows == columns else missed)
+        # Few rows miss even with their nearest pair and the worst column, and only those are read.
+        worst = ErrorTerms(*np.array([[b.norms.min() ** 2, 0, b.shift.max(), b.root.max()]]).T)
+        nearest = np.minimum(sizes.min(axis=1, keepdims=True), 1e300)
+        allowed = tol * np.maximum(a.norms, worst.norms)
+        doubtful = np.flatnonzero(~(error_bounds(nearest, a, worst)[:, 0] <= allowed))
+        a, block = a.take(doubtful.tolist()), block[doubtful]
+        missed = error_bounds(block, a, b) > tol * reference_norms(block, a, b)
+        i, j = np.nonzero(missed & (sizes[doubtful] < np.inf))
+        return np.stack([doubtful[i], j], axis=1)[(doubtful[i] < j) | (rows != columns)]
 
     def settle(self, block: Floats, rows: slice, columns: slice) -> Floats:
         missed = self.misses(block, rows, columns)

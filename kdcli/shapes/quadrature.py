@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -20,6 +21,7 @@ COPIES_IN_MEMORY = 4
 _WAY_OUT = "use a wider σ, a larger --tol, or --quadrature centroid"
 # A cell's key is EMPTY, a symmetric rule from 1, or a pair of levels from _FIRST_CONE.
 _EMPTY = 0
+_SMALL_TABLE = 1000
 _FIRST_CONE = 1 + len(rules.SYMMETRIC_RULES)
 
 
@@ -78,30 +80,49 @@ def choose_rules(
         return CellRules(keys, apexes, np.zeros(1, np.int64), np.ones(1, np.int64), centroid)
     spacing = quadrature.spacing / quadrature.width
     steps = rules.ladder(quadrature.error, spacing if spacing < 10 else math.inf)
-    limits = [(quadrature.width * x) ** 2 for x in (steps.longest, steps.triangle_longest)]
-    _classify(vertices, cells, weights, limits[0], limits[1], keys, apexes)
+    _classify(vertices, cells, weights, *_squared_limits(steps, quadrature.width), keys, apexes)
     tallies = np.bincount(keys)
-    used = np.flatnonzero(tallies).tolist()
-    cones = {key: _levels(key) for key in used if key >= _FIRST_CONE}
-    counts = [rules.conical_size(steps, order, *levels) for levels in cones.values()]
-    if (count := tallies[list(cones)] @ counts) > MOST_ATOMS:
+    used = tuple(tallies.nonzero()[0].tolist())
+    counts = {key: _cone_size(steps, order, key) for key in used if key >= _FIRST_CONE}
+    if (count := sum(tallies[key] * size for key, size in counts.items())) > MOST_ATOMS:
         raise KdcliError(
             f"σ is so far below the size of the cells that the integral takes {count:.1e} points "
             f"or more, past the limit of {MOST_ATOMS:.0e}; {_WAY_OUT}"
         )
     # No chunk is smaller than one cell, and each rule is kept as a table.
-    _require_room(sum(counts), vertices.shape[1] + weights.shape[1], quadrature)
+    rows = sum(counts.values())
+    _require_room(rows, vertices.shape[1] + weights.shape[1], quadrature)
+    table_for = _small_table if rows < _SMALL_TABLE else _table
+    return CellRules(keys, apexes, *table_for(steps, order, used))
+
+
+@lru_cache(maxsize=64)
+def _squared_limits(steps: rules.Ladder, width: float) -> tuple[Floats, Floats]:
+    return (width * steps.longest) ** 2, (width * steps.triangle_longest) ** 2
+
+
+@lru_cache(maxsize=4096)
+def _cone_size(steps: rules.Ladder, order: int, key: int) -> float:
+    return rules.conical_size(steps, order, *_levels(key))
+
+
+def _table(steps: rules.Ladder, order: int, used: tuple[int, ...]) -> tuple[Ints, Ints, Floats]:
+    """The starts, sizes and rows of the rules with these keys."""
     table = [
-        rules.conical_rule(steps, order, *cones[key])
-        if key in cones
+        rules.conical_rule(steps, order, *_levels(key))
+        if key >= _FIRST_CONE
         else np.empty((0, order + 2))
         if key == _EMPTY
         else rules.symmetric_rule(key - 1)
         for key in used
     ]
-    sizes = np.zeros(len(tallies), np.int64)
-    sizes[used] = [len(rule) for rule in table]
-    return CellRules(keys, apexes, sizes.cumsum() - sizes, sizes, np.concatenate(table))
+    sizes = np.zeros(used[-1] + 1, np.int64)
+    sizes[list(used)] = [len(rule) for rule in table]
+    return sizes.cumsum() - sizes, sizes, np.concatenate(table)
+
+
+# The shapes of a collection mostly use the same few rules.
+_small_table = lru_cache(maxsize=256)(_table)
 
 
 def place_points_by(

@@ -39,28 +39,21 @@ def bin_atoms(positions: Floats, grid: Grid, regions: bool) -> Bins:
     found, batch = np.empty((room + 1, 4), np.int64), np.empty((4, _BATCH), np.int64)
     box_index, slot = np.empty(len(positions), np.int32), np.empty(len(positions), np.int16)
     count = _find_boxes(positions, grid.axes, table, batch, found, box_index, slot)
-    boxes, sizes = found[1 : 1 + count, :3], found[1 : 1 + count, 3]
-    offsets = boxes.T.copy()
-    offsets -= offsets.min(axis=1, keepdims=True)
-    spans, walls = (offsets.max(axis=1) + 1).tolist(), []
-    if regions and max(spans) > 1 << REGION_BITS:
+    boxes, keys, walls = found[1 : 1 + count, :3], np.empty(count, np.int64), []
+    if _sorting_keys(found, keys) > 1 << REGION_BITS and regions:
+        offsets = boxes.T.copy()
+        offsets -= offsets.min(axis=1, keepdims=True)
         (x, y, z), region = offsets & (1 << REGION_BITS) - 1, offsets >> REGION_BITS
         # Short keys are sorted by counting.
         inside = (y << REGION_BITS | z).astype(np.uint16), x.astype(np.uint8)
-        ranking = np.lexsort((*inside, *region[::-1]))
-        walls = (np.flatnonzero(np.diff(region[:, ranking]).any(axis=0)) + 1).tolist()
+        keys = np.lexsort((*inside, *region[::-1]))
+        walls = (np.flatnonzero(np.diff(region[:, keys]).any(axis=0)) + 1).tolist()
     else:
-        # With the box's number in the low digits, a plain sort serves, and it is the quickest.
-        keys = np.dot((spans[1] * spans[2] << 32, spans[2] << 32, 1 << 32), offsets)
-        ranking = np.sort(keys + np.arange(count)) & 0xFFFFFFFF
-    starts = np.zeros(count + 1, np.int64)
-    np.cumsum(sizes[ranking], out=starts[1:])
-    start_of_box = np.empty(count, np.int64)
-    start_of_box[ranking] = starts[:-1]
-    order = np.empty(len(positions) + _READ_AHEAD, np.int32)
-    order[-_READ_AHEAD:] = 0
-    _list_atoms(box_index, slot, start_of_box, order)
-    return Bins(order[:-_READ_AHEAD], starts, boxes.take(ranking, axis=0), walls)
+        keys.sort()
+    order, starts = np.empty(len(positions) + _READ_AHEAD, np.int32), np.empty(count + 1, np.int64)
+    boxes = np.empty((count, 3), np.int64)
+    _list_atoms(found, keys, box_index, slot, order, starts, boxes)
+    return Bins(order[:-_READ_AHEAD], starts, boxes, walls)
 
 
 @inlined
@@ -139,7 +132,38 @@ def _find_boxes(
     return count
 
 
-@jit("void(i4[::1], i2[::1], i8[::1], i4[::1])")
-def _list_atoms(box_index: np.ndarray, slot: np.ndarray, starts: Ints, order: np.ndarray) -> None:
+@jit("i8(i8[:, ::1], i8[::1])")
+def _sorting_keys(found: Ints, keys: Ints) -> int:
+    """Keys in the order of x, y, z, and the longest span. The low 32 bits are the box's number."""
+    rows, longest = advance(pointer(found), 4), 0
+    for axis in range(3):
+        low = high = rows[axis]
+        for box in range(len(keys)):
+            low, high = min(low, rows[4 * box + axis]), max(high, rows[4 * box + axis])
+        for box in range(len(keys)):
+            key = (keys[box] * (high - low + 1) if axis else 0) + rows[4 * box + axis] - low
+            keys[box] = key << 32 | box if axis == 2 else key
+        longest = max(longest, high - low + 1)
+    return longest
+
+
+@jit("void(i8[:, ::1], i8[::1], i4[::1], i2[::1], i4[::1], i8[::1], i8[:, ::1])")
+def _list_atoms(
+    found: Ints,
+    keys: Ints,
+    box_index: np.ndarray,
+    slot: np.ndarray,
+    order: np.ndarray,
+    starts: Ints,
+    boxes: Ints,
+) -> None:
+    """Fill the last three from the sorted keys. In `found`, each box's size becomes its start."""
+    rows, starts[0] = advance(pointer(found), 4), 0
+    for n in range(len(keys)):
+        row = advance(rows, 4 * (keys[n] & 0xFFFFFFFF))
+        boxes[n, 0], boxes[n, 1], boxes[n, 2] = row[0], row[1], row[2]
+        starts[n + 1], row[3] = starts[n] + row[3], starts[n]
     for i in range(len(box_index)):
-        pointer(order)[pointer(starts)[box_index[i]] + slot[i]] = i
+        pointer(order)[rows[4 * box_index[i] + 3] + slot[i]] = i
+    for i in range(len(box_index), len(order)):
+        order[i] = 0

@@ -37,8 +37,9 @@ from kdcli.shapes.atoms import Atoms, AtomSource
 
 # The parts of `error` that go to the moments left out, to the nodes beyond a box's window, and to
 # the faintest blocks. They lie in different features, so they add in squares:
-# 0.85² + 0.5² + 0.16² < 1.
+# 0.85² + 0.5² + 0.16² < 1. A long run, whose product is much of its work, drops more blocks.
 _MOMENTS_PART, _WINDOW_PART, _FAINT_PART = 0.85, 0.5, 0.16
+_MOMENTS_PART_OF_LONG_RUN, _FAINT_PART_OF_LONG_RUN = 0.7, 0.5
 # In float32, no block may hold more than this share of κ.
 _MOST_IN_ONE_BLOCK = 0.04
 # A piece of work counts atoms, and each box as this many more.
@@ -100,7 +101,8 @@ class Lattice(Term[Blocks, list[Blocks]]):
 
     @cached_property
     def steps(self) -> Staircase:
-        return staircase(self.half_sides, _MOMENTS_PART * self.error)
+        part = _MOMENTS_PART_OF_LONG_RUN if self.in_single else _MOMENTS_PART
+        return staircase(self.half_sides, part * self.error)
 
     @cached_property
     def windows(self) -> list[int]:
@@ -132,6 +134,8 @@ class Lattice(Term[Blocks, list[Blocks]]):
     def pieces(self, bins: Bins, shared: bool) -> list[tuple[int, int]]:
         """Runs of boxes within one region. Those to be `shared` among workers are shorter."""
         cuts = {0, *bins.walls, len(bins.boxes)}
+        if len(bins.order) + _BOX_IN_ATOMS * len(bins.boxes) < _LEAST_PIECE:
+            return list(pairwise(sorted(cuts)))
         work = bins.starts + _BOX_IN_ATOMS * np.arange(len(bins.starts))
         count = math.ceil(work[-1] / _MOST_PIECE)
         if shared:
@@ -169,16 +173,18 @@ class Lattice(Term[Blocks, list[Blocks]]):
     def lift_source(self, source: AtomSource) -> Blocks:
         """The blocks that are worth keeping."""
         (places, values, squares), gain = self.swept(source)
-        order = np.argsort(squares)
-        faint = squares[order].cumsum() < (_FAINT_PART * self.error) ** 2 * squares.sum()
-        kept = np.sort(order[~faint])
+        order = squares.argsort()
+        sums = squares[order].cumsum()
+        part = _FAINT_PART_OF_LONG_RUN if self.in_single else _FAINT_PART
+        kept = order[sums.searchsorted((part * self.error) ** 2 * sums[-1]) :]
+        kept.sort()
         values, own, unit = values.take(kept, axis=0), float(squares[kept].sum()), 1.0
         if self.in_single and values.dtype != np.float32:
             unit = 2.0 ** (math.frexp(own)[1] // 2 - single.EXPONENT)
             values = np.multiply(values, 1 / unit, out=np.empty(values.shape, np.float32))
             # κ(P, P) must be that of the rounded values, or twins would not cancel.
             own = float(np.einsum("ij,ij->i", values, values, dtype=float).sum()) * unit**2
-        return Blocks(places[kept], values, own / gain**2, unit / gain)
+        return Blocks(places.take(kept, axis=0), values, own / gain**2, unit / gain)
 
     def hold(self, lifted: Blocks, store: SpillStore) -> Blocks:
         return lifted._replace(values=store.put(fetch(lifted.values)))

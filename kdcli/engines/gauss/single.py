@@ -21,18 +21,18 @@ MOMENT_ROUNDING, SWEEP_ROUNDING = 6e-8, 1.5e-7
 _MOST_IN_A_BOX, _COINCIDENT = 1024, 1e-4
 # From this error up, even 1024 roundings that all go one way (1024 · 2^-24 / 4) are harmless.
 _COARSE_ERROR = 1e-4
-# The largest weight is scaled to about 2^this, far from both overflow and underflow.
-EXPONENT = 40
+# The norm of the weights is scaled to about 2^this, far from both overflow and underflow.
+EXPONENT = 48
 
 
 def gain_for(atoms: Atoms, grid: Grid) -> float:
     """A power of two, so that scaling by it rounds nothing."""
-    largest = max(atoms.weights.max(), -atoms.weights.min()) * grid.gain
-    return 2.0 ** (EXPONENT - math.frexp(largest)[1])
+    weights = atoms.weights.ravel()
+    return 2.0 ** (EXPONENT - math.frexp(math.sqrt(weights.dot(weights)) * grid.gain)[1])
 
 
 def suits_atoms(atoms: Atoms, bins: Bins, width: float, error: float) -> bool:
-    if np.diff(bins.starts).max() > _MOST_IN_A_BOX:
+    if len(bins.order) > _MOST_IN_A_BOX and np.diff(bins.starts).max() > _MOST_IN_A_BOX:
         return False
     if error >= _COARSE_ERROR:
         return True
