@@ -53,7 +53,7 @@ def _primitive(result: Any, *parameters: Any) -> Callable[[Callable[..., Any]], 
             return context.get_dummy_value() if result is types.void else value
 
         def typed(*given: Any) -> Any:
-            dtype = getattr(given[0], "dtype", None)
+            dtype: Any = getattr(given[0], "dtype", None)
             open_kinds = {_SAME: _VectorType(dtype), _NUMBER: dtype}
             wanted = [
                 own if kind is _EITHER else open_kinds.get(kind, kind)
@@ -173,6 +173,12 @@ def _smaller(builder: Any, a: Any, b: Any) -> Any:
 @_primitive(_SAME, _EITHER, types.int64)
 def load(builder: Any, base: Any, offset: Any) -> Any:
     return builder.load(vector_address(builder, base, offset), align=4)
+
+
+@_primitive(_SAME, _EITHER, types.int64)
+def load_splat(builder: Any, base: Any, offset: Any) -> Any:
+    """One value, in every lane."""
+    return emit_splat(builder, builder.load(builder.gep(base, [offset])))
 
 
 @_primitive(_SAME, _EITHER, _EITHER)

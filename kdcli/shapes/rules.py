@@ -145,7 +145,7 @@ def ladder(error: float, spacing: float = math.inf) -> Ladder:
     # The rule of three points is unusually good in its leading term, so the next one counts too.
     edges[1] /= math.hypot(1, _NEXT_TERM * edges[1]) ** (1 / 3)
     for _, longest, _ in TUNED_RULES:
-        logarithm = np.interp(math.log(error), *np.log([_TUNED_ERRORS, longest]), left=-math.inf)
+        logarithm = np.interp(math.log(error), np.log(_TUNED_ERRORS), np.log(longest), -math.inf)
         edges.append(math.exp(logarithm))
     triangles = [
         min(edge, spacing * math.sqrt(2 * len(symmetric_rule(index))))

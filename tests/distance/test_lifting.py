@@ -12,6 +12,9 @@ import reference
 from support import run_process
 
 from kdcli import Shape
+from kdcli.engines.direct.series import gaussian_series
+from kdcli.engines.direct.summation import DirectSum
+from kdcli.engines.direct.tiles import pack_in_order
 from kdcli.engines.gauss.bundles import Bundle
 from kdcli.engines.gauss.dense import Projection
 from kdcli.engines.gauss.lattice import Lattice
@@ -19,6 +22,7 @@ from kdcli.engines.gauss.mercer import mercer_basis
 from kdcli.engines.gauss.single import MOMENT_ROUNDING, SWEEP_ROUNDING
 from kdcli.engines.gauss.slabs import COARSE_ROUNDING, DIFFERENCE_ROUNDING
 from kdcli.engines.term import add_patches
+from kdcli.kernels.catalogue import BUILT_IN
 from kdcli.runtime.workers import SERIAL
 from kdcli.shapes.atoms import Atoms
 
@@ -158,6 +162,26 @@ def test_a_bundle_serves_each_of_its_widths(dimension, error):
     parts = np.split(features, np.cumsum([len(basis.triples) for basis in bases])[:-1], axis=1)
     for part, width, weight in zip(parts, widths, weights, strict=True):
         assert np.abs(part @ part.T / weight - gram(x, width)).max() <= 2 * error
+
+
+@pytest.mark.parametrize("error", [1e-6, 8e-10, 1e-12])
+@pytest.mark.parametrize("unit", [1e-40, 1.0, 1e40])
+@pytest.mark.parametrize(("dimension", "channels"), [(1, 1), (2, 2), (3, 1), (3, 6)])
+def test_the_direct_series_keeps_its_error_at_its_limit(dimension, channels, unit, error):
+    """Each tile has its atoms at two far corners of its box, where the series is at its worst."""
+    random, series = np.random.default_rng(dimension), gaussian_series(unit, error)
+    side = 0.999 * (2 * series[1] / dimension) ** 0.5
+    corners = np.repeat(np.eye(2)[[0] * 7 + [1]][:, :1] * np.ones(dimension), 4, axis=0) * side
+    x, y = (np.vstack([corners + random.random(dimension) for _ in range(4)]) for _ in range(2))
+    a, b = random.random((2, len(x), channels))
+    term = DirectSum(BUILT_IN["gaussian"].program(unit), np.inf, dimension, series)
+    in_order = (
+        pack_in_order(Atoms(p * unit, w * unit), np.arange(len(p))) for p, w in ((x, a), (y, b))
+    )
+    tasks = term.cross_tasks(*(term.keep([tiles]) for tiles in in_order))
+    found = add_patches((task() for task in tasks), 1, 1).item() / unit**2
+    exact = (np.exp(-((x[:, None] - y) ** 2).sum(axis=2)) * (a @ b.T)).sum()
+    assert 0 < abs(found / exact - 1) <= error
 
 
 def test_a_processor_with_narrow_vectors_gets_the_same_distance(tmp_path):

@@ -5,7 +5,7 @@ distances, the kernel's program, and the weights. So one loop serves every dimen
 """
 
 from kdcli.arrays import Floats, Ints
-from kdcli.engines.direct.series import gaussian_by_series, series_degree
+from kdcli.engines.direct.series import series_serves, start_row, sum_by_series
 from kdcli.engines.direct.tiles import BOXED, GROUP, TILE
 from kdcli.kernels.program import run
 from kdcli.runtime import simd
@@ -91,11 +91,23 @@ def column_sums(
     return s0, s1, s2, s3
 
 
+@inlined
+def _weighted_sum(
+    values: Pointer, x: Pointer, y: Pointer, rows: int, dimension: int, pitch: int
+) -> float:
+    lanes = splat(0.0)
+    for at in range(dimension * TILE, pitch, TILE):
+        s0, s1, s2, s3 = column_sums(values, advance(x, at), rows)
+        low = fma(s0, load(y, at), s1 * load(y, at + 8))
+        lanes = lanes + (low + fma(s2, load(y, at + 16), s3 * load(y, at + 24)))
+    return float(simd.total(lanes))
+
+
 @jit(
     "void(i8[:, ::1], f8[::1], f8, i8, i8, b1, f8[:, :, ::1], f8[:, ::1], f8[:, ::1],"
     " i8[::1], i8[::1],"
-    " f8[:, :, ::1], f8[:, ::1], f8[:, ::1], i8[::1], f8[:, ::1], f8[::1], f8[:, ::1], f8[::1],"
-    " f8[:, :, ::1])"
+    " f8[:, :, ::1], f8[:, ::1], f8[:, ::1], i8[::1], f8[:, ::1], f8[::1], f8[::1], f8[::1],"
+    " f4[::1], f8[:, :, ::1])"
 )
 def sum_pairs(
     code: Ints,
@@ -116,7 +128,8 @@ def sum_pairs(
     products: Floats,
     squared_radii: Floats,
     series: Floats,
-    scratch: Floats,
+    doubles: Floats,
+    singles: Floats,
     sums: Floats,
 ) -> None:
     """Add κ for each pair of owners to sums[0], and what rounding drops from it to sums[1].
@@ -126,7 +139,7 @@ def sum_pairs(
     count once. OWN writes a single column.
     """
     values, pitch = pointer(memory), a_data.shape[1] * TILE
-    own = mode == OWN
+    own, room, table = mode == OWN, (pointer(doubles), pointer(singles)), pointer(series)
     for g in range(len(a_groups)):
         for h in range(g if triangle else 0, len(b_groups)):
             group = advance(pointer(b_groups), 2 * BOXED * h)
@@ -134,46 +147,31 @@ def sum_pairs(
                 continue
             for s in range(g * GROUP, min((g + 1) * GROUP, len(a_data))):
                 box, rows = advance(pointer(a_boxes), 2 * BOXED * s), (a_sizes[s] + 3) // 4 * 4
+                x = advance(pointer(a_data), s * pitch)
+                unit = start_row(room, x, box, table, dimension, pitch) if len(series) > 1 else 0.0
                 for t in range(max(h * GROUP, s * triangle), min((h + 1) * GROUP, len(b_data))):
                     if mode != ALL and own != (a_owners[s] == b_owners[t]):
                         continue
                     other = advance(pointer(b_boxes), 2 * BOXED * t)
                     if not near(box, other, reach):
                         continue
-                    x, y = advance(pointer(a_data), s * pitch), advance(pointer(b_data), t * pitch)
-                    degree = series_degree(box, other, pointer(series)) if len(series) > 1 else 0
-                    if degree:
-                        scaled = pointer(scratch)
-                        gaussian_by_series(
-                            values,
-                            scaled,
-                            x,
-                            y,
-                            box,
-                            other,
-                            pointer(series),
-                            degree,
-                            rows,
-                            dimension,
-                            pitch,
-                        )
-                        x, y = scaled, advance(scaled, pitch)
-                    elif products.size:
-                        corner = advance(pointer(products), (s * products.shape[1] + t) * TILE)
-                        floor = TRUSTED_SHARE * (squared_radii[s] + squared_radii[len(a_data) + t])
-                        _checked_products(
-                            values, corner, products.shape[1], floor, x, y, rows, dimension
+                    y = advance(pointer(b_data), t * pitch)
+                    if len(series) > 1 and series_serves(box, other, table):
+                        term = sum_by_series(
+                            room, (x, y), (box, other), unit, table, dimension, pitch
                         )
                     else:
-                        distances(values, x, y, rows, dimension)
-                    if not degree:
+                        if products.size:
+                            row = products.shape[1]
+                            corner = advance(pointer(products), (s * row + t) * TILE)
+                            radii = squared_radii[s] + squared_radii[len(a_data) + t]
+                            floor = TRUSTED_SHARE * radii
+                            _checked_products(values, corner, row, floor, x, y, rows, dimension)
+                        else:
+                            distances(values, x, y, rows, dimension)
                         run(code, values, len(memory), rows * TILE)
-                    lanes = splat(0.0)
-                    for at in range(dimension * TILE, pitch, TILE):
-                        s0, s1, s2, s3 = column_sums(values, advance(x, at), rows)
-                        low = fma(s0, load(y, at), s1 * load(y, at + 8))
-                        lanes = lanes + (low + fma(s2, load(y, at + 16), s3 * load(y, at + 24)))
-                    term = simd.total(lanes) * (2.0 if own and not (triangle and s == t) else 1.0)
+                        term = _weighted_sum(values, x, y, rows, dimension, pitch)
+                    term *= 2.0 if own and not (triangle and s == t) else 1.0
                     i, j = a_owners[s] - a_owners[0], 0 if own else b_owners[t] - b_owners[0]
                     # Knuth's two-sum: near twins need every bit of κ.
                     before = sums[0, i, j]

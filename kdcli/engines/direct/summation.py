@@ -7,9 +7,9 @@ from functools import partial
 
 import numpy as np
 
-from kdcli.arrays import Floats, Ints, aligned_zeros
+from kdcli.arrays import Floats, Ints
 from kdcli.engines.direct import pair_loops, tiles
-from kdcli.engines.direct.series import NO_SERIES
+from kdcli.engines.direct.series import NO_SERIES, series_room
 from kdcli.engines.direct.tiles import BOXED, GROUP, TILE, Tiles
 from kdcli.engines.term import Patch, Task, Term
 from kdcli.kernels.program import Program
@@ -59,7 +59,7 @@ class DirectSum(Term[Tiles, Packed]):
     def lift(self, atoms: Atoms) -> Tiles:
         """The series needs the smallest tiles; skipping, only ones well within the reach."""
         small_enough = self.reach / 8 if self.dimension < PRODUCT_DIMENSION else math.inf
-        return tiles.pack(atoms, 0.0 if self.series[0, 0] else small_enough)
+        return tiles.pack(atoms, 0.0 if len(self.series) > 1 else small_enough)
 
     def keep(self, lifted: list[Tiles], store: SpillStore | None = None) -> Packed:
         data, *rest = tiles.join(lifted)
@@ -112,7 +112,7 @@ class DirectSum(Term[Tiles, Packed]):
             *(b_data, b.boxes, b.groups(), b.owners),
             *self._products(a_data, b_data),
             self.series,
-            aligned_zeros(2 * TILE * (a_data.shape[1] + BOXED)),
+            *series_room(),
             sums,
         )
         return Patch(int(a.owners[0]), 0 if own else int(b.owners[0]), sums[0], sums[1])

@@ -170,7 +170,7 @@ class _AlongAxis(NamedTuple):
         t = chebyshev_points(2 * len(nodes))[0]
         design = bumps(nodes - extent / 2 * t[:, None], spacing) if extent else np.ones((len(t), 1))
         each = [functions(t) for functions in sets]
-        sums = np.linalg.lstsq(design, np.hstack(each), rcond=cutoff)[0]
+        sums = np.asarray(np.linalg.lstsq(design, np.hstack(each), rcond=cutoff)[0], float)
         return cls(np.hstack(each), sums, [0, *accumulate(own.shape[1] for own in each)])
 
     def factor(self, n: int) -> Floats:

@@ -94,7 +94,7 @@ class Projection:
         blocks = sweep(atoms, bins, self.grid, 0, len(bins.boxes), real, gain).values
         (chunks, lanes), channels = self._chunks_and_lanes, atoms.weights.shape[1]
         picked = blocks.take(chunks * (channels * LANES) + lanes + LANES * np.c_[:channels])
-        return np.multiply(picked.T, 1 / gain, dtype=float, order="C").ravel()
+        return np.ravel(np.multiply(picked.T, 1 / gain, dtype=float, order="C"))
 
     @cached_property
     def _chunks_and_lanes(self) -> tuple[Ints, Ints]:

@@ -4,7 +4,7 @@ import math
 from dataclasses import replace
 
 from kdcli.engines.accuracy import ROUNDING, Loss, Precision
-from kdcli.engines.direct.series import NO_SERIES, gaussian_series
+from kdcli.engines.direct.series import NO_SERIES, gaussian_series, suits_tiles
 from kdcli.engines.direct.summation import DirectSum
 from kdcli.engines.direct.tiles import TILE
 from kdcli.engines.planning import costs
@@ -21,7 +21,7 @@ from kdcli.kernels.catalogue import BUILT_IN, Kernel
 _QUICK_SECONDS, _QUICK_MIXTURE_SECONDS = 2e-3, 0.1
 _ATOMS_FOR_SERIES, _SERIES_NANOSECONDS = 1000, 0.02
 # The parts of the error in D² that the direct sum gives to skipped pairs and to the series.
-_SKIPPED_SHARE, _SERIES_SHARE = 0.1, 0.25
+_SKIPPED_SHARE, _SERIES_SHARE = 0.1, 0.8
 
 
 def can_expand(kernel: Kernel, workload: Workload) -> bool:
@@ -86,13 +86,10 @@ def _direct(kernel: Kernel, sigma: float, precision: Precision, workload: Worklo
     program, squared = kernel.program(sigma), ROUNDING + skips * _SKIPPED_SHARE * precision.twins
     series, nanoseconds = NO_SERIES, program.nanoseconds()
     dense = len(workload.low) <= 3 and workload.atoms > _ATOMS_FOR_SERIES
-    if (
-        dense
-        and (gaussian := program.gaussian_width())
-        and workload.radius_holding(TILE) < gaussian / 4
-    ):
-        series = gaussian_series(gaussian, _SERIES_SHARE * precision.squared)
-        nanoseconds, squared = _SERIES_NANOSECONDS, squared + _SERIES_SHARE * precision.squared
+    if dense and (gaussian := program.gaussian_width()):
+        allowed = _SERIES_SHARE * precision.squared
+        if suits_tiles(found := gaussian_series(gaussian, allowed), workload.radius_holding(TILE)):
+            series, nanoseconds, squared = found, _SERIES_NANOSECONDS, squared + allowed
     term = DirectSum(program, reach if skips else math.inf, len(workload.low), series)
     # The gross norm is measured as for the Gaussian that falls to 1/e at the same distance.
     width = max(min(smoothness.reach(kernel, peak / math.e), 4 * diameter), 1e-12) * sigma
