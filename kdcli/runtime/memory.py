@@ -11,6 +11,7 @@ from dataclasses import dataclass, replace
 from typing import IO, Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from kdcli.arrays import Floats, aligned_empty
 from kdcli.errors import KdcliError
@@ -46,6 +47,21 @@ def keep_freed_memory(bytes_per_thread: float = math.inf) -> None:
         np.empty(31 << 20, np.uint8)
     else:
         platforms.return_freed_memory()
+
+
+class Workspace:
+    """Large temporary arrays to reuse. The allocator spares only small ones their page faults."""
+
+    def __init__(self) -> None:
+        self._rooms: dict[str, np.ndarray] = {}
+
+    def empty(self, name: str, size: int, dtype: DTypeLike) -> Floats:
+        """It lasts until this name is next asked for."""
+        length = size * np.dtype(dtype).itemsize
+        if len(self._rooms.get(name, ())) < length:
+            self._rooms.pop(name, None)
+            self._rooms[name] = aligned_empty(length + length // 4, np.uint8)
+        return self._rooms[name][:length].view(dtype)
 
 
 @dataclass(frozen=True)
@@ -120,7 +136,8 @@ class SpillStore:
         if size <= min(self._room, _MOST_RESIDENT):
             return
         if 2 * size < (free := shutil.disk_usage(self._folder).free):
-            self._room = min(self._room, _MOST_RESIDENT)
+            # A job that spills most of its data has large tasks, which need the room more.
+            self._room = min(self._room, _MOST_RESIDENT // (1 if size < 3 * _MOST_RESIDENT else 2))
         if size - self._room > free:
             raise KdcliError(
                 f"this needs about {show_size(size - self._room)} of scratch space, but "

@@ -6,7 +6,8 @@ K(x, y) ∝ ∫ g(z - x) g(z - y) dz with g(u) = exp(-2u²/σ²), and the trapez
 import math
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, field
 from functools import cached_property, partial
 from itertools import chain, pairwise
 
@@ -29,7 +30,7 @@ from kdcli.engines.gauss.grid import (
 from kdcli.engines.gauss.slabs import Product, product_tasks
 from kdcli.engines.gauss.sweeps import Swept, sweep
 from kdcli.engines.term import Patch, Task, Term
-from kdcli.runtime.memory import SpillStore, fetch
+from kdcli.runtime.memory import SpillStore, Workspace, fetch
 from kdcli.runtime.progress import track
 from kdcli.runtime.simd import LANES
 from kdcli.runtime.workers import Workers
@@ -85,6 +86,7 @@ class Lattice(Term[Blocks, list[Blocks]]):
     by_difference: bool = False  # for a pair: lift P - Q once, which gives D but no κ
     product: Product = "double"  # for a band; any other keeps the features in float32
     most_tasks: int = sys.maxsize
+    _idle: list[Workspace] = field(default_factory=list, init=False)
     spills_each_shape = True
 
     @property
@@ -151,7 +153,7 @@ class Lattice(Term[Blocks, list[Blocks]]):
     def lift(self, atoms: Atoms) -> Blocks:
         return self.lift_source(atoms)
 
-    def swept(self, source: AtomSource) -> tuple[Swept, float]:
+    def swept(self, source: AtomSource, workspace: Workspace | None = None) -> tuple[Swept, float]:
         """All of a shape's blocks, and the gain that their values carry."""
         first = next(chunks := source.chunks())
         in_single = self.in_single and first.rest == math.inf
@@ -162,8 +164,10 @@ class Lattice(Term[Blocks, list[Blocks]]):
                 bins = bin_atoms(atoms.positions, self.grid, True)
                 in_single = in_single and single.suits_atoms(atoms, bins, self.width, self.error)
                 real = np.float32 if in_single else np.float64
-                for run in self.pieces(bins, False):
-                    yield sweep(atoms, bins, self.grid, *run, real, gain)
+                runs = self.pieces(bins, False)
+                room = workspace if first.rest == math.inf and len(runs) == 1 else None
+                for run in runs:
+                    yield sweep(atoms, bins, self.grid, *run, real, gain, room)
 
         total = _total(pieces(in_single))
         if in_single and not single.is_spread(total.squares, _MOST_IN_ONE_BLOCK, self.error):
@@ -172,13 +176,18 @@ class Lattice(Term[Blocks, list[Blocks]]):
 
     def lift_source(self, source: AtomSource) -> Blocks:
         """The blocks that are worth keeping."""
-        (places, values, squares), gain = self.swept(source)
+        workspace = Workspace() if self.in_single else None
+        with suppress(IndexError):
+            workspace = self._idle.pop()
+        (places, values, squares), gain = self.swept(source, workspace)
         order = squares.argsort()
         sums = squares[order].cumsum()
         part = _FAINT_PART_OF_LONG_RUN if self.in_single else _FAINT_PART
         kept = order[sums.searchsorted((part * self.error) ** 2 * sums[-1]) :]
         kept.sort()
         values, own, unit = values.take(kept, axis=0), float(squares[kept].sum()), 1.0
+        if workspace:
+            self._idle.append(workspace)
         if self.in_single and values.dtype != np.float32:
             unit = 2.0 ** (math.frexp(own)[1] // 2 - single.EXPONENT)
             values = np.multiply(values, 1 / unit, out=np.empty(values.shape, np.float32))
@@ -190,6 +199,7 @@ class Lattice(Term[Blocks, list[Blocks]]):
         return lifted._replace(values=store.put(fetch(lifted.values)))
 
     def keep(self, lifted: list[Blocks], store: SpillStore) -> list[Blocks]:
+        self._idle.clear()
         return lifted
 
     def own_tasks(self, band: list[Blocks]) -> list[Task]:

@@ -36,8 +36,13 @@ def suits_atoms(atoms: Atoms, bins: Bins, width: float, error: float) -> bool:
         return False
     if error >= _COARSE_ERROR:
         return True
-    steps = np.diff(atoms.positions.take(bins.order[::LANES], axis=0), axis=0)
-    return not (np.einsum("ij,ij->i", steps, steps) < (_COINCIDENT * width) ** 2).any()
+    sample = bins.order[::LANES]
+    steps = np.diff(atoms.positions.take(sample, axis=0), axis=0)
+    repeated = sample[1:][np.einsum("ij,ij->i", steps, steps) < (_COINCIDENT * width) ** 2]
+    # The atoms of a sliver coincide too, but all such weigh less than one other atom.
+    return not len(repeated) or bool(
+        np.abs(atoms.weights[repeated]).sum() < np.abs(atoms.weights[sample]).max()
+    )
 
 
 def is_spread(squares: Floats, most_share: float, error: float) -> bool:

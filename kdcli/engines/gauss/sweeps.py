@@ -24,6 +24,7 @@ from kdcli.engines.gauss.grid import Axis, Grid, Staircase
 from kdcli.engines.gauss.moments import BATCH, Batch, add_moments, empty_batch, fill
 from kdcli.runtime import simd
 from kdcli.runtime.jit import Function, inlined, inner, jit_for_both
+from kdcli.runtime.memory import Workspace
 from kdcli.runtime.products import ROWS, TILE, multiply, sum_products
 from kdcli.runtime.simd import LANES, Pointer, advance, fma, load, pointer, splat
 from kdcli.shapes.atoms import Atoms
@@ -81,8 +82,16 @@ def sweep(
     stop: int,
     dtype: DTypeLike = np.float64,
     gain: float = 1.0,
+    workspace: Workspace | None = None,
 ) -> Swept:
-    """The features of boxes start to stop, which lie in one region, times `gain`."""
+    """The features of boxes start to stop, which lie in one region, times `gain`.
+
+    With a workspace, they last only until its next use.
+    """
+
+    def empty(name: str, size: int) -> np.ndarray:
+        return workspace.empty(name, size, dtype) if workspace else aligned_empty(size, dtype)
+
     boxes, steps, channels = bins.boxes[start:stop], grid.steps, atoms.weights.shape[1]
     along = boxes.T.copy()
     lows, highs = along.min(axis=1).tolist(), along.max(axis=1).tolist()
@@ -105,9 +114,11 @@ def sweep(
     plane_size = min(lines, fullest * reached[1] * reached[2]) * strip_size
     column_room = min(columns * spans[2], fullest * reached[2]) * column_size
     # Pages that nothing reaches are never touched.
-    along_y = _queues(column_room, dtype, spans[2], columns, column_size, y.window, y_side)
+    along_y = _queues(
+        empty("columns", column_room), spans[2], columns, column_size, y.window, y_side
+    )
     along_x = _queues(
-        planes * plane_size, dtype, lines, len(in_plane), strip_size, x.window, x_side
+        empty("strips", planes * plane_size), lines, len(in_plane), strip_size, x.window, x_side
     )
     _, table_count, terms, pitch = grid.tables.shape
     layout = Layout(
@@ -123,7 +134,7 @@ def sweep(
         plane_size=plane_size,
     )
     room, size = min(math.prod(spans), (stop - start) * math.prod(reached)), math.prod(block_shape)
-    values = aligned_empty(room * size, dtype).reshape(room, size)
+    values = empty("blocks", room * size).reshape(room, size)
     out = Swept(np.empty((room, 3), np.int64), values, np.empty(room))
     count = (_sweep if values.itemsize == 8 else _sweep_single)(
         *(*atoms, bins.order, bins.starts[start : stop + 1], boxes, grid.axes, steps),
@@ -132,10 +143,10 @@ def sweep(
     return Swept(out.places[:count] + layout.corner, values[:count], out.squares[:count])
 
 
-def _queues(room: int, dtype: DTypeLike, count: int, capacity: int, *sizes: int) -> Queues:
+def _queues(room: np.ndarray, count: int, capacity: int, *sizes: int) -> Queues:
     ends, entries = np.zeros((2, count), np.int64), np.empty((3, count * capacity), np.int64)
     lists = ends[0], ends[1], entries[0], entries[1], entries[2]
-    return Queues(aligned_empty(room, dtype), *lists, capacity, *sizes)
+    return Queues(room, *lists, capacity, *sizes)
 
 
 @inlined
