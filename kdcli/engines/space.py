@@ -29,6 +29,7 @@ LARGEST_BAND, _LARGEST_SPILLED_BAND = 256, 1024
 _BATCH_SECONDS, _BATCH_BYTES = 0.03, 4e6
 # Lifting a shape this quick is mostly Python, which threads would only fight over.
 _TINY_SECONDS = 3e-4
+_TASKS_AHEAD = 16
 # The most that a task of any term holds while it multiplies.
 _TASK_BYTES = 48 << 20
 
@@ -128,7 +129,9 @@ def lift_all(
     size = 3 * batch * plan.cost.size + 10 * plan.band_size + 2 * chunk + workload.atoms_size / 2
     ahead = min(int(workload.memory / 2 / size), *(term.most_tasks for term in plan.terms))
     with track("lifting", len(makers)) as advance:
-        for lifted in workers.stream(tasks, ahead):
+        # Enough tasks wait to keep the workers busy while a band is copied.
+        each = _TASKS_AHEAD if plan.band_size > plan.cost.size / 2 else 4
+        for lifted in workers.stream(tasks, ahead, each):
             advance(len(lifted))
             yield from lifted
 

@@ -51,12 +51,13 @@ class Workers:
                 yield result
 
     def stream(
-        self, tasks: Iterable[Callable[[], Result]], ahead: int | None = None
+        self, tasks: Iterable[Callable[[], Result]], ahead: int | None = None, each: int = 4
     ) -> Iterator[Result]:
+        """As `map`. `each` limits the tasks ahead for each worker."""
         if self._submit is None:
             yield from (task() for task in tasks)
             return
-        window = max(1, min(4 * self.count, sys.maxsize if ahead is None else ahead))
+        window = max(1, min(each * self.count, sys.maxsize if ahead is None else ahead))
         pending: deque[Future[Result]] = deque()
         try:
             for task in tasks:

@@ -12,8 +12,9 @@ from support import needs_posix
 
 import kdcli
 from kdcli import Shape
+from kdcli.engines.features import Features
 from kdcli.engines.gauss import lattice
-from kdcli.engines.planning import gaussians
+from kdcli.engines.planning import costs, gaussians, plans
 from kdcli.shapes import chunks
 
 
@@ -124,6 +125,39 @@ def test_a_narrow_matrix_in_single_precision(monkeypatch, tol):
     for other in (1, 4, 5):
         pair = kdcli.compare(shapes[0], shapes[other], sigma=0.1, tol=1e-8)
         assert abs(found[0, other] - pair.distance) <= tol * pair.norm
+
+
+@pytest.mark.parametrize(
+    ("kernel", "sigma", "weight"),
+    [
+        ("gaussian", 0.35, 1),
+        ("gaussian", 0.35, 1e-30),
+        ("cauchy", 0.6, 1),
+        ("rational_quadratic", 0.25, 1),
+    ],
+)
+def test_dense_vectors_in_single_precision(monkeypatch, kernel, sigma, weight):
+    """Both the sweeps and the faint slabs are in float32, as in a long run."""
+    monkeypatch.setattr(gaussians, "_LEAST_SECONDS_FOR_SINGLE", 0)
+    monkeypatch.setattr(plans, "_SECONDS_FOR_SINGLE", 0)
+    monkeypatch.setattr(costs, "RATES", costs.RATES._replace(product=costs.RATES.product / 100))
+    monkeypatch.setattr(costs, "_PRODUCTS", dict.fromkeys(costs._PRODUCTS, 1e6))
+    shapes = [figures.blob(700, seed) for seed in range(4)]
+    shapes += [figures.moved(shapes[0], shift=shift) for shift in (1e-2, 1e-6)]
+    shapes = [shape.replace(weights=np.full(shape.count, weight)) for shape in shapes]
+    settings = {"kernel": kernel, "sigma": sigma, "quadrature": "centroid"}
+    kinds, keep = set(), Features.keep
+
+    def watched(self, lifted, store):
+        kinds.update(slab.itemsize for slab in lifted[0])
+        return keep(self, lifted, store)
+
+    monkeypatch.setattr(Features, "keep", watched)
+    found = kdcli.distance_matrix(shapes, engine="expansion", **settings)
+    assert kinds == ({4, 8} if weight == 1 else {8})
+    for other in (1, 4, 5):
+        pair = kdcli.compare(shapes[0], shapes[other], engine="direct", **settings)
+        assert abs(found[0, other] - pair.distance) <= 1e-6 * pair.norm
 
 
 @needs_posix

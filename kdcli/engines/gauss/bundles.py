@@ -128,7 +128,7 @@ class Bundle:
         for factors, kept, gains, in_single in self.steps:
             values = values if in_single else values.astype(float, copy=False)
             sums, start = contract(values, factors), end - len(kept)
-            pick(sums, kept, gains / gain, features[start:end])
+            pick(sums, kept, gains, 1 / gain, features[start:end])
             values, end = values if len(kept) else sums, start
         return features.ravel()
 

@@ -44,9 +44,9 @@ def contract(values: Floats, factors: Sequence[Floats]) -> Floats:
     return rooms[-1].reshape(shape)
 
 
-def pick(sums: Floats, triples: Ints, gains: Floats, out: Floats) -> None:
-    """Row n of `out` becomes gains[n] · sums[i, j, :, k], for the nth triple (i, j, k)."""
-    (_pick_double if sums.itemsize == 8 else _pick_single)(sums, triples, gains, out)
+def pick(sums: Floats, triples: Ints, gains: Floats, unit: float, out: Floats) -> None:
+    """Row n of `out` becomes unit · gains[n] · sums[i, j, :, k], for the nth triple (i, j, k)."""
+    (_pick_double if sums.itemsize == 8 else _pick_single)(sums, triples, gains, unit, out)
 
 
 @inner
@@ -88,13 +88,13 @@ def _contract(
         _along_rows(advance(pointer(sums), j * length), y.shape[1] * length, x, strip, length)
 
 
-def _pick(sums: Floats, triples: Ints, gains: Floats, out: Floats) -> None:
+def _pick(sums: Floats, triples: Ints, gains: Floats, unit: float, out: Floats) -> None:
     _, across, channels, along = sums.shape
     for n in range(len(triples)):
         i, j, k = triples[n, 0], triples[n, 1], triples[n, 2]
         source = advance(pointer(sums), (i * across + j) * channels * along + k)
         for channel in range(channels):
-            pointer(out)[n * channels + channel] = gains[n] * source[channel * along]
+            pointer(out)[n * channels + channel] = unit * gains[n] * source[channel * along]
 
 
 def _contract_signature(real: types.Float) -> tuple[Any, ...]:
@@ -102,7 +102,7 @@ def _contract_signature(real: types.Float) -> tuple[Any, ...]:
 
 
 def _pick_signature(real: types.Float) -> tuple[Any, ...]:
-    return real[:, :, :, ::1], types.i8[:, ::1], types.f8[::1], types.f8[:, ::1]
+    return real[:, :, :, ::1], types.i8[:, ::1], types.f8[::1], types.f8, types.f8[:, ::1]
 
 
 _contract_double, _contract_single = jit_for_both(_contract, _contract_signature)

@@ -138,9 +138,7 @@ class Grid(NamedTuple):
         for room, (_, table) in zip(tables[..., LANES:], axes, strict=True):
             room[tuple(map(slice, table.shape))] = table
         tables[2] *= gain
-        # Small blocks follow a surface closely. In the plane they would hold too few features.
-        live = sum(axis.source >= 0 for axis, _ in axes)
-        sides = (TILE, TILE, LANES) if live == 3 else (1, LANES if live == 2 else 1, LANES)
+        sides = block_sides(sum(axis.source >= 0 for axis, _ in axes))
         x, y, z = (axis._replace(side=side) for (axis, _), side in zip(axes, sides, strict=True))
         return cls((x, y, z), steps, tables, gain)
 
@@ -152,6 +150,11 @@ class Grid(NamedTuple):
         """Features come in blocks, indexed by x, y, channel, z."""
         x, y, z = self.axes
         return x.side, y.side, channels, z.side
+
+
+def block_sides(live: int) -> tuple[int, int, int]:
+    """Small blocks follow a surface closely. In the plane they would hold too few features."""
+    return (TILE, TILE, LANES) if live == 3 else (1, LANES if live == 2 else 1, LANES)
 
 
 def padded(count: int, unit: int) -> int:

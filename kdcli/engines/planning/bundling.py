@@ -39,11 +39,9 @@ class Part(NamedTuple):
         """The same absolute loss, as a share of a gross norm that is `held` times smaller."""
         # Past the shapes' size every width has the same gross norm, which is then measured once.
         held, width = self.held, min(loss.width, 2 * workload.diameter or math.inf)
-        if held < 1 or self.slack > 1:
-            # This part's own norm is no more than its gross norm, and may be far from the kernel's.
-            loss = loss._replace(feature=math.hypot(loss.feature, loss.of_norm), of_norm=0.0)
-        feature, squared = loss.feature / held**0.5, loss.squared / held
-        return Loss(width, loss.peak * held, feature, squared, loss.of_norm)
+        # This part's own norm may be far from the kernel's, but is no more than its gross norm.
+        feature = math.hypot(loss.feature, loss.of_norm)
+        return Loss(width, loss.peak * held, feature / held**0.5, loss.squared / held)
 
 
 def crowding(workload: Workload, width: float) -> float:
@@ -129,13 +127,17 @@ def _bundle(
             mercer.mercer_basis(workload.low, workload.high, part.width, droppable(part.squared))
             for part in parts
         ]
-        counted = rounded_in_single if lattice.in_single else lambda loss: loss
         lost = [
-            part.discounted(counted(Loss(part.width, part.weight, error, basis.error**2)), workload)
+            Loss(part.width, part.weight, error, basis.error**2)
             for part, basis in zip(parts, bases, strict=True)
         ]
+        lost = [*map(rounded_in_single, lost)] if lattice.in_single and not waves else lost
+        lost = [part.discounted(loss, workload) for part, loss in zip(parts, lost, strict=True)]
+        lost += losses
+        # With waves, the bundle is the whole kernel.
+        lost = [*map(rounded_in_single, lost)] if lattice.in_single and waves else lost
         weights = [part.weight for part in parts]
-        return Bundle.of(bases, weights, error, lattice, waves), [*lost, *map(counted, losses)]
+        return Bundle.of(bases, weights, error, lattice, waves), lost
 
     # The grid is gathered, and then multiplied along each axis by the waves and the first bases.
     reading = values * (RATES.feature + (3 if waves else 1) * nodes.mean() * RATES.product)

@@ -13,7 +13,7 @@ from kdcli.engines.direct.summation import pair_seconds
 from kdcli.engines.direct.tiles import TILE
 from kdcli.engines.gauss import mercer
 from kdcli.engines.gauss.dense import boxes_along, dense_steps, three_extents
-from kdcli.engines.gauss.grid import Staircase, padded
+from kdcli.engines.gauss.grid import Staircase, block_sides, padded
 from kdcli.engines.gauss.lattice import Lattice
 from kdcli.engines.workload import Workload
 from kdcli.runtime.products import ROWS
@@ -40,20 +40,21 @@ class Rates(NamedTuple):
 
 
 RATES = Rates(
-    call=2.8e-4,
+    call=1.7e-4,
     atom=1.4e-8,
-    atom_value=2e-10,
-    moment=3.6e-11,
-    box=3e-7,
-    along_z=3.8e-11,
-    along_y=1.1e-10,
-    along_x=3.7e-11,
-    feature=5.1e-9,
-    product=6.1e-11,
+    atom_value=2.6e-10,
+    moment=3.1e-11,
+    box=3.3e-7,
+    along_z=2.9e-11,
+    along_y=9.5e-11,
+    along_x=2.6e-11,
+    feature=6.4e-9,
+    product=6e-11,
     disk_byte=1.3e-9,
 )
 # What a multiply-add in float32 takes of one in float64.
 SINGLE = 0.5
+_PRODUCTS = {"double": 1.0, "differences": 0.75, "coarse": 0.45}
 # Sorting an atom into a tile, without and with the spatial order that skipping needs.
 _PACKING, _SORTING = 2e-8, 1.5e-7
 # A plan whose atoms would not fit in memory is the last resort.
@@ -108,10 +109,11 @@ def lattice(workload: Workload, term: Lattice) -> Cost:
     # Each count is that of a full grid, or of a shell round the shape if that is less.
     extents = three_extents(workload.low, workload.high, step).tolist()
     across = [max(extent / term.stride, 1) for extent in extents]
-    thickness = [window + LANES if window > 1 else 1 for window in windows]
+    sides = block_sides(live)
+    thickness = [w + side if w > 1 else 1 for w, side in zip(windows, sides, strict=True)]
     nodes = [extent + width for extent, width in zip(extents, thickness, strict=True)]
     # The shell is made of cubes as wide as it is thick, with a rim a third of one wide.
-    cubes = (workload.cells(thickness[2] * step) ** (1 / live) + 0.35) ** live
+    cubes = (workload.cells(math.prod(thickness) ** (1 / live) * step) ** (1 / live) + 0.35) ** live
     shell = min(0.85**live * cubes * math.prod(thickness), math.prod(nodes))
     boxes = min(workload.cells(term.stride * step), math.prod(across))
     # A surface leaves about two boxes in each column, and fills most of its shell in each plane.
@@ -129,7 +131,7 @@ def lattice(workload: Workload, term: Lattice) -> Cost:
     seconds = lifting + 3 * RATES.call + RATES.atom * workload.atoms * term.by_difference
     if not workload.is_pair:
         # Two shapes share all of their blocks if they are alike, and few if they are scattered.
-        shared = size * math.sqrt(shell / math.prod(nodes)) * (SINGLE if term.in_single else 1)
+        shared = size * math.sqrt(shell / math.prod(nodes)) * _PRODUCTS[term.product]
         seconds += workload.pairs * shared * RATES.product + 3 * RATES.call * workload.shapes
     return Cost(seconds, item * size, lifting)
 
