@@ -2,8 +2,8 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from functools import cached_property, partial
+from dataclasses import dataclass, field
+from functools import partial
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -21,7 +21,6 @@ from kdcli.engines.gauss.grid import (
     staircase,
 )
 from kdcli.engines.gauss.sweeps import sweep
-from kdcli.runtime.simd import LANES
 from kdcli.shapes.atoms import Atoms
 
 # From positions along an axis, scaled to [-1, 1], to the value of every function at each.
@@ -81,6 +80,7 @@ class Projection:
     triples: Ints
     # The Gaussian's width and the error allowed, if the sweeps may be in float32.
     in_single: tuple[float, float] | None = None
+    _indices: dict[int, Ints] = field(default_factory=dict, init=False)
 
     def __call__(self, atoms: Atoms) -> Floats:
         bins = bin_atoms(atoms.positions, self.grid, False)
@@ -92,14 +92,14 @@ class Projection:
 
     def _sums(self, atoms: Atoms, bins: Bins, real: DTypeLike, gain: float) -> Floats:
         blocks = sweep(atoms, bins, self.grid, 0, len(bins.boxes), real, gain).values
-        (chunks, lanes), channels = self._chunks_and_lanes, atoms.weights.shape[1]
-        picked = blocks.take(chunks * (channels * LANES) + lanes + LANES * np.c_[:channels])
-        return np.ravel(np.multiply(picked.T, 1 / gain, dtype=float, order="C"))
+        channels = atoms.weights.shape[1]
+        if channels not in self._indices:
+            self._indices[channels] = self._locate(channels)
+        return np.asarray(np.multiply(blocks.take(self._indices[channels]), 1 / gain, dtype=float))
 
-    @cached_property
-    def _chunks_and_lanes(self) -> tuple[Ints, Ints]:
-        """Where the triples lie. Every box reaches every block, so the blocks fill a grid."""
+    def _locate(self, channels: int) -> Ints:
+        """Where the features lie. Every box reaches every block, so the blocks fill a grid."""
         sides = [axis.side for axis in self.grid.axes]
-        places, within = np.divmod(self.triples, sides)
-        counts = (*-(-self.grid.windows // sides), *sides[:2])
-        return np.ravel_multi_index((*places.T, *within.T[:2]), counts), within[:, 2]
+        places, (x, y, z) = (part.T[..., None] for part in np.divmod(self.triples, sides))
+        shape = *-(-self.grid.windows // sides), *self.grid.block_shape(channels)
+        return np.ravel(np.ravel_multi_index((*places, x, y, np.arange(channels), z), shape))

@@ -7,7 +7,6 @@ import numpy as np
 from kdcli.arrays import Floats
 from kdcli.engines.gauss.binning import Bins
 from kdcli.engines.gauss.grid import Grid
-from kdcli.runtime.simd import LANES
 from kdcli.shapes.atoms import Atoms
 
 # What float32 adds to a shape's vector. One rounding has an RMS of 2.5e-8. A moment takes up to 32
@@ -19,6 +18,8 @@ MOMENT_ROUNDING, SWEEP_ROUNDING = 6e-8, 1.5e-7
 # many atoms. Atoms do not coincide, within this many widths, since equal terms all round one way.
 # And the vector is spread over many features, so that the norm of the error stays near its RMS.
 _MOST_IN_A_BOX, _COINCIDENT = 1024, 1e-4
+# One atom in this many is held against the one that comes a run later in its box.
+_SAMPLED, _RUN = 23, 8
 # From this error up, even 1024 roundings that all go one way (1024 · 2^-24 / 4) are harmless.
 _COARSE_ERROR = 1e-4
 # The norm of the weights is scaled to about 2^this, far from both overflow and underflow.
@@ -36,9 +37,9 @@ def suits_atoms(atoms: Atoms, bins: Bins, width: float, error: float) -> bool:
         return False
     if error >= _COARSE_ERROR:
         return True
-    sample = bins.order[::LANES]
-    steps = np.diff(atoms.positions.take(sample, axis=0), axis=0)
-    repeated = sample[1:][np.einsum("ij,ij->i", steps, steps) < (_COINCIDENT * width) ** 2]
+    sample, others = bins.order[:-_RUN:_SAMPLED], bins.order[_RUN::_SAMPLED]
+    steps = atoms.positions.take(sample, axis=0) - atoms.positions.take(others, axis=0)
+    repeated = sample[np.einsum("ij,ij->i", steps, steps) < (_COINCIDENT * width) ** 2]
     # The atoms of a sliver coincide too, but all such weigh less than one other atom.
     return not len(repeated) or bool(
         np.abs(atoms.weights[repeated]).sum() < np.abs(atoms.weights[sample]).max()
