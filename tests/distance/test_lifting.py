@@ -65,8 +65,8 @@ def test_the_plain_version_is_the_lattice(stride, terms):
     assert np.linalg.norm(plain - direct) < 1e-7 * exact**0.5
 
     blocks, found = lattice.lift(Atoms(x, weights)), np.zeros((64, 64, 2, 64))
-    for (i, j, k), values in zip(blocks.places * (4, 4, 8), blocks.values, strict=True):
-        found[i : i + 4, j : j + 4, :, k : k + 8] = values.reshape(4, 4, 2, 8) * blocks.unit
+    for (i, j, k), values in zip(8 * blocks.places, blocks.values, strict=True):
+        found[i : i + 8, j : j + 8, :, k : k + 8] = values.reshape(8, 8, 2, 8) * blocks.unit
     found = found.transpose(0, 1, 3, 2)[: len(plain), : len(plain), : len(plain)]
     assert np.linalg.norm(found - plain) < 1e-7 * exact**0.5
 
@@ -89,10 +89,13 @@ def awkward_atoms(name, random):
     return random.random((5000, 3)), 1e45 * random.normal(1, 1, (5000, 3))
 
 
-def on_all_nodes(blocks, side=20):
-    vector = np.zeros((side, side, side // 2, blocks.values.shape[1]))
-    vector[tuple(blocks.places.T)] = blocks.values.astype(float) * blocks.unit
-    return vector.ravel()
+def on_all_nodes(lattice, blocks, nodes=80):
+    x, y, channels, z = shape = lattice.grid.block_shape(
+        blocks.values.shape[1] // np.prod(lattice.grid.block_shape(1))
+    )
+    vector = np.zeros((nodes // x, nodes // y, nodes // z, x, y, channels, z))
+    vector[tuple(blocks.places.T)] = blocks.values.reshape(-1, *shape).astype(float) * blocks.unit
+    return vector.transpose(0, 3, 1, 4, 2, 6, 5).ravel()
 
 
 AWKWARD = ["lone", "repeated", "clumps", "many clumps", "sheet", "solid"]
@@ -104,9 +107,10 @@ SINGLE_ROUNDING = np.hypot(MOMENT_ROUNDING, SWEEP_ROUNDING)
 def test_single_precision_keeps_its_bound(name, stride):
     atoms = Atoms(*awkward_atoms(name, np.random.default_rng(stride)))
     double = Lattice(0.05, 1.0, np.zeros(3), np.ones(3), 0.34, stride, 1e-8)
-    a, b = (term.lift(atoms) for term in (double, replace(double, product="differences")))
+    single = replace(double, product="differences")
+    a, b = double.lift(atoms), single.lift(atoms)
     assert b.values.dtype == np.float32
-    gap = np.linalg.norm(on_all_nodes(a) - on_all_nodes(b))
+    gap = np.linalg.norm(on_all_nodes(double, a) - on_all_nodes(single, b))
     assert 0 < gap <= SINGLE_ROUNDING * a.own**0.5
 
 
@@ -138,7 +142,7 @@ def test_products_of_blocks_keep_their_bounds(name, how):
     term = Lattice(0.08, 1.0, np.zeros(3), np.ones(3), 0.34, 2, 1e-7, product=how)
     band = [term.lift(atoms) for atoms in shapes]
     vectors, own = (
-        np.array([on_all_nodes(each, 14) for each in band]),
+        np.array([on_all_nodes(term, each, 56) for each in band]),
         np.array([each.own for each in band]),
     )
     exact = np.array([((vectors - vector) ** 2).sum(axis=1) for vector in vectors])

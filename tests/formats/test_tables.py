@@ -110,6 +110,18 @@ def test_up_to_three_unnamed_columns_are_coordinates(read):
     assert read("a.txt", "2\n0.5\n1\n").vertices.tolist() == [[2], [0.5], [1]]
 
 
+@pytest.mark.parametrize("first", [0, 1])
+def test_a_column_that_counts_the_rows_is_not_taken_for_x(first, read, refusal):
+    points = [[0, 0], [4, 1], [5, 3], [3, 6], [1, 5], [-1, 2]]
+    text = "".join(f"{first + n},{x},{y}\n" for n, (x, y) in enumerate(points))
+    assert "--columns 2,3" in refusal("a.csv", text)
+    assert read("a.csv", text, columns="2,3").vertices.tolist() == points
+    assert read("a.csv", text, columns="all").dimension == 3
+    assert read("a.csv", "x,y,z\n" + text).dimension == 3
+    zigzag = "".join(f"{first + n},{n % 2},0\n" for n in range(9))
+    assert read("a.csv", zigzag).vertices[-1].tolist() == [first + 8, 0, 0]
+
+
 def test_weights_normals_and_a_note_of_the_rest(read):
     shape = read("a.csv", "NY,weight,colour,y,x,nx\n1,-2,red,4,3,0\n")
     assert (shape.vertices.tolist(), shape.normals.tolist()) == ([[3, 4]], [[0, 1]])

@@ -130,7 +130,9 @@ class Grid(NamedTuple):
     gain: float  # on every feature, and already in the tables
 
     @classmethod
-    def of(cls, axes: Sequence[tuple[Axis, Floats]], steps: Staircase, gain: float) -> "Grid":
+    def of(
+        cls, axes: Sequence[tuple[Axis, Floats]], steps: Staircase, gain: float, small_blocks: bool
+    ) -> "Grid":
         """From each axis and its tables. With a stride, all of its boxes share one table."""
         count, terms, features = np.max([table.shape for _, table in axes], axis=0)
         size = (3, count, terms, padded(features, LANES) + 2 * LANES)
@@ -138,7 +140,7 @@ class Grid(NamedTuple):
         for room, (_, table) in zip(tables[..., LANES:], axes, strict=True):
             room[tuple(map(slice, table.shape))] = table
         tables[2] *= gain
-        sides = block_sides(sum(axis.source >= 0 for axis, _ in axes))
+        sides = block_sides(sum(axis.source >= 0 for axis, _ in axes), small_blocks)
         x, y, z = (axis._replace(side=side) for (axis, _), side in zip(axes, sides, strict=True))
         return cls((x, y, z), steps, tables, gain)
 
@@ -152,9 +154,10 @@ class Grid(NamedTuple):
         return x.side, y.side, channels, z.side
 
 
-def block_sides(live: int) -> tuple[int, int, int]:
-    """Small blocks follow a surface closely. In the plane they would hold too few features."""
-    return (TILE, TILE, LANES) if live == 3 else (1, LANES if live == 2 else 1, LANES)
+def block_sides(live: int, small: bool) -> tuple[int, int, int]:
+    """Small blocks follow a surface closely, which repays their upkeep only in a long run."""
+    side = TILE if small and live == 3 else LANES
+    return side if live == 3 else 1, side if live > 1 else 1, LANES
 
 
 def padded(count: int, unit: int) -> int:

@@ -84,7 +84,7 @@ class Lattice(Term[Blocks, list[Blocks]]):
     stride: int  # nodes along a box
     error: float
     by_difference: bool = False  # for a pair: lift P - Q once, which gives D but no κ
-    product: Product = "double"  # for a band; any other keeps the features in float32
+    product: Product = "double"  # for a band; with any other, the features are in float32
     most_tasks: int = sys.maxsize
     _idle: list[Workspace] = field(default_factory=list, init=False)
     spills_each_shape = True
@@ -118,7 +118,7 @@ class Lattice(Term[Blocks, list[Blocks]]):
     def grid(self) -> Grid:
         sources = live_axes(self.low, self.high)
         axes = [self._axis(i, source) if source >= 0 else FLAT for i, source in enumerate(sources)]
-        return Grid.of(axes, self.steps, math.sqrt(self.weight))
+        return Grid.of(axes, self.steps, math.sqrt(self.weight), self.in_single)
 
     def _axis(self, i: int, source: int) -> tuple[Axis, Floats]:
         half, window = float(self.half_sides[i]), self.windows[i]

@@ -109,7 +109,7 @@ def lattice(workload: Workload, term: Lattice) -> Cost:
     # Each count is that of a full grid, or of a shell round the shape if that is less.
     extents = three_extents(workload.low, workload.high, step).tolist()
     across = [max(extent / term.stride, 1) for extent in extents]
-    sides = block_sides(live)
+    sides = block_sides(live, term.in_single)
     thickness = [w + side if w > 1 else 1 for w, side in zip(windows, sides, strict=True)]
     nodes = [extent + width for extent, width in zip(extents, thickness, strict=True)]
     # The shell is made of cubes as wide as it is thick, with a rim a third of one wide.

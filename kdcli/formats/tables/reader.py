@@ -25,6 +25,7 @@ from kdcli.formats.tables.layout import NOT_A_SHAPE, Layout, find_layout, is_cou
 from kdcli.formats.text import NUMBER, decode
 from kdcli.formats.words import scanner_for
 
+_ROWS_TO_SHOW_A_COUNT = 6
 _SUMMARY = re.compile(r"(grand |sub)?totals?:?|(sum|mean|average):?", re.IGNORECASE)
 _COMMENT_MARK = re.compile(rb'\n[ \t"]*+[#/%]')
 _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
@@ -78,6 +79,7 @@ def read(file: ShapeFile) -> Geometry | list[Geometry]:
     _refuse_total(lines, layout.delimiter)
     if not roles.named:
         check_unnamed(body.table[:, : len(roles.coordinates)], is_array_file=False)
+        _refuse_row_numbers(body.table[:, : len(roles.coordinates)])
     # A spreadsheet's empty rows mean nothing, unless the user asks for parts and has no ids.
     spaced = file.suffix == ".polyline" or (not spreadsheet and layout.delimiter in (SPACES, "\t"))
     blank_divides = (as_curve and spaced) or (split and (spaced or roles.id is None))
@@ -235,6 +237,19 @@ def _refuse_total(lines: Lines, delimiter: str) -> None:
         raise KdcliError(
             f"line {last + 1} is labelled {excerpt(labels[0])}, so it may not be a point; "
             "remove it, or give it another label"
+        )
+
+
+def _refuse_row_numbers(table: Floats) -> None:
+    """Taken for x, the numbers of an outline's points would stretch it into a spiral."""
+    if table.shape[1] != 3 or len(table) < _ROWS_TO_SHOW_A_COUNT or table[0, 0] not in (0, 1):
+        return
+    steps = np.diff(table, axis=0)
+    # A path typed by hand may well step along x, but then keeps to a line or a plane.
+    if (steps[:, 0] == 1).all() and (steps[:, 1:] != steps[0, 1:]).any(axis=0).all():
+        raise KdcliError(
+            "its first column counts the rows, so it may not be a coordinate; "
+            "--columns 2,3 leaves it out, and --columns all takes it as x"
         )
 
 
