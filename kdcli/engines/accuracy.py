@@ -148,6 +148,13 @@ def keeps(tol: float, squared: float, pair: ErrorTerms) -> bool:
     return bool(error_bounds(*sides) <= tol * reference_norms(*sides))
 
 
+@inlined
+def dropped_by_sum(a: float, b: float) -> float:
+    """What rounding takes from a + b, by Knuth's two-sum. Near twins need every bit of κ."""
+    added = (a + b) - a
+    return (a - ((a + b) - added)) + (b - added)
+
+
 def gross_sizes(source: AtomSource, losses: Sequence[Loss]) -> Floats:
     """The squared gross norm under each loss. Between close widths it is a power of the width."""
     widths = sorted({loss.width for loss in losses})

@@ -1,5 +1,6 @@
 """Each lifting map on lone atoms, where nothing averages its error away."""
 
+import math
 import os
 from dataclasses import replace
 from itertools import product
@@ -12,15 +13,17 @@ import reference
 from support import run_process
 
 from kdcli import Shape
+from kdcli.engines.accuracy import ROUNDING
 from kdcli.engines.direct.series import gaussian_series
 from kdcli.engines.direct.summation import DirectSum
 from kdcli.engines.direct.tiles import pack_in_order
+from kdcli.engines.gauss.blocks import Blocks
 from kdcli.engines.gauss.bundles import Bundle
 from kdcli.engines.gauss.dense import Projection
 from kdcli.engines.gauss.lattice import Lattice
 from kdcli.engines.gauss.mercer import mercer_basis
 from kdcli.engines.gauss.single import MOMENT_ROUNDING, SWEEP_ROUNDING
-from kdcli.engines.gauss.slabs import COARSE_ROUNDING, DIFFERENCE_ROUNDING
+from kdcli.engines.gauss.slabs import COARSE_ROUNDING, DIFFERENCE_ROUNDING, product_tasks
 from kdcli.engines.term import add_patches
 from kdcli.kernels.catalogue import BUILT_IN
 from kdcli.runtime.workers import SERIAL
@@ -154,6 +157,17 @@ def test_products_of_blocks_keep_their_bounds(name, how):
     for columns in (band, band.copy()):
         kappas = add_patches((task() for task in term.cross_tasks(band, columns)), 23, 23)
         assert (np.triu(np.abs(np.add.outer(own, own) - 2 * kappas - exact), 1) <= allowed).all()
+
+
+@pytest.mark.parametrize("unit", [1.0, 1e-145])
+def test_a_product_over_many_places_is_good_to_rounding(unit):
+    random, count = np.random.default_rng(0), 20_000
+    places, values = np.c_[:count, np.zeros((count, 2), int)], random.random((8, count, 8))
+    band = [Blocks(places, own, count * unit**2, unit) for own in values]
+    kappas = add_patches((task() for task in product_tasks(band, band, "double")), 8, 8)
+    for other in range(1, 8):
+        exact = math.fsum((values[0] * values[other]).ravel()) * unit * unit
+        assert abs(kappas[0, other] / exact - 1) <= 2 * ROUNDING
 
 
 @pytest.mark.parametrize("error", [1e-3, 1e-7, 1e-11])

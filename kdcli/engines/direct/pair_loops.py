@@ -5,6 +5,7 @@ distances, the kernel's program, and the weights. So one loop serves every dimen
 """
 
 from kdcli.arrays import Floats, Ints
+from kdcli.engines.accuracy import dropped_by_sum
 from kdcli.engines.direct.series import series_serves, start_row, sum_by_series
 from kdcli.engines.direct.tiles import BOXED, GROUP, TILE
 from kdcli.kernels.program import run
@@ -173,8 +174,5 @@ def sum_pairs(
                         term = _weighted_sum(values, x, y, rows, dimension, pitch)
                     term *= 2.0 if own and not (triangle and s == t) else 1.0
                     i, j = a_owners[s] - a_owners[0], 0 if own else b_owners[t] - b_owners[0]
-                    # Knuth's two-sum: near twins need every bit of κ.
-                    before = sums[0, i, j]
-                    sums[0, i, j] = after = before + term
-                    added = after - before
-                    sums[1, i, j] += (before - (after - added)) + (term - added)
+                    sums[1, i, j] += dropped_by_sum(sums[0, i, j], term)
+                    sums[0, i, j] += term

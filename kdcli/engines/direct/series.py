@@ -1,7 +1,7 @@
 """The Gaussian between two small tiles, as two factors and a short series.
 
 With x = p + u and y = q + v about the tiles' centres, K = f(x) g(y) exp(z), z = 2 <u, v> / σ².
-z is small, so five terms give exp(z). The first two are sums over each tile alone. The rest add up
+z is small, so six terms give exp(z). The first two are sums over each tile alone. The rest add up
 to about z²/2, which is so little of K that float32 serves, at twice the speed.
 """
 
@@ -90,9 +90,8 @@ def _twice_gap(a: Pointer, b: Pointer, axis: int) -> float:
 
 @inlined
 def _dot(rows: Pointer, i: int, x: Vector, y: Vector, z: Vector, start: Vector) -> Vector:
-    return fma(
-        x, load(rows, i), fma(y, load(rows, TILE + i), fma(z, load(rows, 2 * TILE + i), start))
-    )
+    last = fma(z, load(rows, 2 * TILE + i), start)
+    return fma(x, load(rows, i), fma(y, load(rows, TILE + i), last))
 
 
 @inner
@@ -132,19 +131,11 @@ def sum_by_series(
         square = load(doubles, _U_SQUARED + i)
         power = _dot(u, i, splat(slope * dx), splat(slope * dy), splat(slope * dz), square)
         store(doubles, _F + i, power)
-        p, q, r = (
-            load(v, i) - splat(dx),
-            load(v, TILE + i) - splat(dy),
-            load(v, 2 * TILE + i) - splat(dz),
-        )
+        p, q = load(v, i) - splat(dx), load(v, TILE + i) - splat(dy)
+        r = load(v, 2 * TILE + i) - splat(dz)
         store(doubles, _G + i, fma(p, p, fma(q, q, r * r)) * splat(-_LOG2_E))
-    for i in range(0, TILE, LANES):
-        f, g = (
-            simd.exp2_of_negative(load(doubles, _F + i)),
-            simd.exp2_of_negative(load(doubles, _G + i)),
-        )
-        store(doubles, _F + i, f)
-        store(doubles, _G + i, g)
+    for i in range(_F, _G + TILE, LANES):
+        store(doubles, i, simd.exp2_of_negative(load(doubles, i)))
     _high_terms(singles, terms)
 
     lanes, inverse = splat(0.0), splat(1 / unit)
@@ -161,17 +152,12 @@ def sum_by_series(
         low[0], low[1] = terms[0] * simd.total(whole), terms[1] * simd.total(along_x)
         low[2], low[3] = terms[1] * simd.total(along_y), terms[1] * simd.total(along_z)
         sums = _column_sums(advance(singles, _HIGH_TERMS), advance(singles, _WEIGHTS))
-        whole, along_x, along_y, along_z = (
-            splat(low[0]),
-            splat(low[1]),
-            splat(low[2]),
-            splat(low[3]),
-        )
+        whole, along_x = splat(low[0]), splat(low[1])
+        along_y, along_z = splat(low[2]), splat(low[3])
         for n in range(TILE // LANES):
             j = n * LANES
-            field = fma(
-                like(doubles, sums[n]), splat(unit), _dot(v, j, along_x, along_y, along_z, whole)
-            )
+            linear = _dot(v, j, along_x, along_y, along_z, whole)
+            field = fma(like(doubles, sums[n]), splat(unit), linear)
             lanes = lanes + field * (load(y, at + j) * load(doubles, _G + j))
     return float(simd.total(lanes))
 

@@ -65,7 +65,7 @@ def dense_grid(
         table = chebyshev_table(partial(_in_each_box, functions[i], count), half, steps.terms[i])
         scale = float(count / (high[source] - start))
         axes.append((Axis(source, start, scale, half, 0, count - 1, 0, table.shape[2]), table))
-    return Grid.of(axes, steps, gain, True)
+    return Grid.of(axes, steps, gain, small_blocks=True)
 
 
 def _in_each_box(functions: Functions, count: int, t: Floats) -> Floats:

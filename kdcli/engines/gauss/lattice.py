@@ -193,7 +193,7 @@ class Lattice(Term[Blocks, list[Blocks]]):
             values = np.multiply(values, 1 / unit, out=np.empty(values.shape, np.float32))
             # κ(P, P) must be that of the rounded values, or twins would not cancel.
             own = float(np.einsum("ij,ij->i", values, values, dtype=float).sum()) * unit**2
-        return Blocks(places.take(kept, axis=0), values, own / gain**2, unit / gain)
+        return Blocks(places.take(kept, axis=0), values, own / gain / gain, unit / gain)
 
     def hold(self, lifted: Blocks, store: SpillStore) -> Blocks:
         return lifted._replace(values=store.put(fetch(lifted.values)))

@@ -5,7 +5,7 @@ Each place takes only the shapes that reach it, which may be few of them.
 
 import math
 from collections.abc import Sequence
-from functools import partial
+from functools import partial, reduce
 from itertools import pairwise
 from typing import Any, Literal, NamedTuple
 
@@ -13,10 +13,11 @@ import numpy as np
 from numba import types
 
 from kdcli.arrays import Floats, Ints, aligned_zeros
+from kdcli.engines.accuracy import dropped_by_sum
 from kdcli.engines.gauss.blocks import Blocks, rank_places
 from kdcli.engines.term import Patch, Task
 from kdcli.runtime import simd
-from kdcli.runtime.jit import inner, jit_for_both
+from kdcli.runtime.jit import inlined, inner, jit_for_both
 from kdcli.runtime.memory import Stored, read_rows
 from kdcli.runtime.products import ROWS, multiply, squared_differences
 from kdcli.runtime.simd import LANES, Pointer, advance, fma, load, pointer, splat
@@ -29,8 +30,8 @@ _CHAINS = {"double": 384, "differences": 32, "coarse": 384}
 # What "coarse" adds to D². All rounded one way, 384 terms are off by 384 · 2^-24 / 4 = 6e-6 of
 # |a| |b|, and twice that is 3e-6 of (|a| + |b|)².
 COARSE_ROUNDING = 3e-6
-# What "differences" adds to D, as a share of D. Chains seldom round one way: this is for one in
-# two, where the 24 terms and 3 more sums give 27 · 2^-24 / 4 = 4e-7 of D², or 2e-7 of D.
+# What "differences" adds to D, as a share of D. A block takes about 44 roundings in a row. All one
+# way they would give 44 · 2^-24 / 8 = 3e-7, but even on flat sheets they stay under a third of it.
 DIFFERENCE_ROUNDING = 1e-7
 # In float32 the largest norm is scaled to about 2^this, and the least must stay over 2^that.
 _LARGEST_EXPONENT, _LEAST_EXPONENT = 56, 16
@@ -99,12 +100,13 @@ def _slabs(band: Sequence[Blocks], ranks: Ints, cuts: list[int], unit: float) ->
 
 def _slab_product(how: Product, unit: float, places: int, *slabs: _Slab) -> Patch:
     sides = [_read(slab, places, how) for slab in slabs]
-    total, size = np.zeros((len(slabs[0].values), len(slabs[-1].values))), sides[0].values.shape[1]
+    size = sides[0].values.shape[1]
     room = aligned_zeros((size + ROWS) * _PANEL, sides[0].values.dtype)
+    total = np.zeros((2 if how == "double" else 1, len(slabs[0].values), len(slabs[-1].values)))
     add_products = _add_in_double if how == "double" else _add_in_single
     modes = len(slabs) == 1, how == "differences"
-    add_products(sides[0], sides[-1], room, places, size, _CHAINS[how], *modes, unit**2, total)
-    return Patch(0, 0, total)
+    add_products(sides[0], sides[-1], room, places, size, _CHAINS[how], *modes, unit, total)
+    return Patch(0, 0, reduce(np.add, total))
 
 
 def _read(slab: _Slab, places: int, how: Product) -> _Side:
@@ -123,10 +125,8 @@ def _read(slab: _Slab, places: int, how: Product) -> _Side:
 @inner
 def _take_place(side: _Side, place: int, size: int) -> int:
     """Gather its blocks, and count them. The factors are powers of two, so nothing is rounded."""
-    rows, count = (
-        advance(side.order, side.starts[place]),
-        side.starts[place + 1] - side.starts[place],
-    )
+    rows = advance(side.order, side.starts[place])
+    count = side.starts[place + 1] - side.starts[place]
     for n in range(count):
         side.shapes[n] = side.owners[rows[n]]
         factor, squares = splat(side.factors[side.shapes[n]]), splat(0.0)
@@ -140,6 +140,14 @@ def _take_place(side: _Side, place: int, size: int) -> int:
     return int(count)
 
 
+@inlined
+def _add(entry: Pointer, term: float, total: Floats) -> None:
+    before = entry[0]
+    entry[0] = before + term
+    if len(total) > 1:
+        entry[total.shape[1] * total.shape[2]] += dropped_by_sum(before, term)
+
+
 def _add_products(
     row_arrays: _Side,
     column_arrays: _Side,
@@ -149,12 +157,15 @@ def _add_products(
     chain: int,
     triangle: bool,
     by_differences: bool,
-    scale: float,
+    unit: float,
     total: Floats,
 ) -> None:
-    """With `triangle`, the two sides are one, and only what lies above the diagonal is right."""
+    """Add κ to total[0], and what rounding drops from it to total[1], if there is one.
+
+    With `triangle`, the two sides are one, and only what lies above the diagonal is right.
+    """
     a, b, panel = pointer(row_arrays), pointer(column_arrays), pointer(room)
-    sums = advance(panel, size * _PANEL)
+    sums, pitch = advance(panel, size * _PANEL), total.shape[2]
     for place in range(places):
         rows = _take_place(a, place, size)
         columns = rows if triangle else _take_place(b, place, size)
@@ -167,7 +178,7 @@ def _add_products(
             for i in range(0, j + width - 1 if triangle else rows, ROWS):
                 for m in range(i, min(i + ROWS, rows)):
                     for n in range(j, j + width, LANES // 2):
-                        simd.prefetch(pointer(total), a.shapes[m] * total.shape[1] + b.shapes[n])
+                        simd.prefetch(pointer(total), a.shapes[m] * pitch + b.shapes[n])
                 for k in range(0, size, chain):
                     out, left = (sums, _PANEL, LANES), (advance(a.blocks, i * size + k), size, 1)
                     right = advance(panel, k * _PANEL), _PANEL
@@ -177,12 +188,12 @@ def _add_products(
                     else:
                         multiply(out, left, right, sizes)
                 for m in range(i, min(i + ROWS, rows)):
-                    row = advance(pointer(total), a.shapes[m] * total.shape[1])
+                    row = advance(pointer(total), a.shapes[m] * pitch)
                     for n in range(j, j + width):
                         kappa = sums[(m - i) * _PANEL + n - j]
                         if by_differences:
                             kappa = (a.squares[m] + b.squares[n] - kappa) / 2
-                        row[b.shapes[n]] += scale * kappa
+                        _add(advance(row, b.shapes[n]), unit * (unit * kappa), total)
 
 
 def _signature(real: types.Float) -> tuple[Any, ...]:
@@ -190,7 +201,7 @@ def _signature(real: types.Float) -> tuple[Any, ...]:
     reals = real[::1]
     fields = real[:, ::1], doubles, words, words, words, reals, words, doubles
     side = types.BaseTuple.from_types(fields, _Side)
-    return side, side, reals, *[types.i8] * 3, types.b1, types.b1, types.f8, types.f8[:, ::1]
+    return side, side, reals, *[types.i8] * 3, types.b1, types.b1, types.f8, types.f8[:, :, ::1]
 
 
 _add_in_double, _add_in_single = jit_for_both(_add_products, _signature)

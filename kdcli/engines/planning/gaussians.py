@@ -46,6 +46,7 @@ _BLURRED_ROOM = 3
 _LEAST_SQUARED_FOR_COARSE = COARSE_ROUNDING / 3
 # float32 has its own compiled sweeps, which a short run would not repay.
 _LEAST_SECONDS_FOR_SINGLE = 1.0
+# A shape that fills fewer cells of one width has most of κ in one feature, which does not suit it.
 _FEW_CELLS = 20
 # The copies of a lifted shape that are in memory at once, outside the tasks: on a lattice, one for
 # each of two shapes; and in a basis, a few shapes with the planes that they are swept from.
@@ -182,7 +183,6 @@ def choose_gaussian(
     if workload.is_pair or not mercer.is_feasible(extents, dropped):
         return best
     cost, side = best_side(workload, width, extents, error, dropped)
-    # Under a wider Gaussian one feature holds most of κ, which float32 would not suit.
     in_single = _repays_single(workload, error, cost) and workload.cells(width) > _FEW_CELLS
     if in_single:
         cost, side = best_side(workload, width, extents, error, dropped, True)
