@@ -29,7 +29,7 @@ LARGEST_BAND, _LARGEST_SPILLED_BAND = 256, 1024
 _BATCH_SECONDS, _BATCH_BYTES = 0.03, 4e6
 # Lifting a shape this quick is mostly Python, which threads would only fight over.
 _TINY_SECONDS = 3e-4
-_TASKS_AHEAD = 16
+_TASKS_AHEAD, _SHARE_FOR_ONE_TASK = 16, 0.02
 # The most that a task of any term holds while it multiplies.
 _TASK_BYTES = 48 << 20
 
@@ -115,32 +115,57 @@ class Space:
 
 
 def lift_all(
-    plan: Plan, makers: Sequence[SourceMaker], workers: Workers, workload: Workload
+    plan: Plan,
+    makers: Sequence[SourceMaker],
+    workers: Workers,
+    workload: Workload,
+    store: SpillStore | None = None,
 ) -> Iterator[tuple[list[Any], Floats]]:
-    """Each shape under each term, with its gross sizes. Few shapes' atoms exist at a time."""
+    """Each shape under each term, with its gross sizes. Few shapes' atoms exist at a time.
+
+    With a `store`, the terms put large results away as they come.
+    """
     seconds = plan.cost.lifting / len(makers)
     most = min(_BATCH_SECONDS / seconds, _BATCH_BYTES / plan.cost.size, len(makers) // 8 + 1)
-    batch = max(int(most), 1)
-    tasks = (partial(_lift, plan, makers[i : i + batch]) for i in range(0, len(makers), batch))
+    batch, terms, held = max(int(most), 1), [plan.terms], plan.cost.size
+    # Many large terms would not fit together, so each takes a task, and makes the atoms again.
+    if plan.largest and plan.cost.size > _SHARE_FOR_ONE_TASK * workload.memory:
+        batch, terms, held = 1, [[term] for term in plan.terms], plan.largest
+    tasks = (
+        partial(_lift, some, plan if some is terms[-1] else None, makers[i : i + batch])
+        for i in range(0, len(makers), batch)
+        for some in terms
+    )
     workers = SERIAL if seconds < _TINY_SECONDS and not workers.remote else workers
     # A task holds its results in three forms, planes of ten times a plain vector, a chunk of atoms
     # in two forms, and its shape.
     chunk = workload.atoms_size * min(MOST_ATOMS_IN_A_CHUNK / workload.atoms, 1)
-    size = 3 * batch * plan.cost.size + 10 * plan.band_size + 2 * chunk + workload.atoms_size / 2
+    size = 3 * batch * held + 10 * plan.band_size + 2 * chunk + workload.atoms_size / 2
     ahead = min(int(workload.memory / 2 / size), *(term.most_tasks for term in plan.terms))
-    with track("lifting", len(makers)) as advance:
-        # Enough tasks wait to keep the workers busy while a band is copied.
-        each = _TASKS_AHEAD if plan.band_size > plan.cost.size / 2 else 4
-        for lifted in workers.stream(tasks, ahead, each):
-            advance(len(lifted))
-            yield from lifted
+    # Enough tasks wait to keep the workers busy while a band is copied.
+    each = _TASKS_AHEAD if plan.band_size > plan.cost.size / 2 else 4
+    parts: list[Any] = []
+    with track("lifting", len(makers) * len(plan.terms)) as advance:
+        for results in workers.stream(tasks, ahead, each):
+            # Taken out of the list, a result is freed as soon as it is put away.
+            while results:
+                result = results.pop(0)
+                if len(parts) == len(plan.terms):
+                    yield parts, result
+                    parts = []
+                else:
+                    parts.append(plan.terms[len(parts)].hold(result, store) if store else result)
+                    advance(1)
+                del result
 
 
-def _lift(plan: Plan, makers: Sequence[SourceMaker]) -> list[tuple[list[Any], Floats]]:
-    return [
-        ([term.lift_source(source) for term in plan.terms], _sizes(plan, source))
-        for source in (make() for make in makers)
-    ]
+def _lift(terms: list[AnyTerm], plan: Plan | None, makers: Sequence[SourceMaker]) -> list[Any]:
+    """For each shape in turn: what each term makes of it, and then its sizes under any plan."""
+    results = []
+    for source in (make() for make in makers):
+        results += [term.lift_source(source) for term in terms]
+        results += [_sizes(plan, source)] if plan else []
+    return results
 
 
 def _sizes(plan: Plan, source: AtomSource) -> Floats:
@@ -163,15 +188,15 @@ def build_space(
     most = min(workload.memory / 12 / max(plan.band_size, 1), math.sqrt(workload.memory / 6 / 64))
     largest = LARGEST_BAND if plan.band_size else _LARGEST_SPILLED_BAND
     bands = split_into_bands(groups, int(np.clip(most, 1, largest)))
-    lifted = lift_all(plan, makers, workers, workload)
-    kept, sizes = [], []
+    lifted = lift_all(plan, makers, workers, workload, store)
+    kept = []
+    sizes: list[Floats] = []
     for band in bands:
-        held: list[list[Any]] = [[] for _ in plan.terms]
-        for parts, gross in islice(lifted, band.stop - band.start):
-            sizes.append(gross)
-            for term, part, shapes in zip(plan.terms, parts, held, strict=True):
-                shapes.append(term.hold(part, store))
-        kept.append([term.keep(own, store) for term, own in zip(plan.terms, held, strict=True)])
+        shapes, gross = zip(*islice(lifted, band.stop - band.start), strict=True)
+        sizes += gross
+        by_term = zip(plan.terms, zip(*shapes, strict=True), strict=True)
+        kept.append([term.keep(list(own), store) for term, own in by_term])
+        del shapes, by_term
     next(lifted, None)  # which ends the progress bar
     tasks = [term.own_tasks(parts[n]) for n, term in enumerate(plan.terms) for parts in kept]
     lengths = [(band.stop - band.start, 1) for band in bands] * len(plan.terms)

@@ -49,6 +49,8 @@ _LEAST_PIECE, _MOST_PIECE, _MOST_SHARED_PIECES = 100_000, 2_000_000, 16
 # Pieces are added up once they take this many bytes more than twice their last sum.
 _LOOSE_BYTES = 32 << 20
 _PROGRESS_STEPS = 100
+# Arrays are kept for reuse only where the budget has room for this many tasks.
+_TASKS_OF_AMPLE_MEMORY = 32
 
 
 def spacing_for(squared_error: float, axes: int) -> float:
@@ -86,7 +88,7 @@ class Lattice(Term[Blocks, list[Blocks]]):
     by_difference: bool = False  # for a pair: lift P - Q once, which gives D but no κ
     product: Product = "double"  # for a band; with any other, the features are in float32
     most_tasks: int = sys.maxsize
-    _idle: list[Workspace] = field(default_factory=list, init=False)
+    idle: list[Workspace] = field(default_factory=list)  # which the terms of a plan share
     spills_each_shape = True
 
     @property
@@ -176,9 +178,11 @@ class Lattice(Term[Blocks, list[Blocks]]):
 
     def lift_source(self, source: AtomSource) -> Blocks:
         """The blocks that are worth keeping."""
-        workspace = Workspace() if self.in_single else None
-        with suppress(IndexError):
-            workspace = self._idle.pop()
+        workspace = None
+        if self.in_single and self.most_tasks >= _TASKS_OF_AMPLE_MEMORY:
+            workspace = Workspace()
+            with suppress(IndexError):
+                workspace = self.idle.pop()
         (places, values, squares), gain = self.swept(source, workspace)
         order = squares.argsort()
         sums = squares[order].cumsum()
@@ -187,7 +191,7 @@ class Lattice(Term[Blocks, list[Blocks]]):
         kept.sort()
         values, own, unit = values.take(kept, axis=0), float(squares[kept].sum()), 1.0
         if workspace:
-            self._idle.append(workspace)
+            self.idle.append(workspace)
         if self.in_single and values.dtype != np.float32:
             unit = 2.0 ** (math.frexp(own)[1] // 2 - single.EXPONENT)
             values = np.multiply(values, 1 / unit, out=np.empty(values.shape, np.float32))
@@ -199,7 +203,7 @@ class Lattice(Term[Blocks, list[Blocks]]):
         return lifted._replace(values=store.put(fetch(lifted.values)))
 
     def keep(self, lifted: list[Blocks], store: SpillStore) -> list[Blocks]:
-        self._idle.clear()
+        self.idle.clear()
         return lifted
 
     def own_tasks(self, band: list[Blocks]) -> list[Task]:

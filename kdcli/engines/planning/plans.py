@@ -1,7 +1,7 @@
 """A plan, and the choices that it is made from."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +13,7 @@ from kdcli.engines.gauss.slabs import COARSE_ROUNDING
 from kdcli.engines.planning.costs import RATES, Cost
 from kdcli.engines.term import AnyTerm
 from kdcli.engines.workload import Workload
+from kdcli.runtime.memory import Workspace
 
 # Where a product takes this long, float32 may add this part to the error that D² is allowed.
 _SECONDS_FOR_SINGLE, _FAINT_PART = 0.5, 0.25
@@ -27,6 +28,7 @@ class Plan:
     band_size: float  # the bytes of each shape that stay in memory until its band is full
     positive: bool  # whether κ(P, P) is the gross norm of positive weights
     rough_norm: tuple[Lattice, Loss] | None = None  # for a pair whose terms give D but no κ
+    largest: float | None = None  # of several terms: the most bytes that one makes of a shape
 
 
 class Choice(NamedTuple):
@@ -45,7 +47,8 @@ class Choices(NamedTuple):
         """All the lifting maps become one term, so that they share one matrix product."""
         terms: list[AnyTerm] = []
         losses: list[Loss] = []
-        maps, band_size = [], 0.0
+        maps, band_size, largest = [], 0.0, 0.0
+        idle: list[Workspace] = []
         for cost, make in self.parts:
             part, lost = make()
             losses += lost
@@ -53,7 +56,8 @@ class Choices(NamedTuple):
                 maps.append(part)
                 band_size += cost.size
             elif part:
-                terms.append(part)
+                terms.append(replace(part, idle=idle) if isinstance(part, Lattice) else part)
+                largest = max(largest, cost.size)
                 band_size += 0 if part.spills_each_shape else cost.size
         _, size, lifting = np.sum([choice.cost for choice in self.parts], axis=0).tolist()
         faint = 0.0
@@ -71,4 +75,5 @@ class Choices(NamedTuple):
             band_size=band_size,
             positive=len(losses) == 1 and not self.rough_norm,
             rough_norm=self.rough_norm,
+            largest=max(largest, band_size),
         )
