@@ -136,8 +136,9 @@ class SpillStore:
         if size <= min(self._room, _MOST_RESIDENT):
             return
         if 2 * size < (free := shutil.disk_usage(self._folder).free):
+            self._room = min(self._room, _MOST_RESIDENT)
             # A job that spills most of its data has large tasks, which need the room more.
-            self._room = min(self._room, _MOST_RESIDENT // (1 if size < 3 * _MOST_RESIDENT else 2))
+            self._room //= 4 if size > 3 * self._room else 1
         if size - self._room > free:
             raise KdcliError(
                 f"this needs about {show_size(size - self._room)} of scratch space, but "

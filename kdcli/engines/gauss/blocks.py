@@ -6,11 +6,13 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
+from numba import types
+from numpy.typing import DTypeLike
 
 from kdcli.arrays import Floats, Ints, aligned_zeros
 from kdcli.engines.gauss.sweeps import Swept
 from kdcli.runtime import simd
-from kdcli.runtime.jit import jit
+from kdcli.runtime.jit import jit, jit_for_both
 from kdcli.runtime.memory import Stored
 from kdcli.runtime.simd import LANES, fma, load, pointer, splat
 from kdcli.runtime.workers import Workers
@@ -42,26 +44,72 @@ def rank_places(places: Ints) -> tuple[Ints, Ints]:
 
 
 def merged(pieces: Sequence[Swept]) -> Swept:
-    """Their sum. That of several pieces is in float64."""
+    """Their sum. They share one precision."""
     if len(pieces) == 1:
         return pieces[0]
     every = np.concatenate([piece.places for piece in pieces])
     ranks, counts = rank_places(every)
     places = np.empty((len(counts), 3), np.int64)
     places[ranks] = every
-    values, start = np.zeros((len(counts), pieces[0].values.shape[1])), 0
+    like, start = pieces[0].values, 0
+    values = np.zeros((len(counts), like.shape[1]), like.dtype)
     for piece in pieces:
         rows, start = ranks[start : start + len(piece.places)], start + len(piece.places)
-        _add_rows(values, rows, piece.values.astype(float, copy=False))
-    return Swept(places, values, np.vecdot(values, values))
+        (_add_doubles if like.itemsize == 8 else _add_singles)(values, rows, piece.values)
+    return Swept(places, values, _squares(values))
 
 
-@jit("void(f8[:, ::1], i8[::1], f8[:, ::1])")
+def _squares(values: Floats) -> Floats:
+    if values.itemsize == 8:
+        return np.asarray(np.vecdot(values, values))
+    return np.asarray(np.einsum("ij,ij->i", values, values, dtype=float))
+
+
+def split(blocks: Swept, x: float) -> tuple[Swept, Swept]:
+    """Views of those before this x, and of the rest."""
+    places, values, squares = blocks
+    at = np.searchsorted(places[:, 0], x)
+    return Swept(places[:at], values[:at], squares[:at]), Swept(
+        places[at:], values[at:], squares[at:]
+    )
+
+
+def rounded(blocks: Swept, real: DTypeLike) -> Swept:
+    if blocks.values.dtype == real:
+        return blocks
+    values = blocks.values.astype(real)
+    # κ(P, P) must be that of the rounded values, or twins would not cancel.
+    return Swept(blocks.places, values, _squares(values))
+
+
+def without_faint(layers: Sequence[Swept], share: float) -> Swept:
+    """The layers' blocks, less the faintest, which together hold under this share of κ."""
+    squares = np.concatenate([layer.squares for layer in layers])
+    order = squares.argsort()
+    sums = squares[order].cumsum()
+    kept = order[sums.searchsorted(share * sums[-1]) :]
+    kept.sort()
+    values = np.empty((len(kept), layers[0].values.shape[1]), layers[0].values.dtype)
+    first = done = 0
+    for layer in layers:
+        end = int(kept.searchsorted(first + len(layer.places)))
+        layer.values.take(kept[done:end] - first, axis=0, out=values[done:end], mode="clip")
+        first, done = first + len(layer.places), end
+    places = np.concatenate([layer.places for layer in layers])
+    return Swept(places.take(kept, axis=0), values, squares[kept])
+
+
 def _add_rows(out: Floats, rows: Ints, values: Floats) -> None:
     size = values.shape[1]
     for i in range(len(rows)):
+        row = simd.advance(pointer(out), rows[i] * size)
         for k in range(0, size, LANES):
-            simd.accumulate(pointer(out), rows[i] * size + k, load(pointer(values), i * size + k))
+            simd.store(row, k, load(row, k) + load(pointer(values), i * size + k))
+
+
+_add_doubles, _add_singles = jit_for_both(
+    _add_rows, lambda real: (real[:, ::1], types.i8[::1], real[:, ::1])
+)
 
 
 def pair_sums(pieces: Sequence[Sequence[Swept]], frontier: float, workers: Workers) -> Floats:

@@ -134,15 +134,16 @@ class Bundle:
 
     def _on_nodes(self, atoms: Atoms) -> tuple[Floats, float]:
         """(x, y, channels, z): the lattice's features times a gain, and 0 where no block is."""
-        (places, blocks, _), gain = self.lattice.swept(atoms)
+        layers, gain = self.lattice.swept(atoms)
         x, y, channels, z = self.lattice.grid.block_shape(atoms.weights.shape[1])
         counts = [len(factor) for factor in self.steps[0].factors]
         i, j, k = (-(-count // side) for count, side in zip(counts, (x, y, z), strict=True))
-        values = np.zeros((i, x, j, y, channels, k, z), blocks.dtype)
+        values = np.zeros((i, x, j, y, channels, k, z), layers[0].values.dtype)
         # As one item, a run along z is copied several times as fast.
-        run = np.dtype((np.void, z * blocks.itemsize))
+        run = np.dtype((np.void, z * values.itemsize))
         runs = values.view(run)[..., 0].transpose(0, 2, 5, 1, 3, 4)
-        runs[tuple(places.T)] = blocks.view(run).reshape(-1, x, y, channels)
+        for places, blocks, _ in layers:
+            runs[tuple(places.T)] = blocks.view(run).reshape(-1, x, y, channels)
         return values.reshape(i * x, j * y, channels, k * z), gain
 
 

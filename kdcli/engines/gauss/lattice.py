@@ -5,18 +5,18 @@ K(x, y) ∝ ∫ g(z - x) g(z - y) dz with g(u) = exp(-2u²/σ²), and the trapez
 
 import math
 import sys
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property, partial
-from itertools import chain, pairwise
+from itertools import pairwise
 
 import numpy as np
 
 from kdcli.arrays import Floats
 from kdcli.engines.gauss import single
 from kdcli.engines.gauss.binning import Bins, bin_atoms
-from kdcli.engines.gauss.blocks import Blocks, merged, pair_sums
+from kdcli.engines.gauss.blocks import Blocks, merged, pair_sums, rounded, split, without_faint
 from kdcli.engines.gauss.grid import (
     FLAT,
     Axis,
@@ -33,7 +33,7 @@ from kdcli.engines.term import Patch, Task, Term
 from kdcli.runtime.memory import SpillStore, Workspace, fetch
 from kdcli.runtime.progress import track
 from kdcli.runtime.simd import LANES
-from kdcli.runtime.workers import Workers
+from kdcli.runtime.workers import SERIAL, Workers
 from kdcli.shapes.atoms import Atoms, AtomSource
 
 # The parts of `error` that go to the moments left out, to the nodes beyond a box's window, and to
@@ -64,11 +64,16 @@ def aliasing(spacing: float, axes: int) -> float:
     return 2 * axes * math.exp(-((math.pi / 2 / spacing) ** 2))
 
 
+Sweep = Callable[..., Swept]
+ChooseSweep = Callable[[Atoms, Bins], Sweep]
+
+
 @dataclass(frozen=True)
 class _Piece:
     floor: float  # no later piece reaches a block with a lower x
     owner: int
-    task: Callable[[], Swept]
+    task: Sweep
+    is_whole: bool  # whether it is the only one
 
     def __call__(self) -> tuple[float, int, Swept]:
         return self.floor, self.owner, self.task()
@@ -155,26 +160,48 @@ class Lattice(Term[Blocks, list[Blocks]]):
     def lift(self, atoms: Atoms) -> Blocks:
         return self.lift_source(atoms)
 
-    def swept(self, source: AtomSource, workspace: Workspace | None = None) -> tuple[Swept, float]:
-        """All of a shape's blocks, and the gain that their values carry."""
-        first = next(chunks := source.chunks())
-        in_single = self.in_single and first.rest == math.inf
-        gain = single.gain_for(first.atoms, self.grid) if in_single else 1.0
+    def swept(
+        self, source: AtomSource, workspace: Workspace | None = None
+    ) -> tuple[list[Swept], float]:
+        """All of a shape's blocks, in layers along x, and the gain that their values carry."""
+        if not self.in_single:
+            return self._layers(source, lambda atoms, bins: sweep), 1.0
+        gain = single.gain_for(source, self.grid)
 
-        def pieces(in_single: bool) -> Iterator[Swept]:
-            for atoms, _ in chain([first], chunks):
-                bins = bin_atoms(atoms.positions, self.grid, True)
-                in_single = in_single and single.suits_atoms(atoms, bins, self.width, self.error)
-                real = np.float32 if in_single else np.float64
-                runs = self.pieces(bins, False)
-                room = workspace if first.rest == math.inf and len(runs) == 1 else None
-                for run in runs:
-                    yield sweep(atoms, bins, self.grid, *run, real, gain, room)
+        def in_single(atoms: Atoms, bins: Bins) -> Sweep:
+            suits = single.suits_atoms(atoms, bins, self.width, self.error)
+            return partial(sweep, dtype=np.float32 if suits else np.float64, gain=gain)
 
-        total = _total(pieces(in_single))
-        if in_single and not single.is_spread(total.squares, _MOST_IN_ONE_BLOCK, self.error):
-            total = _total(pieces(False))
-        return total, gain
+        layers = self._layers(source, in_single, workspace)
+        squares = np.concatenate([layer.squares for layer in layers])
+        if not single.is_spread(squares, _MOST_IN_ONE_BLOCK, self.error):
+            layers.clear()
+            layers = self._layers(source, lambda atoms, bins: partial(sweep, gain=gain))
+        return layers, gain
+
+    def _layers(
+        self, source: AtomSource, choose: ChooseSweep, workspace: Workspace | None = None
+    ) -> list[Swept]:
+        """A layer is set aside as soon as no later piece can reach it."""
+        real = np.float32 if self.in_single else np.float64
+        layers: list[Swept] = []
+        held: list[Swept] = []
+        size, limit = 0, _LOOSE_BYTES
+        for piece in self._pieces_along_x([source], SERIAL, choose, shared=False):
+            if piece.is_whole:
+                return [rounded(piece.task(workspace=workspace), real)]
+            if size > limit:
+                # The copies free the sum that they are cut from.
+                done, rest = (
+                    part._replace(values=part.values.copy())
+                    for part in split(merged(held), piece.floor)
+                )
+                layers.append(done)
+                held, size = [rest], rest.values.nbytes
+                limit = 2 * size + _LOOSE_BYTES
+            held.append(rounded(piece.task(), real))
+            size += held[-1].values.nbytes
+        return [*layers, merged(held)]
 
     def lift_source(self, source: AtomSource) -> Blocks:
         """The blocks that are worth keeping."""
@@ -183,21 +210,12 @@ class Lattice(Term[Blocks, list[Blocks]]):
             workspace = Workspace()
             with suppress(IndexError):
                 workspace = self.idle.pop()
-        (places, values, squares), gain = self.swept(source, workspace)
-        order = squares.argsort()
-        sums = squares[order].cumsum()
+        layers, gain = self.swept(source, workspace)
         part = _FAINT_PART_OF_LONG_RUN if self.in_single else _FAINT_PART
-        kept = order[sums.searchsorted((part * self.error) ** 2 * sums[-1]) :]
-        kept.sort()
-        values, own, unit = values.take(kept, axis=0), float(squares[kept].sum()), 1.0
+        places, values, squares = without_faint(layers, (part * self.error) ** 2)
         if workspace:
             self.idle.append(workspace)
-        if self.in_single and values.dtype != np.float32:
-            unit = 2.0 ** (math.frexp(own)[1] // 2 - single.EXPONENT)
-            values = np.multiply(values, 1 / unit, out=np.empty(values.shape, np.float32))
-            # κ(P, P) must be that of the rounded values, or twins would not cancel.
-            own = float(np.einsum("ij,ij->i", values, values, dtype=float).sum()) * unit**2
-        return Blocks(places.take(kept, axis=0), values, own / gain / gain, unit / gain)
+        return Blocks(places, values, float(squares.sum()) / gain / gain, 1 / gain)
 
     def hold(self, lifted: Blocks, store: SpillStore) -> Blocks:
         return lifted._replace(values=store.put(fetch(lifted.values)))
@@ -223,7 +241,8 @@ class Lattice(Term[Blocks, list[Blocks]]):
         """As `pair`, for one shape or two. Blocks are summed and dropped once they are complete."""
         # A waiting piece keeps its chunk of atoms alive, so only one waits.
         ahead = min(workers.count + 1, self.most_tasks)
-        results = workers.stream(self._pieces_along_x(shapes, workers), ahead)
+        pieces = self._pieces_along_x(shapes, workers, lambda atoms, bins: sweep, shared=True)
+        results = workers.stream(pieces, ahead)
         held: list[list[Swept]] = [[], []]
         sums, size, limit = np.zeros(4), 0, _LOOSE_BYTES
         x, shown = self.grid.axes[0], 0
@@ -242,12 +261,15 @@ class Lattice(Term[Blocks, list[Blocks]]):
                 size += swept.values.nbytes
         return sums + pair_sums(held, math.inf, workers)
 
-    def _pieces_along_x(self, shapes: Sequence[AtomSource], workers: Workers) -> Iterator[_Piece]:
+    def _pieces_along_x(
+        self, shapes: Sequence[AtomSource], workers: Workers, choose: ChooseSweep, shared: bool
+    ) -> Iterator[_Piece]:
         x, rests = self.grid.axes[0], [-math.inf] * len(shapes)
         chunks = [source.chunks() for source in shapes]
         while min(rests) < math.inf:
+            is_first = max(rests) == -math.inf
             taken: list[tuple[int, Atoms]] = []
-            while len(taken) < 2 and min(rests) < math.inf:
+            while len(taken) < 1 + shared and min(rests) < math.inf:
                 owner = rests.index(min(rests))
                 atoms, rest = next(chunks[owner])
                 # Of two shapes that have not begun, each takes its turn.
@@ -261,36 +283,18 @@ class Lattice(Term[Blocks, list[Blocks]]):
             bins = list(workers.stream(binning) if len(taken) > 1 else [binning[0]()])
             # Chunks are slices along the first coordinate, which is x only if no axis is flat.
             later = (min(rests) - x.anchor) * x.scale - 1 if x.source == 0 else -math.inf
-            pieces = [
-                _Piece(
-                    int(max(min(own.boxes[start, 0], later), x.first) // 1) * x.stride // x.side,
-                    owner,
-                    partial(sweep, atoms, own, self.grid, start, stop),
-                )
-                for (owner, atoms), own in zip(taken, bins, strict=True)
-                for start, stop in self.pieces(own, True)
-            ]
-            yield from sorted(pieces, key=lambda piece: piece.floor)
-
-
-def _total(pieces: Iterable[Swept]) -> Swept:
-    held: list[Swept] = []
-    size, limit = 0, _LOOSE_BYTES
-    for piece in pieces:
-        if size > limit:
-            held = [merged(held)]
-            size = held[0].values.nbytes
-            limit = 2 * size + _LOOSE_BYTES
-        held.append(piece)
-        size += piece.values.nbytes
-    return merged(held)
+            tasks = []
+            for (owner, atoms), own in zip(taken, bins, strict=True):
+                task = partial(choose(atoms, own), atoms, own, self.grid)
+                for start, stop in self.pieces(own, shared):
+                    box = int(max(min(own.boxes[start, 0], later), x.first) // 1)
+                    tasks.append((box * x.stride // x.side, owner, partial(task, start, stop)))
+            is_whole = is_first and len(tasks) == 1 and min(rests) == math.inf
+            for floor, owner, task in sorted(tasks, key=lambda each: each[0]):
+                yield _Piece(floor, owner, task, is_whole)
 
 
 def _from(pieces: list[Swept], floor: float) -> list[Swept]:
     """The sum of their blocks from this x on, if there are any."""
-    tails = [
-        Swept(places[start:], values[start:], squares[start:])
-        for places, values, squares in pieces
-        if (start := np.searchsorted(places[:, 0], floor)) < len(places)
-    ]
+    tails = [tail for piece in pieces if len((tail := split(piece, floor)[1]).places)]
     return [merged(tails)] if tails else []

@@ -7,7 +7,7 @@ import numpy as np
 from kdcli.arrays import Floats
 from kdcli.engines.gauss.binning import Bins
 from kdcli.engines.gauss.grid import Grid
-from kdcli.shapes.atoms import Atoms
+from kdcli.shapes.atoms import Atoms, AtomSource
 
 # What float32 adds to a shape's vector. One rounding has an RMS of 2.5e-8. A moment takes up to 32
 # of them, which neighbouring boxes average down to the first figure, a share of the gross norm.
@@ -23,13 +23,13 @@ _SAMPLED, _RUN = 23, 8
 # From this error up, even 1024 roundings that all go one way (1024 · 2^-24 / 4) are harmless.
 _COARSE_ERROR = 1e-4
 # The norm of the weights is scaled to about 2^this, far from both overflow and underflow.
-EXPONENT = 48
+_EXPONENT = 48
 
 
-def gain_for(atoms: Atoms, grid: Grid) -> float:
+def gain_for(source: AtomSource, grid: Grid) -> float:
     """A power of two, so that scaling by it rounds nothing."""
-    weights = atoms.weights.ravel()
-    return 2.0 ** (EXPONENT - math.frexp(math.sqrt(weights.dot(weights)) * grid.gain)[1])
+    square = sum(float(np.vdot(weights, weights)) for _, weights in source.rough(math.inf))
+    return 2.0 ** (_EXPONENT - math.frexp(math.sqrt(square) * grid.gain)[1])
 
 
 def suits_atoms(atoms: Atoms, bins: Bins, width: float, error: float) -> bool:

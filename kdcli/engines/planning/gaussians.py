@@ -51,6 +51,8 @@ _FEW_CELLS = 20
 # The copies of a lifted shape that are in memory at once, outside the tasks: on a lattice, one for
 # each of two shapes; and in a basis, a few shapes with the planes that they are swept from.
 _LATTICE_COPIES, _BASIS_COPIES = 2, 40
+# A band's shape is held in layers, summed, and copied without its faint blocks.
+_BAND_COPIES = 3
 # A lattice below this share of the memory fits, with a task on each of many threads.
 _NEGLIGIBLE_SHARE = 1e-3
 
@@ -156,7 +158,7 @@ def _within_memory(workload: Workload, lattice: Lattice, cost: Cost) -> tuple[La
         return replace(lattice, most_tasks=Lattice.most_tasks), cost
     nodes = three_extents(workload.low, workload.high, lattice.spacing * lattice.width)[0]
     # A band holds whole shapes. A pair holds one layer of regions of each, or one chunk's.
-    held = 1.0
+    held = _BAND_COPIES / _LATTICE_COPIES
     if workload.is_pair:
         regions = nodes / (lattice.stride * 2**REGION_BITS)
         chunks = min(workload.atoms / MOST_ATOMS_IN_A_CHUNK, nodes / lattice.windows[0])
