@@ -40,7 +40,7 @@ _MOST_DRAWN = 8
     type=float,
     metavar="LENGTH",
     group="Fit",
-    help="The length over which the template bends, in the units of σ. Default: 2σ.",
+    help="The length over which the template bends, in the shapes' units. Default: 2σ.",
 )
 @option(
     "--carry",

@@ -105,6 +105,8 @@ def command(
     assert sheet
     with open_resources(scales[0]) as resources:
         sources = find_sources(listed(paths, from_file), scales[0], resources)
+        if len(sources) == 1 and isinstance(only := sources[0], Path):
+            _refuse_a_matrix(only)
         test = compare_groups(sources, scales, resources, sheet, pair or bool(witness), bool(plot))
     if witness and test.witness:
         write_map(witness, test.witness)
@@ -113,3 +115,13 @@ def command(
 
         groups_plot(plot, test, caption(test.settings))
     write_groups(destination, test)
+
+
+def _refuse_a_matrix(path: Path) -> None:
+    from kdcli.formats.own_outputs import earlier_output
+
+    if earlier_output(path) in ("a matrix", "a table of pairs"):
+        raise KdcliError(
+            f"{path}: this holds distances, and groups needs the shapes; give it their folder, "
+            "or an .npz from `kdcli embed --method pca`"
+        )

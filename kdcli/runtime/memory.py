@@ -21,7 +21,7 @@ _UNITS = "KMGT"
 # Beyond this, a job that has room on disk goes there. The system caches the file in whatever
 # memory is spare, so it is about as quick, and it can take that memory back.
 _MOST_RESIDENT = 896 << 20
-_ROOMY = 256 << 20
+_ROOMY = 1 << 30
 
 
 def parse_size(text: str | float) -> int:
@@ -41,7 +41,7 @@ def keep_freed_memory(bytes_per_thread: float = math.inf) -> None:
     """Spare each shape's temporary arrays their page faults, which can be a fifth of a run.
 
     glibc gives freed memory back at once unless it has seen a larger block freed, up to 32 MB.
-    It then keeps up to 100 MB for each thread, so a small budget has it give everything back.
+    It can then keep some hundreds of MB for each thread, so a small budget has it give all back.
     """
     if bytes_per_thread >= _ROOMY:
         np.empty(31 << 20, np.uint8)

@@ -294,3 +294,8 @@ def test_a_data_frame_is_a_sheet():
     sheet = pd.read_csv(SAMPLES / "labels/outlines.csv").assign(pair=np.arange(12) // 2)
     found = groups(OUTLINES[0], sheet[::-1], by="label", strata="pair", sigma=0.3)
     assert found.accuracy == 1 and found.design.subjects.max() == 5
+
+
+def test_a_matrix_is_not_taken_for_a_shape(kd):
+    kd("matrix", SAMPLES / "solids", "-o", "d.csv")
+    assert "groups needs the shapes" in kd("groups", "d.csv", *OUTLINES[1:], status=2).err

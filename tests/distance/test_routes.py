@@ -12,9 +12,10 @@ from support import needs_posix
 
 import kdcli
 from kdcli import Shape
+from kdcli.engines import space
 from kdcli.engines.features import Features
 from kdcli.engines.gauss import lattice
-from kdcli.engines.planning import costs, gaussians, plans
+from kdcli.engines.planning import bundling, costs, gaussians, plans
 from kdcli.shapes import chunks
 
 
@@ -158,6 +159,31 @@ def test_dense_vectors_in_single_precision(monkeypatch, kernel, sigma, weight):
     for other in (1, 4, 5):
         pair = kdcli.compare(shapes[0], shapes[other], engine="direct", **settings)
         assert abs(found[0, other] - pair.distance) <= 1e-6 * pair.norm
+
+
+@pytest.mark.parametrize("single", [False, True])
+def test_a_matrix_in_layers_and_a_term_at_a_time(monkeypatch, single):
+    """As for shapes and mixtures that are too large for the budget."""
+    shapes = [figures.blob(300, seed) for seed in range(3)]
+    settings = {"kernel": "cauchy", "sigma": 0.25, "tol": 1e-4, "engine": "expansion"}
+    exact = kdcli.compare(*shapes[:2], **settings | {"tol": 1e-6})
+    monkeypatch.setattr(gaussians, "_LEAST_SECONDS_FOR_SINGLE", 0 if single else 1e9)
+    monkeypatch.setattr(bundling, "_MOST_NODES", 25)
+    monkeypatch.setattr(gaussians, "_BASIS_COPIES", 1e9)
+    monkeypatch.setattr(space, "_SHARE_FOR_ONE_TASK", 0)
+    monkeypatch.setattr(chunks, "MOST_ATOMS_IN_A_CHUNK", 1500)
+    monkeypatch.setattr(chunks, "_CHUNKS_KEPT_WHOLE", 1)
+    monkeypatch.setattr(lattice, "_LOOSE_BYTES", 0)
+    counts, without_faint = [], lattice.without_faint
+
+    def watched(layers, share):
+        counts.append(len(layers))
+        return without_faint(layers, share)
+
+    monkeypatch.setattr(lattice, "without_faint", watched)
+    found = kdcli.distance_matrix(shapes, **settings)
+    assert len(counts) > 6 and max(counts) > 1
+    assert abs(found[0, 1] - exact.distance) <= 1e-4 * exact.norm
 
 
 @needs_posix

@@ -110,16 +110,31 @@ def test_up_to_three_unnamed_columns_are_coordinates(read):
     assert read("a.txt", "2\n0.5\n1\n").vertices.tolist() == [[2], [0.5], [1]]
 
 
-@pytest.mark.parametrize("first", [0, 1])
-def test_a_column_that_counts_the_rows_is_not_taken_for_x(first, read, refusal):
-    points = [[0, 0], [4, 1], [5, 3], [3, 6], [1, 5], [-1, 2]]
-    text = "".join(f"{first + n},{x},{y}\n" for n, (x, y) in enumerate(points))
+@pytest.mark.parametrize(
+    "numbers",
+    [
+        range(12),
+        range(101, 113),
+        range(120, 0, -10),
+        [*range(1, 5), *range(6, 14)],
+        [*range(1, 12), 1],
+        [*range(1, 7), *range(1, 7)],
+    ],
+)
+def test_a_column_that_counts_the_rows_is_not_taken_for_x(numbers, read, refusal):
+    points = [[round(9 * np.cos(n / 2)), round(9 * np.sin(n / 2))] for n in range(12)]
+    text = "".join(f"{n},{x},{y}\n" for n, (x, y) in zip(numbers, points, strict=True))
     assert "--columns 2,3" in refusal("a.csv", text)
     assert read("a.csv", text, columns="2,3").vertices.tolist() == points
     assert read("a.csv", text, columns="all").dimension == 3
     assert read("a.csv", "x,y,z\n" + text).dimension == 3
-    zigzag = "".join(f"{first + n},{n % 2},0\n" for n in range(9))
-    assert read("a.csv", zigzag).vertices[-1].tolist() == [first + 8, 0, 0]
+
+
+def test_grids_and_typed_paths_step_along_x(read):
+    heights = [[x, y, (x * y) % 7] for y in range(6) for x in range(6)]
+    for points in (heights, [[n, n % 2, 0] for n in range(9)]):
+        text = "".join(f"{x},{y},{z}\n" for x, y, z in points)
+        assert read("a.csv", text).vertices.tolist() == points
 
 
 def test_weights_normals_and_a_note_of_the_rest(read):

@@ -23,6 +23,8 @@ _LEAST_BESIDE_WAVES = 1.6
 # The lattice is held whole, so it has at most this many nodes along an axis, and a few shapes'
 # copies of it must fit in memory.
 _MOST_NODES, _COPIES = 400, 40
+# Waves replace many lattices, so they are worth it even if only one task fits.
+_COPIES_FOR_WAVES = 10
 
 
 class Part(NamedTuple):
@@ -119,7 +121,8 @@ def _bundle(
     )
     nodes = extents / lattice.spacing + lattice.windows
     values = workload.channels * float(nodes.prod())
-    if swept.seconds == math.inf or _COPIES * 8 * values > workload.memory:
+    copies = _COPIES_FOR_WAVES if waves else _COPIES
+    if swept.seconds == math.inf or copies * 8 * values > workload.memory:
         return None
 
     def make() -> tuple[Bundle, list[Loss]]:

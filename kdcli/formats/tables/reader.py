@@ -25,7 +25,7 @@ from kdcli.formats.tables.layout import NOT_A_SHAPE, Layout, find_layout, is_cou
 from kdcli.formats.text import NUMBER, decode
 from kdcli.formats.words import scanner_for
 
-_ROWS_TO_SHOW_A_COUNT = 6
+_ROWS_TO_SHOW_A_COUNT, _ROWS_LOOKED_AT, _MOST_STEPS = 6, 10_000, 0.7
 _SUMMARY = re.compile(r"(grand |sub)?totals?:?|(sum|mean|average):?", re.IGNORECASE)
 _COMMENT_MARK = re.compile(rb'\n[ \t"]*+[#/%]')
 _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
@@ -242,11 +242,19 @@ def _refuse_total(lines: Lines, delimiter: str) -> None:
 
 def _refuse_row_numbers(table: Floats) -> None:
     """Taken for x, the numbers of an outline's points would stretch it into a spiral."""
-    if table.shape[1] != 3 or len(table) < _ROWS_TO_SHOW_A_COUNT or table[0, 0] not in (0, 1):
+    if (
+        table.shape[1] != 3
+        or len(table) < _ROWS_TO_SHOW_A_COUNT
+        or (table[:, 0] != table[:, 0].round()).any()
+    ):
         return
-    steps = np.diff(table, axis=0)
-    # A path typed by hand may well step along x, but then keeps to a line or a plane.
-    if (steps[:, 0] == 1).all() and (steps[:, 1:] != steps[0, 1:]).any(axis=0).all():
+    # A count may skip a deleted row, or start again, so most of its steps are enough.
+    with np.errstate(invalid="ignore", over="ignore"):
+        steps = np.diff(table[:_ROWS_LOOKED_AT], axis=0)
+    usual = np.sort(steps, axis=0)[len(steps) // 2]
+    count, *others = (steps == usual).mean(axis=0)
+    # A grid, or a path typed by hand, may well step along x, but is then as regular along y or z.
+    if usual[0] and count > _MOST_STEPS >= max(others):
         raise KdcliError(
             "its first column counts the rows, so it may not be a coordinate; "
             "--columns 2,3 leaves it out, and --columns all takes it as x"

@@ -78,7 +78,8 @@ def _draw_map(figure: "SubFigure", found: "GroupMap") -> None:
         draw_shape(axes, found.shape, side, shown[name], found.limit)
         axes.set_title(name if side is view else "from behind", fontsize=9)
     a, b = (shortened(str(name), LONGEST_LABEL) for name in (found.a, found.b))
-    label = f"about how far {a} lies {'outside' if found.signed else 'from'} {b}, in the units of σ"
+    relation = "outside" if found.signed else "from"
+    label = f"about how far {a} lies {relation} {b}, in the shapes' units"
     colour_bar(
         panels,
         found.limit,
