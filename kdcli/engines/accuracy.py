@@ -9,7 +9,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import chain
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
@@ -37,6 +37,8 @@ _CANCELLATION_MARGIN, _SEPARATION_MARGIN = 1.2, 0.8
 _LEAST_STEP = 1.3
 # Past this, every share is already the finest.
 _MOST_CANCELLATION = 1e12
+
+Addend = TypeVar("Addend", float, Floats)
 
 
 @dataclass(frozen=True)
@@ -148,11 +150,14 @@ def keeps(tol: float, squared: float, pair: ErrorTerms) -> bool:
     return bool(error_bounds(*sides) <= tol * reference_norms(*sides))
 
 
-@inlined
-def dropped_by_sum(a: float, b: float) -> float:
+def dropped_by_sum(a: Addend, b: Addend) -> Addend:
     """What rounding takes from a + b, by Knuth's two-sum. Near twins need every bit of κ."""
-    added = (a + b) - a
-    return (a - ((a + b) - added)) + (b - added)
+    total = a + b
+    added = total - a
+    return (a - (total - added)) + (b - added)
+
+
+dropped_in_a_loop = inlined(dropped_by_sum)
 
 
 def gross_sizes(source: AtomSource, losses: Sequence[Loss]) -> Floats:

@@ -14,6 +14,7 @@ from typing import Any, Generic, NamedTuple, TypeVar
 import numpy as np
 
 from kdcli.arrays import Floats
+from kdcli.engines.accuracy import dropped_by_sum
 from kdcli.runtime.memory import SpillStore
 from kdcli.runtime.workers import Workers
 from kdcli.shapes.atoms import Atoms, AtomSource
@@ -106,9 +107,6 @@ def add_patches(patches: Iterable[Patch], rows: int, columns: int) -> Floats:
             block[where] += values
             continue
         dropped = np.zeros_like(block) if dropped is None else dropped
-        before = block[where]
-        after = before + values
-        added = after - before
-        dropped[where] += (before - (after - added)) + (values - added) + lost
-        block[where] = after
+        dropped[where] += dropped_by_sum(block[where], values) + lost
+        block[where] += values
     return block if dropped is None else block + dropped

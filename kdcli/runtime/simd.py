@@ -1,8 +1,8 @@
 """Eight lanes as a numba type, and unchecked pointers to load them from.
 
 LLVM maps eight float64 to one AVX-512 register, two of AVX2 or four of NEON. Vectors take + - * /.
-A pointer to float32 loads float32 lanes, which take those, `fma`, `total` and `store`. `like` turns
-one kind into the other.
+A pointer to float32 loads float32 lanes, which take those, `fma`, `total` and the stores. `like`
+turns one kind into the other.
 """
 
 import math
@@ -17,6 +17,7 @@ from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
 LANES = 8
+LOG2_E = math.log2(math.e)  # which turns an exponent of e into one for `exp2`
 Pointer = Any
 Vector = Any
 
@@ -244,10 +245,10 @@ def store(builder: Any, base: Any, offset: Any, vector: Any) -> None:
     builder.store(vector, vector_address(builder, base, offset), align=4)
 
 
-@_primitive(types.void, _reals, types.int64, _vector)
+@_primitive(types.void, _EITHER, types.int64, _SAME)
 def accumulate(builder: Any, base: Any, offset: Any, vector: Any) -> None:
     address = vector_address(builder, base, offset)
-    builder.store(builder.fadd(builder.load(address, align=8), vector), address, align=8)
+    builder.store(builder.fadd(builder.load(address, align=4), vector), address, align=4)
 
 
 @_primitive(_reals, types.int64)

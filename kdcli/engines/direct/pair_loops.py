@@ -5,7 +5,7 @@ distances, the kernel's program, and the weights. So one loop serves every dimen
 """
 
 from kdcli.arrays import Floats, Ints
-from kdcli.engines.accuracy import dropped_by_sum
+from kdcli.engines.accuracy import dropped_in_a_loop
 from kdcli.engines.direct.series import series_serves, start_row, sum_by_series
 from kdcli.engines.direct.tiles import BOXED, GROUP, TILE
 from kdcli.kernels.program import run
@@ -174,5 +174,5 @@ def sum_pairs(
                         term = _weighted_sum(values, x, y, rows, dimension, pitch)
                     term *= 2.0 if own and not (triangle and s == t) else 1.0
                     i, j = a_owners[s] - a_owners[0], 0 if own else b_owners[t] - b_owners[0]
-                    sums[1, i, j] += dropped_by_sum(sums[0, i, j], term)
+                    sums[1, i, j] += dropped_in_a_loop(sums[0, i, j], term)
                     sums[0, i, j] += term

@@ -13,11 +13,22 @@ from kdcli.arrays import Floats, aligned_zeros
 from kdcli.engines.direct.tiles import BOXED, TILE
 from kdcli.runtime import simd
 from kdcli.runtime.jit import inlined, inner
-from kdcli.runtime.simd import LANES, Pointer, Vector, advance, fma, like, load, splat, store
+from kdcli.runtime.simd import (
+    LANES,
+    LOG2_E,
+    Pointer,
+    Vector,
+    advance,
+    fma,
+    like,
+    load,
+    splat,
+    store,
+)
 
 Room = tuple[Pointer, Pointer]
 
-_DEGREE, _LOG2_E = 5, 1 / math.log(2)
+_DEGREE = 5
 # What float32 takes from the high terms, where a tile's atoms coincide and all round one way.
 _ROUNDING = 2.5e-7
 # The sum of two boxes' squared diagonals, over σ².
@@ -104,7 +115,7 @@ def start_row(
     for i in range(0, TILE, LANES):
         u = advance(doubles, _U + i)
         square = _dot(u, 0, load(u, 0), load(u, TILE), load(u, 2 * TILE), splat(0.0))
-        store(doubles, _U_SQUARED + i, square * splat(-_LOG2_E / series[_SCALE] ** 2))
+        store(doubles, _U_SQUARED + i, square * splat(-LOG2_E / series[_SCALE] ** 2))
     for at in range(dimension * TILE, pitch, LANES):
         size = size + simd.absolute(load(x, at))
     return float(simd.total(size) + 1e-290)
@@ -124,7 +135,7 @@ def sum_by_series(
     (doubles, singles), (x, y), (a, b) = room, tiles, boxes
     u, v, terms = advance(doubles, _U), advance(doubles, _V), advance(series, _TERMS)
     _offsets(room, _V, y, b, series[_OVER_SIGMA], dimension)
-    half, slope = series[_OVER_SIGMA] / 2, -2 * _LOG2_E / series[_SCALE]
+    half, slope = series[_OVER_SIGMA] / 2, -2 * LOG2_E / series[_SCALE]
     dx, dy, dz = half * _twice_gap(a, b, 0), half * _twice_gap(a, b, 1), half * _twice_gap(a, b, 2)
     # With d between the centres, f = exp(-u² - 2 <u, d>) and g = exp(-|v - d|²).
     for i in range(0, TILE, LANES):
@@ -133,7 +144,7 @@ def sum_by_series(
         store(doubles, _F + i, power)
         p, q = load(v, i) - splat(dx), load(v, TILE + i) - splat(dy)
         r = load(v, 2 * TILE + i) - splat(dz)
-        store(doubles, _G + i, fma(p, p, fma(q, q, r * r)) * splat(-_LOG2_E))
+        store(doubles, _G + i, fma(p, p, fma(q, q, r * r)) * splat(-LOG2_E))
     for i in range(_F, _G + TILE, LANES):
         store(doubles, i, simd.exp2_of_negative(load(doubles, i)))
     _high_terms(singles, terms)

@@ -7,8 +7,8 @@ of lifting, transposed:
     along y   those strips           ->  a column [z][j, k]
     along z   that column            ->  the coefficients [l][j, k] of one box's polynomial
 
-A strip is one block's nodes along y, and a chunk its nodes along z. Each is made only when some
-box needs it, and then serves the boxes that follow.
+A strip is LANES nodes along y, and a chunk as many along z. Each is made only when some box needs
+it, and then serves the boxes that follow. Fields never use a long run's small blocks.
 """
 
 from typing import Any, NamedTuple
@@ -60,7 +60,7 @@ class _Planes(NamedTuple):
     values: Pointer  # (chunks, j, ring · y, channels, LANES)
     made_for: Pointer  # (chunks, ring): the plane and strip that each place in the ring holds
     ring: int
-    y_side: int  # of a block
+    y_side: int  # of a block: LANES, or 1 if the axis is flat
     row: int  # from one j to the next
     size: int  # from one chunk to the next
 
@@ -89,18 +89,17 @@ def field_in_boxes(
     (start, stop), (places, blocks), steps = run, vector, grid.steps
     boxes, channels = bins.boxes[start:stop], out[0].shape[1]
     nodes = boxes * [axis.stride for axis in grid.axes]
-    sides = np.array([axis.side for axis in grid.axes])
-    corner = np.array([along.min() for along in nodes.T]) // sides
-    nodes -= sides * corner
-    spans = (np.array([along.max() for along in nodes.T]) + grid.windows - 1) // sides + 1
+    corner = np.array([along.min() for along in nodes.T]) // LANES
+    nodes -= LANES * corner
+    spans = (np.array([along.max() for along in nodes.T]) + grid.windows - 1) // LANES + 1
     low, high = np.searchsorted(places[:, 0], [corner[0], corner[0] + spans[0]])
     offsets = places[low:high] - corner
     inside = np.flatnonzero(((offsets >= 0) & (offsets < spans)).all(axis=1))
     block_at = np.full(spans, -1)
     block_at[tuple(offsets[inside].T)] = low + inside
 
-    (_, strips, chunks), y_side = spans.tolist(), grid.axes[1].side
-    ring = min((grid.axes[1].window + 2 * y_side - 2) // y_side, strips)
+    (_, strips, chunks), y_side = spans.tolist(), grid.block_shape(channels)[1]
+    ring = min((grid.axes[1].window + 2 * LANES - 2) // LANES, strips)
     node, rows = channels * LANES, padded(len(steps.pairs), LANES)
     # The extra vector keeps a plane's rows from sharing a few sets of the cache.
     row = ring * y_side * node + LANES
@@ -148,15 +147,14 @@ def _along_x(
     length = (planes.row - LANES) // planes.ring
     out, kept, n = advance(planes.values, chunk * planes.size + place * length), 0, x
     while n < x + axis.window:
-        layer, within = n // axis.side, n % axis.side
-        count = min(x + axis.window - n, axis.side - within)
-        block = planes.block_at[(layer * planes.strips + strip) * planes.chunks + chunk]
+        count = min(x + axis.window, (n | 7) + 1) - n
+        block = planes.block_at[((n >> 3) * planes.strips + strip) * planes.chunks + chunk]
         if block >= 0:
             for j in range(0, terms, ROWS):
                 multiply(
                     (advance(out, j * planes.row), planes.row, LANES),
                     (advance(tables.values, j * tables.pitch + n - x), tables.pitch, 1),
-                    (advance(planes.blocks, block * planes.block_size + within * length), length),
+                    (advance(planes.blocks, block * planes.block_size + (n & 7) * length), length),
                     (length >> 3, count, kept),
                 )
             kept = _ALL
@@ -268,7 +266,7 @@ def _transposed_sweeps(
         for chunk in range(z >> 3, (z + axes[2].window + LANES - 1) >> 3):
             if column.made_for[chunk] != x << 32 | y:
                 column.made_for[chunk] = x << 32 | y
-                for strip in range(y // planes.y_side, (y_end - 1) // planes.y_side + 1):
+                for strip in range(y >> 3, (y_end + LANES - 1) >> 3):
                     _along_x(planes, tables, axes[0], steps.terms[0], x, strip, chunk)
                 _along_y(planes, column, tables, steps, polynomial, (y, y_end), chunk)
         _along_z(column, tables, polynomial, steps.terms[2], z, axes[2].window)

@@ -69,9 +69,8 @@ def split(blocks: Swept, x: float) -> tuple[Swept, Swept]:
     """Views of those before this x, and of the rest."""
     places, values, squares = blocks
     at = np.searchsorted(places[:, 0], x)
-    return Swept(places[:at], values[:at], squares[:at]), Swept(
-        places[at:], values[at:], squares[at:]
-    )
+    before = Swept(places[:at], values[:at], squares[:at])
+    return before, Swept(places[at:], values[at:], squares[at:])
 
 
 def rounded(blocks: Swept, real: DTypeLike) -> Swept:
@@ -102,9 +101,8 @@ def without_faint(layers: Sequence[Swept], share: float) -> Swept:
 def _add_rows(out: Floats, rows: Ints, values: Floats) -> None:
     size = values.shape[1]
     for i in range(len(rows)):
-        row = simd.advance(pointer(out), rows[i] * size)
         for k in range(0, size, LANES):
-            simd.store(row, k, load(row, k) + load(pointer(values), i * size + k))
+            simd.accumulate(pointer(out), rows[i] * size + k, load(pointer(values), i * size + k))
 
 
 _add_doubles, _add_singles = jit_for_both(

@@ -4,7 +4,6 @@ Atoms are taken in batches, which may span boxes. A batch becomes two matrices, 
 each pair (j, k) and one with a row for each atom, so that moments are their product.
 """
 
-import math
 from functools import cache
 from itertools import accumulate
 from typing import NamedTuple
@@ -18,10 +17,9 @@ from kdcli.engines.gauss.grid import Axis, Staircase, padded
 from kdcli.runtime import simd
 from kdcli.runtime.jit import inlined, inner
 from kdcli.runtime.products import ROWS, multiply
-from kdcli.runtime.simd import LANES, Pointer, advance, fma, load, splat, store
+from kdcli.runtime.simd import LANES, LOG2_E, Pointer, advance, fma, load, splat, store
 
 BATCH = 32
-_LOG2_E = 1 / math.log(2)
 
 
 class Batch(NamedTuple):
@@ -88,7 +86,7 @@ def fill(
             place = place_of(along, axis)
             offset = place - box_of(place, axis) - splat(0.5)
             t = offset + offset
-            power = fma(t * splat(-_LOG2_E * axis.half_side * axis.half_side), t, power)
+            power = fma(t * splat(-LOG2_E * axis.half_side * axis.half_side), t, power)
             store(polynomials, n * most + i, t)
         fade = simd.exp2_of_negative(power) * splat(batch.gain)
         for channel in range(channels):

@@ -5,17 +5,15 @@ over the pairs (j, k) first, which gives the values and the slope in z, and over
 first, which gives the slopes in x and y.
 """
 
-import math
 from typing import NamedTuple
 
 from kdcli.engines.gauss.grid import Axis, Staircase, padded
 from kdcli.runtime import simd
 from kdcli.runtime.jit import inner
 from kdcli.runtime.products import ROWS, multiply
-from kdcli.runtime.simd import LANES, Pointer, advance, fma, load, splat, store
+from kdcli.runtime.simd import LANES, LOG2_E, Pointer, advance, fma, load, splat, store
 
 BATCH = 32
-_LOG2_E = math.log2(math.e)
 
 
 def workspace_size(terms: int, pairs: int, channels: int) -> int:
@@ -76,7 +74,7 @@ def evaluate(
         power = splat(0.0)
         for axis in range(3):
             t, rate = load(places, axis * BATCH + i), -(axes[axis].half_side ** 2)
-            power, twice = fma(t * splat(rate * _LOG2_E), t, power), t + t
+            power, twice = fma(t * splat(rate * LOG2_E), t, power), t + t
             # T_n' = n U_(n-1). A derivative also holds the slope of the fading factor.
             before, now, u_before, u_now = t, splat(1.0), splat(-1.0), splat(0.0)
             for n in range(terms[axis]):

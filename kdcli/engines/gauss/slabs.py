@@ -13,7 +13,7 @@ import numpy as np
 from numba import types
 
 from kdcli.arrays import Floats, Ints, aligned_zeros
-from kdcli.engines.accuracy import dropped_by_sum
+from kdcli.engines.accuracy import dropped_in_a_loop
 from kdcli.engines.gauss.blocks import Blocks, rank_places
 from kdcli.engines.term import Patch, Task
 from kdcli.runtime import simd
@@ -145,7 +145,7 @@ def _add(entry: Pointer, term: float, total: Floats) -> None:
     before = entry[0]
     entry[0] = before + term
     if len(total) > 1:
-        entry[total.shape[1] * total.shape[2]] += dropped_by_sum(before, term)
+        entry[total.shape[1] * total.shape[2]] += dropped_in_a_loop(before, term)
 
 
 def _add_products(
