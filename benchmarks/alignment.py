@@ -13,7 +13,7 @@ from common import DATA, KDCLI, best_time, header, main, row, run, show
 
 import kdcli
 from kdcli import Shape
-from kdcli.prepare.collection import gather
+from kdcli.prepare.intake import gather
 from kdcli.prepare.resources import open_resources
 from kdcli.settings import Settings
 

@@ -10,8 +10,8 @@ from scipy.spatial import KDTree
 import figures
 
 import kdcli
-from kdcli.analysis.labels import read_labels
-from kdcli.shapes.motion import flattened
+from kdcli.analysis.sheets import read_labels
+from kdcli.shapes.motion import in_dimension
 
 
 def collection(name):
@@ -61,7 +61,7 @@ def alignment():
     header("Shape", "Cells", "Back within 1e-3, of 20", "Worst share of the norm", "Median time")
     for name in ("molars/Tarsius_01.off", "meshes/stanford-bunny.obj", "mpeg7/c01_01.obj"):
         shape = kdcli.load(DATA / name)
-        shape, shares, times = flattened(shape, shape.order + 1), [], []
+        shape, shares, times = in_dimension(shape, shape.order + 1), [], []
         for _ in range(20):
             start = time.perf_counter()
             found = kdcli.compare(shape, at_random(shape, random), align="rigid")

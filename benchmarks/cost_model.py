@@ -18,8 +18,8 @@ from kdcli.engines.gauss.dense import Projection, three_extents
 from kdcli.engines.gauss.lattice import Lattice
 from kdcli.engines.planning import costs
 from kdcli.engines.workload import Sample, Workload
+from kdcli.runtime.blas import serial_blas
 from kdcli.runtime.memory import SpillStore, fetch, keep_freed_memory
-from kdcli.runtime.workers import serial_blas
 from kdcli.shapes.atoms import make_atoms
 from kdcli.shapes.quadrature import CENTROIDS, Quadrature
 from kdcli.shapes.representations import CURRENT, MEASURE, VARIFOLD

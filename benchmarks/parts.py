@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 import kdcli
-from kdcli.prepare.collection import gather
+from kdcli.prepare.intake import gather
 from kdcli.prepare.resources import open_resources
 from kdcli.settings import Settings
 

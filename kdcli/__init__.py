@@ -11,7 +11,7 @@ _HOMES = {
     "Shape": "kdcli.shapes.shape",
     "Embedding": "kdcli.embedding.stored",
     "load": "kdcli.formats",
-    "find_files": "kdcli.formats.discovery",
+    "find_files": "kdcli.files.discovery",
     "load_embedding": "kdcli.api.embeddings",
     "save": "kdcli.api.storing",
     "check_kernel": "kdcli.api.kernels",
@@ -75,8 +75,8 @@ if TYPE_CHECKING:
     from kdcli.api.studies import cluster, groups, nearest
     from kdcli.embedding.stored import Embedding
     from kdcli.errors import KdcliError
+    from kdcli.files.discovery import find_files
     from kdcli.formats import load
-    from kdcli.formats.discovery import find_files
     from kdcli.shapes.shape import Shape
 else:
     # A type checker that saw this would accept any misspelt name.

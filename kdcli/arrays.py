@@ -1,4 +1,4 @@
-"""Names for the array types in signatures, and sums by label."""
+"""Names for the array types in signatures, and sums by bin."""
 
 from typing import Any
 
@@ -12,9 +12,9 @@ Ints = NDArray[np.int64]
 Bools = NDArray[np.bool_]
 
 
-def sums_by(labels: Ints, rows: Floats, count: int = 0) -> Floats:
-    """The sum of the rows that have each label, for at least `count` labels."""
-    return np.stack([np.bincount(labels, column, count) for column in rows.T], axis=1, dtype=float)
+def sums_by(bins: Ints, rows: Floats, count: int = 0) -> Floats:
+    """The sum of the rows in each bin, for at least `count` bins."""
+    return np.stack([np.bincount(bins, column, count) for column in rows.T], axis=1, dtype=float)
 
 
 def aligned_empty(size: int, dtype: DTypeLike = np.float64) -> NDArray[Any]:
@@ -28,3 +28,10 @@ def aligned_zeros(size: int, dtype: DTypeLike = np.float64) -> NDArray[Any]:
     zeros = aligned_empty(size, dtype)
     zeros.fill(0)
     return zeros
+
+
+def with_columns(rows: Floats, count: int, filler: float = 0.0) -> Floats:
+    """The rows cut to this length, or filled up to it."""
+    if rows.shape[1] >= count:
+        return np.ascontiguousarray(rows[:, :count])
+    return np.hstack([rows, np.full((len(rows), count - rows.shape[1]), filler)])

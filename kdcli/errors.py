@@ -7,11 +7,21 @@ from importlib import import_module
 from pathlib import Path
 from types import ModuleType
 
+from kdcli.messages import for_python
+
 _importing = threading.RLock()
 
 
 class KdcliError(ValueError):
     """Bad usage or input. The message names the file, the cause and the way out."""
+
+    @property
+    def marked(self) -> str:
+        """The message with its options still marked, to be quoted in another."""
+        return str(self.args[0])
+
+    def __str__(self) -> str:
+        return for_python(self.marked)
 
 
 def imported(module: str) -> ModuleType:

@@ -64,8 +64,9 @@ class Settings:
         None,
         "-s --sigma LENGTH",
         "Distance",
-        "The size of the detail that matters, in the files' units, or in RMS radii under --align "
-        "scale or similarity. Default: half the median RMS radius, or less for thin walls.",
+        "The size of the detail that matters, in the files' units, or in RMS radii under "
+        "`--align scale` or similarity. Default: half the median RMS radius, or less for thin "
+        "walls.",
     )
     representation: str | None = _setting(
         None,
@@ -193,10 +194,11 @@ class Settings:
         None,
         "--scratch DIR",
         "Resources",
-        "Where data beyond the memory budget goes. Default: TMPDIR, or with --scheduler the "
+        "Where data beyond the memory budget goes. Default: TMPDIR, or with `--scheduler` the "
         "working directory.",
     )
     given: frozenset[str] = field(default=frozenset(), repr=False)
+    any_poses: bool = False  # The user asked for no alignment, so aligned and raw shapes may mix.
 
     @classmethod
     def of(cls, **options: Any) -> "Settings":
@@ -206,11 +208,15 @@ class Settings:
         given = {
             name: _checked(name, value) for name, value in options.items() if value is not None
         }
-        settings = cls(**given, given=frozenset(given))
-        for name in ("reference", "mirror"):
-            if name in given and "align" in given and not settings.turns:
-                raise KdcliError(f"--{name} goes with --align rigid or --align similarity")
-        return settings
+        return cls(**given, given=frozenset(given), any_poses=given.get("align") == "none")
+
+    def fixing(self, **chosen: Any) -> "Settings":
+        """With values that nothing may choose again, as if the user had given them."""
+        return replace(self, **chosen, given=self.given | chosen.keys())
+
+    def with_defaults(self, **defaults: Any) -> "Settings":
+        """For a command whose defaults are not the usual ones."""
+        return replace(self, **{name: defaults[name] for name in defaults.keys() - self.given})
 
     @property
     def kernel_function(self) -> Kernel:
@@ -224,6 +230,15 @@ class Settings:
     @property
     def turns(self) -> bool:
         return self.align in ("rigid", "similarity")
+
+    @property
+    def needs_sigma(self) -> bool:
+        return self.sigma is None and self.kernel_function.has_sigma
+
+    @property
+    def minds_directions(self) -> bool:
+        """Whether shapes that run different ways stop the run."""
+        return self.representation_row.signed and self.orient != "keep"
 
     @property
     def rescales(self) -> bool:
@@ -245,8 +260,7 @@ class Settings:
                     f"{source} was made with {_show(name, value)}, so it cannot be used with "
                     f"{_show(name, mine)}; drop the option, or make the file again"
                 )
-        inherited = {name: getattr(theirs, name) for name in stored}
-        return replace(self, **inherited, given=self.given | stored.keys())
+        return self.fixing(**{name: getattr(theirs, name) for name in stored})
 
 
 DECLARATIONS: dict[str, Declaration] = {
@@ -287,7 +301,7 @@ class Keywords(TypedDict, total=False):
 def _checked(name: str, value: Any) -> Any:
     """The value in Python's own types, so that results can store it."""
     declaration = DECLARATIONS[name]
-    flag = declaration.flags[-1]
+    flag = f"`{declaration.flags[-1]}`"
     if declaration.choices:
         if not isinstance(value, str) or value not in declaration.choices:
             choices = ", ".join(declaration.choices)
@@ -295,15 +309,15 @@ def _checked(name: str, value: Any) -> Any:
         return str(value)
     if declaration.is_switch:
         if not (isinstance(value, Integral | np.bool_) and value in (0, 1)):
-            raise KdcliError(f"{flag} is True or False, not {value!r}")
+            raise KdcliError(f"{name} is True or False, not {value!r}")
         return bool(value)
     match name:
         case "kernel":
             return find_kernel(str(value)).name
         case "sigma":
             if not (isinstance(value, Real) and 0 < float(value) < math.inf):
-                raise KdcliError(f"σ (--sigma) must be a positive length, not {value}")
-            return _within("σ (--sigma)", value, NARROWEST_SIGMA, WIDEST_SIGMA)
+                raise KdcliError(f"σ (`--sigma`) must be a positive length, not {value}")
+            return _within("σ (`--sigma`)", value, NARROWEST_SIGMA, WIDEST_SIGMA)
         case "tol":
             return _within(flag, value, FINEST_TOL, COARSEST_TOL)
         case "glob":
@@ -313,7 +327,9 @@ def _checked(name: str, value: Any) -> Any:
 
 def _show(name: str, value: object) -> str:
     flag = DECLARATIONS[name].flags[-1]
-    return flag if value is True else f"no {flag}" if value in (None, False) else f"{flag} {value}"
+    if value in (None, False):
+        return f"no `{flag}`"
+    return f"`{flag}`" if value is True else f"`{flag} {value}`"
 
 
 def _within(name: str, value: object, low: float, high: float) -> float:

@@ -1,8 +1,10 @@
 """What every public function has in common: typed keywords, docstrings, and its own words."""
 
+import ast
 import doctest
 import inspect
 import logging
+import re
 import shutil
 import typing
 
@@ -11,7 +13,7 @@ import pytest
 from support import ROOT, SAMPLES
 
 import kdcli
-from kdcli.api.calling import in_keywords
+from kdcli.messages import SWITCHES, for_python, for_shell
 from kdcli.output import status
 from kdcli.settings import DECLARATIONS, Keywords
 
@@ -54,16 +56,31 @@ def test_a_docstring_names_every_parameter_and_its_example_runs(name, tmp_path, 
 @pytest.mark.parametrize(
     ("message", "expected"),
     [
-        ("use --as measure --normalize", 'use representation="measure" normalize=True'),
-        ("--tol 2e-05 can be kept.", "tol=2e-05 can be kept."),
-        ("raise --max-memory, or pass -s 0.5 to", "raise max_memory, or pass sigma=0.5 to"),
-        ("σ (--sigma) must be", "σ (sigma) must be"),
-        ("try --columns 1-3, or --align to", 'try columns="1-3", or align to'),
-        ("a--b.obj: see `kdcli matrix --plot`", "a--b.obj: see `kdcli matrix --plot`"),
+        ("use `--as measure` `--normalize`", 'use representation="measure" normalize=True'),
+        ("`--tol 2e-05` can be kept.", "tol=2e-05 can be kept."),
+        ("raise `--max-memory`, or pass `-s 0.5` to", "raise max_memory, or pass sigma=0.5 to"),
+        ("try `--columns 1-3`, or `--align` to", 'try columns="1-3", or align to'),
+        ("a -r --b.obj: see `kdcli matrix --plot`", "a -r --b.obj: see `kdcli matrix --plot`"),
     ],
 )
-def test_flags_become_keywords(message, expected):
-    assert in_keywords(message) == expected
+def test_marked_options_become_keywords(message, expected):
+    assert for_python(message) == expected
+    assert for_shell(message).replace("`", "") == message.replace("`", "")
+    assert "`-" not in for_shell(message)
+
+
+def test_every_option_in_a_message_of_the_library_is_marked():
+    assert {name for name, each in DECLARATIONS.items() if each.is_switch} <= SWITCHES
+    for path in (ROOT / "kdcli").rglob("*.py"):
+        if {"cli", "output"} & set(path.relative_to(ROOT).parts) or path.name == "messages.py":
+            continue
+        nodes = list(ast.walk(ast.parse(path.read_bytes())))
+        docstrings = [node.value for node in nodes if isinstance(node, ast.Expr)]
+        for node in nodes:
+            if isinstance(node, ast.Constant) and node not in docstrings and " " in str(node.value):
+                unmarked = re.sub(r"`[^`]*(`|$)", "", str(node.value))
+                is_usage = re.fullmatch(r"(-\w )?--[\w-]+( \S+)?", unmarked)
+                assert is_usage or not re.search(r"(^|\s)--[a-z]", unmarked), (path, node.value)
 
 
 def test_errors_and_notes_name_keywords(caplog):

@@ -8,11 +8,12 @@ import numpy as np
 
 from kdcli.analysis.flags import Rival, flags_of
 from kdcli.arrays import Bools, Floats
+from kdcli.engines.accuracy import cosines_of
 from kdcli.errors import KdcliError
 from kdcli.measure.matrix import measure_matrix
-from kdcli.prepare.collection import Collection, gather
+from kdcli.prepare.collection import Collection
 from kdcli.prepare.inputs import expand
-from kdcli.prepare.members import Member
+from kdcli.prepare.intake import gather
 from kdcli.prepare.resources import Resources
 from kdcli.settings import Settings
 from kdcli.shapes.shape import Shape
@@ -44,8 +45,8 @@ class Alignment:
     def shape(self, number: int) -> Shape:
         """One of `shapes`, without holding the rest in memory."""
         collection, member = self._collection, self._collection.members[number]
-        shape = member.shape(collection.settings, collection.discretizer.dimension)
-        return shape.replace(name=member.label, frame=collection.frame)
+        mark = collection.mark("aligned", [member])
+        return collection.as_result(collection.shape(member), member.label, mark)
 
     def __repr__(self) -> str:
         return (
@@ -55,16 +56,15 @@ class Alignment:
 
 
 def find_alignment(shapes: Any, settings: Settings, resources: Resources) -> Alignment:
-    defaults: dict[str, Any] = {"align": "rigid", "tol": _TOL}
-    settings = replace(settings, **{k: v for k, v in defaults.items() if k not in settings.given})
+    settings = settings.with_defaults(align="rigid", tol=_TOL)
     if not settings.turns:
-        raise KdcliError(f"--align must be rigid or similarity here, not {settings.align}")
+        raise KdcliError(f"`--align` must be rigid or similarity here, not {settings.align}")
     collection = gather([expand(shapes, settings)], settings, resources)
     members, count = collection.members, len(collection.members)
     for member in members:
         if member.summary.provenance:
             raise KdcliError(
-                f"{member.name} is a stored mean, not a specimen; give it as --reference"
+                f"{member.name} is a stored mean, not a specimen; give it as `--reference`"
             )
     motions = [member.motion for member in members if member.motion]
     # One matrix holds the members, then their rival poses, then a reference that is no member.
@@ -74,40 +74,31 @@ def find_alignment(shapes: Any, settings: Settings, resources: Resources) -> Ali
     if not any(member is collection.reference for member in members):
         everyone.append(collection.reference)
     reference = next(n for n, member in enumerate(everyone) if member is collection.reference)
-    table = measure_matrix(replace(collection, members=everyone, groups=[len(everyone)]), resources)
+    matrix = measure_matrix(collection.with_members(*everyone), resources)
 
     distances, gaps, neighbours, rivals = np.empty(count), np.empty(count), np.empty(count, int), []
-    for n, row in enumerate(row for strip in table.strips() for row in strip):
+    for n, row in enumerate(row for strip in matrix.strips() for row in strip):
         if n < count:
             distances[n], row[n] = row[reference], np.inf
             gaps[n], neighbours[n] = row[:count].min(), row[:count].argmin()
         elif n < count + len(others):
             owner, _ = others[n - count]
             rivals.append(Rival(owner, row[reference], row[owner]))
-    norms = np.sqrt(np.abs(table.space.error_terms.self_kappa))
-    own, theirs = norms[:count], norms[reference]
-    cosines = np.full(count, np.nan)
-    if not collection.discretizer.kernel.conditional and norms.all():
-        cosines = (1 - (distances**2 - (own - theirs) ** 2) / (2 * own * theirs)).clip(-1, 1)
-    labels = [member.label for member in members]
+    own, labels, home = matrix.space.error_terms.self_kappa, collection.labels, collection.home
+    cosines = cosines_of(distances[:, None] ** 2, own[:count], own[[reference]])[:, 0].clip(-1, 1)
+    if collection.discretizer.kernel.conditional:
+        cosines[:] = np.nan
     return Alignment(
         labels,
-        [_transform(member) for member in members],
+        [member.transform_to(home) for member in members],
         np.array([motion.mirrored for motion in motions]),
         np.array([motion.scale for motion in motions]),
         distances,
         cosines,
-        flags_of(labels, own, distances, cosines, gaps, neighbours, rivals),
+        flags_of(
+            labels, np.sqrt(np.abs(own[:count])), distances, cosines, gaps, neighbours, rivals
+        ),
         collection.reference.label,
-        table.settings,
+        matrix.settings,
         collection,
     )
-
-
-def _transform(member: Member) -> Floats:
-    assert member.motion
-    matrix = member.motion.matrix()
-    if member.summary.dimension == len(matrix):  # a flat shape in space is laid at z = 0
-        matrix = np.insert(np.insert(matrix, 2, 0, axis=0), 2, 0, axis=1)
-        matrix[2, 2:] = member.motion.scale * np.array([1, -member.summary.extent.centroid[2]])
-    return matrix + 0.0

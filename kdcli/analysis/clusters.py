@@ -1,19 +1,18 @@
 """k-means in the lifted space, where a cluster's centre is its members' mean shape."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 import numpy as np
 
+from kdcli.analysis.sources import matrix_of, open_sides
 from kdcli.arrays import Floats, Ints
-from kdcli.embedding.principal import Scores, scores_of_distances, scores_of_vectors, squared_matrix
-from kdcli.embedding.rows import Rows
-from kdcli.embedding.sources import ShapeOrEmbedding, open_matrix
 from kdcli.errors import KdcliError
 from kdcli.kernels.catalogue import find_kernel
 from kdcli.measure.matrix import DistanceMatrix
+from kdcli.measure.principal import Scores, scores_of_distances, scores_of_vectors, squared_matrix
+from kdcli.measure.rows import Rows
 from kdcli.prepare.resources import Resources
 from kdcli.settings import Settings, whole_number
 
@@ -90,17 +89,17 @@ class _Distances:
 
 
 def find_clusters(
-    sources: Sequence[ShapeOrEmbedding],
+    given: Any,
     settings: Settings,
     resources: Resources,
     count: int,
     seed: int,
     with_scores: bool = False,
 ) -> Clusters:
-    count, seed = whole_number("--clusters", count, 1), whole_number("--seed", seed, 0)
-    matrix = open_matrix([sources], settings, resources)
+    count, seed = whole_number("`--clusters`", count, 1), whole_number("`--seed`", seed, 0)
+    matrix = matrix_of(open_sides([given], settings, resources), resources)
     if count > (size := len(matrix.labels)):
-        raise KdcliError(f"there cannot be {count} clusters of {size} shapes; lower --clusters")
+        raise KdcliError(f"there cannot be {count} clusters of {size} shapes; lower `--clusters`")
     # Finding the axes also refuses a kernel under which these shapes are not vectors.
     with_scores |= not find_kernel(matrix.settings["kernel"]).definite
     shapes = _as_points(matrix, with_scores)

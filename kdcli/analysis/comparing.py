@@ -1,62 +1,166 @@
-"""Two shapes at one σ or several: their distance, and the motion between them."""
+"""Shapes in pairs, with one σ and one representation for all. Two files are a list of one pair.
 
-from collections.abc import Sequence
+A worker reads two files, compares them and lets them go, so memory does not grow with the study.
+"""
+
+import math
+from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import Any
+from functools import partial
+from itertools import chain, islice
+from pathlib import Path
+from typing import Any, TypeVar
 
-import numpy as np
-
-from kdcli.arrays import Floats
+from kdcli.analysis.pairing import InputPair, Item, Match, Side, match_parts
+from kdcli.analysis.scoring import Case, Pair, as_member, read_case
 from kdcli.errors import KdcliError
-from kdcli.measure.pair import Comparison, measure_pair
-from kdcli.prepare.advice import warn_if_misleading
-from kdcli.prepare.collection import Collection, collect
+from kdcli.files.names import labels_for
+from kdcli.files.own_outputs import head_of
+from kdcli.formats.catalogue import format_of
 from kdcli.prepare.inputs import as_input
-from kdcli.prepare.members import Member, read_members, report_notes
+from kdcli.prepare.intake import decide, with_representation
+from kdcli.prepare.members import Member
 from kdcli.prepare.resources import Resources
+from kdcli.runtime.progress import Remark, holding, listener, say_some
+from kdcli.runtime.workers import SERIAL
 from kdcli.settings import Settings
+from kdcli.shapes.representations import usual_representation
+
+Answer = TypeVar("Answer")
+
+SAMPLED_CASES = 8  # The default σ is that of so many pairs of files, evenly spread.
+_MOST_FAULTS = 20
 
 
-class SeveralShapes(KdcliError):
-    """An input holds several shapes where one is needed."""
+def ask_of_pairs(
+    inputs: Sequence[InputPair],
+    scales: Sequence[Settings],
+    resources: Resources,
+    ask: Callable[[Pair], Answer],
+    only_for_two: str = "",
+) -> list[Answer]:
+    """An answer for each pair of shapes at each of the `scales`, which differ in σ alone.
+
+    `only_for_two` names a question that takes one pair of shapes, and no more.
+    """
+    scales = [replace(settings, skip_bad=False) for settings in scales]
+    resources = replace(resources, workers=resources.workers.local)
+    cases, remarks = _labelled(inputs), list[Remark]()
+    in_hand = _sample(cases, scales[0], resources, remarks)
+    matches = [match for sides in in_hand.values() for match in match_parts(*sides)]
+    if only_for_two and max(len(cases), len(matches)) > 1:
+        raise KdcliError(
+            f"{only_for_two} is for two shapes, and these are many; "
+            "name two files of one shape each, or choose one with `--region`"
+        )
+    if len(cases) == len(matches) == len(scales) == 1 and not matches[0].has_masks:
+        say_some(remarks)
+        return [ask(Pair(matches[0], scales[0], resources))]
+    scales = [_settled(matches, settings, resources, remarks) for settings in scales]
+    del matches
+
+    def answer(number: int, resources: Resources) -> list[Answer]:
+        sides = in_hand.pop(number, None) or read_case(cases[number], scales[0], resources)
+        pairs = [(match, settings) for match in match_parts(*sides) for settings in scales]
+        tasks = [partial(lambda m, s, own: ask(Pair(m, s, own)), *pair) for pair in pairs]
+        return _results(tasks, resources, listener.get().say)
+
+    tasks = [partial(answer, number) for number in range(len(cases))]
+    answers = _results(tasks, resources, lambda *remark: remarks.append(remark))
+    say_some(remarks)
+    return [*chain(*answers)]
 
 
-def pairs_at(a: Any, b: Any, scales: Sequence[Settings], resources: Resources) -> list[Collection]:
-    """The pair at each of the `scales`, which differ in σ alone."""
-    members = read_pair(a, b, scales[0], resources)
-    pairs = [collect([members], settings, resources) for settings in scales]
-    if len(scales) == 1:
-        warn_if_misleading(pairs[0])
-    return pairs
+def ask_of_two(
+    a: Any, b: Any, settings: Settings, resources: Resources, ask: Callable[[Pair], Answer]
+) -> Answer:
+    pair = as_input(a, settings), as_input(b, settings)
+    return ask_of_pairs([pair], [settings], resources, ask, "this function")[0]
 
 
-def read_pair(a: Any, b: Any, settings: Settings, resources: Resources) -> list[Member]:
-    inputs = [[as_input(value, settings)] for value in (a, b)]
-    firsts, seconds = read_members(inputs, replace(settings, skip_bad=False), resources)
-    for members in (firsts, seconds):
-        if len(members) > 1:
-            raise SeveralShapes(
-                f"{members[0].file} holds {len(members)} shapes; "
-                "compare_pairs compares the shapes of two files part by part"
-            )
-    report_notes(firsts + seconds)
-    return firsts + seconds
+def _labelled(inputs: Sequence[InputPair]) -> list[Case]:
+    items = [*chain(*inputs)]
+    files = iter(labels_for([item for item in items if isinstance(item, Path)]))
+    labels = [
+        next(files)
+        if isinstance(item, Path)
+        else getattr(item, "name", "") or f"{'ab'[at % 2]}[{at // 2}]"
+        for at, item in enumerate(items)
+    ]
+    named = list(zip(items, labels, strict=True))
+    return list(zip(named[::2], named[1::2], strict=True))
 
 
-def compare_pair(pair: Collection, resources: Resources) -> Comparison:
-    return replace(measure_pair(pair, resources.workers), transform=_transform(pair))
+def _sample(
+    cases: Sequence[Case], settings: Settings, resources: Resources, remarks: list[Remark]
+) -> dict[int, list[Side]]:
+    """The few cases that the run's settings are chosen from, by their numbers."""
+    step = math.ceil(len(cases) / (SAMPLED_CASES if settings.needs_sigma else 1))
+    # One tract or skeleton makes varifolds of all.
+    tracts = (n for n, case in enumerate(cases) if any(_is_tract(item) for item, _ in case))
+    first_tract = [] if settings.representation or len(cases) == 1 else list(islice(tracts, 1))
+    for first in range(step // 2, step // 2 + step):  # The next sample serves if one is all empty.
+        numbers = sorted({*first_tract, *range(first % step, len(cases), step)})
+        tasks = [partial(read_case, cases[number], settings) for number in numbers]
+        shared = replace(resources, readers=len(numbers))
+        sample = _results(tasks, shared, lambda *remark: remarks.append(remark))
+        if any(side.parts for side in chain(*sample)):
+            return dict(zip(numbers, sample, strict=True))
+    raise KdcliError("no file holds a region to compare; check `--region`")
 
 
-def _transform(pair: Collection) -> Floats | None:
-    """The matrix on (x, 1) that takes the second shape, as stored, into the first one's frame."""
-    if pair.settings.align == "none":
-        return None
-    size, stored = pair.discretizer.dimension, pair.members[1].summary.dimension
-    first, second = (m.motion.matrix() if m.motion else np.eye(size + 1) for m in pair.members)
-    matrix = np.eye(stored + 1)
-    moved = [*range(size), stored]
-    matrix[np.ix_(moved, moved)] = np.linalg.solve(first, second)
-    if stored > size:  # flat shapes in space: one plane is laid on the other
-        heights = [m.summary.extent.centroid[2:].sum() for m in pair.members]
-        matrix[2, 3] = heights[0] - heights[1]
-    return matrix + 0.0
+def _is_tract(item: Item) -> bool:
+    if not isinstance(item, Path):
+        return getattr(item, "arbitrary_direction", False)
+    row = format_of(item)
+    return bool(row and row.has_arbitrary_directions(head_of(item)))
+
+
+def _settled(
+    sample: Sequence[Match], settings: Settings, resources: Resources, remarks: list[Remark]
+) -> Settings:
+    """With σ and the representation fixed, so that no pair chooses its own."""
+    parts = [(label, part) for match in sample for label, part in match.present]
+    if settings.needs_sigma:
+        members = [as_member(*each, settings, resources) for each in parts]
+        # Each pair's poses are its own affair.
+        with holding(remarks):
+            chosen = decide([members], replace(settings, any_poses=True), resources).settings
+    elif members := [part for _, part in parts if isinstance(part, Member)]:
+        chosen = with_representation(members, settings)
+    else:
+        usual = usual_representation(settings.kind != "points", arbitrary_direction=False)
+        chosen = settings.with_defaults(representation=usual.name)
+    return settings.fixing(sigma=chosen.sigma, representation=chosen.representation)
+
+
+def _results(
+    tasks: Sequence[Callable[[Resources], Answer]],
+    resources: Resources,
+    say: Callable[[int, str], None],
+) -> list[Answer]:
+    """In order, as are their remarks. A fault stops the run once the others are known too."""
+
+    def run(task: Callable[[Resources], Answer]) -> tuple[Answer | KdcliError, list[Remark]]:
+        remarks: list[Remark] = []
+        with holding(remarks, shows_progress=len(tasks) == 1):
+            try:
+                return task(each), remarks
+            except KdcliError as fault:
+                return fault, []
+
+    # Each worker takes whole tasks. If there are too few to go round, each task has them all.
+    workers, each = SERIAL, resources
+    if len(tasks) >= resources.workers.count:
+        workers, each = resources.workers, resources.for_one_worker()
+    answers, faults = [], dict[str, None]()
+    for result, remarks in workers.map([partial(run, task) for task in tasks], "comparing"):
+        for remark in remarks:
+            say(*remark)
+        if not isinstance(result, KdcliError):
+            answers.append(result)
+        elif len(faults := faults | {result.marked: None}) == _MOST_FAULTS:
+            break
+    if faults:
+        raise KdcliError("\n".join(faults))
+    return answers

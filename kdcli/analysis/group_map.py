@@ -14,12 +14,12 @@ from typing import Any
 
 import numpy as np
 
-from kdcli.analysis.fit.pairs import require_fittable
-from kdcli.analysis.fit.sums import fit_to_sum
 from kdcli.analysis.permanova import SIGNIFICANT, TIE, Design
+from kdcli.analysis.sources import Opened
 from kdcli.arrays import Floats
-from kdcli.embedding.sources import StoredGroups
 from kdcli.errors import KdcliError
+from kdcli.fitting.pairs import require_fittable
+from kdcli.fitting.sums import fit_to_sum
 from kdcli.measure.fields import fields_along
 from kdcli.prepare.collection import Collection
 from kdcli.prepare.resources import Resources
@@ -61,18 +61,16 @@ class GroupMap:
         return f"<GroupMap of {self.a} against {self.b}: {self.significant_share:.1%} significant>"
 
 
-def choose_pair(
-    opened: Collection | StoredGroups, design: Design, names: bool | Sequence[Any]
-) -> tuple[int, int]:
+def choose_pair(opened: Opened, design: Design, names: bool | Sequence[Any]) -> tuple[int, int]:
     """The numbers of the two groups to map."""
-    if isinstance(opened, StoredGroups):
-        raise KdcliError("--witness needs the shapes themselves, not a stored embedding")
+    if not isinstance(opened, Collection):
+        raise KdcliError("`--witness` needs the shapes themselves, not a stored embedding")
     require_fittable(opened)
     known = [str(name) for name in design.names]
     chosen = known if isinstance(names, bool) else [str(name) for name in names]
     if len(chosen) != 2 or len(set(chosen) & set(known)) != 2:
         raise KdcliError(
-            f"--witness compares two groups; choose two of {', '.join(known)} with --pair"
+            f"`--witness` compares two groups; choose two of {', '.join(known)} with `--pair`"
         )
     return known.index(chosen[0]), known.index(chosen[1])
 
@@ -94,7 +92,7 @@ def map_difference(
     if size > resources.memory:
         raise KdcliError(
             f"the map would take {show_size(size)}, which is past the memory budget; "
-            "raise --max-memory, or use coarser meshes"
+            "raise `--max-memory`, or use coarser meshes"
         )
     normals = outward_normals(shape)
     largest = np.zeros(1 + two.permutations)
@@ -110,6 +108,7 @@ def map_difference(
     signed = normals is not None
     difference = shift[:, 0] if signed else np.linalg.norm(shift, axis=1)
     a, b = two.names
+    shape = middle.as_result(shape, "the mean", middle.mark("witness", middle.members))
     return GroupMap(a, b, shape, difference, witness[:, 0], p_values.round(12), signed)
 
 

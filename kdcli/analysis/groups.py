@@ -9,16 +9,16 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from kdcli.analysis import permanova
-from kdcli.analysis.permanova import Design, Sheet
+from kdcli.analysis.permanova import Design, Permanova, Sheet
+from kdcli.analysis.sources import Opened, matrix_of, open_sides
 from kdcli.arrays import Floats, Ints
-from kdcli.embedding.principal import Scores, scores_of_distances
-from kdcli.embedding.sources import ShapeOrEmbedding, StoredGroups, matrix_of, open_sources
 from kdcli.errors import KdcliError
 from kdcli.measure.matrix import DistanceMatrix
+from kdcli.measure.principal import Scores, scores_of_distances
 from kdcli.prepare.collection import Collection
 from kdcli.prepare.resources import Resources
 from kdcli.runtime.memory import show_size
-from kdcli.runtime.progress import log
+from kdcli.runtime.progress import warn
 from kdcli.runtime.workers import SERIAL, Workers
 from kdcli.settings import Settings
 
@@ -39,7 +39,7 @@ class Group(NamedTuple):
     disparity: float  # the mean D² from its members to their mean
 
 
-class Pair(NamedTuple):
+class GroupPair(NamedTuple):
     a: Any
     b: Any
     distance: float  # between the two means
@@ -65,7 +65,7 @@ class GroupTest:
     confusion: Ints
     dispersion: Dispersion
     groups: list[Group]
-    pairs: list[Pair]
+    pairs: list[GroupPair]
     settings: dict[str, Any]
     labels: list[str]
     design: Design
@@ -86,7 +86,7 @@ class GroupTest:
 
 
 def compare_groups(
-    sources: Sequence[ShapeOrEmbedding],
+    shapes: Any,
     scales: Sequence[Settings],
     resources: Resources,
     sheet: Sheet,
@@ -95,12 +95,12 @@ def compare_groups(
 ) -> GroupTest:
     """`scales` differ in σ alone. `witness` asks for the map, and may name its two groups."""
     scales = sorted({each.sigma: each for each in scales}.values(), key=lambda s: s.sigma or 0)
-    opened = open_sources([sources], scales[(len(scales) - 1) // 2], resources)
-    design = sheet.design(_labels_of(opened))
+    opened = open_sides([shapes], scales[(len(scales) - 1) // 2], resources)
+    design = sheet.design(opened.labels)
     if (size := _BYTES_FOR_A_LABEL * len(design.groups) * design.permutations) > resources.memory:
         raise KdcliError(
             f"{design.permutations} shuffles would take {show_size(size)}, which is past the "
-            "memory budget; lower --permutations, or raise --max-memory"
+            "memory budget; lower `--permutations`, or raise `--max-memory`"
         )
     if witness:
         from kdcli.analysis.group_map import choose_pair, map_difference
@@ -122,23 +122,15 @@ def compare_groups(
     return found
 
 
-def _labels_of(opened: Collection | StoredGroups) -> list[str]:
-    if isinstance(opened, StoredGroups):
-        return opened.embedding.labels
-    return [member.label for member in opened.members]
-
-
-def _at_each_sigma(
-    opened: Collection | StoredGroups, scales: Sequence[Settings]
-) -> Iterator[Collection | StoredGroups]:
+def _at_each_sigma(opened: Opened, scales: Sequence[Settings]) -> Iterator[Opened]:
     """The shapes keep the poses that they were given at the middle σ."""
     if len(scales) == 1:
         yield opened
         return
-    if isinstance(opened, StoredGroups) or any(m.summary.provenance for m in opened.members):
+    if not isinstance(opened, Collection) or any(m.summary.provenance for m in opened.members):
         raise KdcliError("a stored embedding or mean has one σ; give the shapes to try several")
     if not opened.discretizer.kernel.has_sigma:
-        raise KdcliError(f"the {opened.settings.kernel} kernel has no σ to vary; drop --sigma")
+        raise KdcliError(f"the {opened.settings.kernel} kernel has no σ to vary; drop `--sigma`")
     for scale in scales:
         settings = replace(opened.settings, sigma=scale.sigma)
         yield replace(opened, discretizer=replace(opened.discretizer, settings=settings))
@@ -148,55 +140,46 @@ def _test(matrix: DistanceMatrix, design: Design, with_scores: bool) -> GroupTes
     workers = matrix.resources.workers
     distances = matrix.whole("distance", _MATRICES_HELD + 3 * with_scores)
     squared, count = distances**2, len(distances)
-    sums = design.sums_in_group(distances, 0, workers, half=False)
-    total, within = squared.sum() / (2 * count), design.within(sums) / 2
-    explained = permanova.r_squared(total, within)
-    spreads = permanova.dispersion_f(design, sums)
+    whole = Permanova.of(design, [distances], workers, half=False)
+    spreads = permanova.dispersion_f(design, whole.sums)
     # The mean of D² between the members of each two groups.
     shares = (design.groups == np.arange(len(design.names))[:, None]) / design.sizes[:, :1]
     means = shares @ squared @ shares.T
     disparities = means.diagonal() / 2
     gaps = np.sqrt(np.maximum(means - np.add.outer(disparities, disparities), 0))
     confusion = np.zeros(means.shape, np.int64)
-    np.add.at(confusion, (design.groups, design.groups[design.nearest_others(distances, 0)[0]]), 1)
+    np.add.at(confusion, (design.groups, design.groups[design.nearest_others([distances])[0]]), 1)
     if not design.stratified and _has_repeats(distances, design):
-        log.warning(
-            "at σ = %s most shapes have a near twin; if those are repeated scans, the p-values "
-            "are too small: name the subjects with --strata",
-            matrix.settings["sigma"],
+        warn(
+            f"at σ = {matrix.settings['sigma']} most shapes have a near twin; if those are "
+            "repeated scans, the p-values are too small: name the subjects with `--strata`"
         )
     return GroupTest(
-        r_squared=float(explained[0]),
-        pseudo_f=float(design.f_ratio(total, within)[0]),
-        p_value=permanova.p_value_of(-within),
+        *whole[:3],
         accuracy=float(confusion.trace() / count),
         confusion=confusion,
         dispersion=Dispersion(float(spreads[0]), permanova.p_value_of(spreads)),
         groups=list(map(Group, design.names, confusion.sum(1).tolist(), disparities.tolist())),
-        pairs=_pairs(distances, design, gaps, (total, within), workers),
+        pairs=_pairs(distances, design, gaps, whole, workers),
         settings=matrix.settings,
         labels=matrix.labels,
         design=design,
-        shuffled_r_squared=explained,
+        shuffled_r_squared=whole.shuffled_r_squared,
         scores=scores_of_distances(squared, 2, matrix.settings["kernel"]) if with_scores else None,
     )
 
 
 def _pairs(
-    distances: Floats, design: Design, gaps: Floats, of_all: tuple[float, Floats], workers: Workers
-) -> list[Pair]:
-    """Each pair of groups is tested on its own members. `of_all` are everyone's sums of squares."""
+    distances: Floats, design: Design, gaps: Floats, whole: Permanova, workers: Workers
+) -> list[GroupPair]:
+    """Each pair of groups is tested on its own members."""
 
-    def test(a: int, b: int) -> Pair:
+    def test(a: int, b: int) -> GroupPair:
         members, pair = design.of_pair(a, b)
-        total, within = of_all
+        found = whole
         if len(members) < len(distances):
-            part = distances[members][:, members].copy(order="C")
-            total = float(np.vdot(part, part)) / (2 * len(part))
-            within = pair.within(pair.sums_in_group(part, 0, SERIAL, half=True))
-        explained, ratio = permanova.r_squared(total, within), pair.f_ratio(total, within)
-        numbers = gaps[a, b], explained[0], ratio[0], permanova.p_value_of(-within), 1
-        return Pair(design.names[a], design.names[b], *map(float, numbers))
+            found = Permanova.of(pair, [distances[np.ix_(members, members)]], SERIAL)
+        return GroupPair(design.names[a], design.names[b], float(gaps[a, b]), *found[:3], 1.0)
 
     tasks = [partial(test, a, b) for a, b in combinations(range(len(design.names)), 2)]
     pairs = list(workers.local.map(tasks, "pairs of groups"))

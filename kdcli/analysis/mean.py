@@ -8,25 +8,26 @@ from typing import Any
 
 import numpy as np
 
-from kdcli.analysis.fit.pairs import fit_pairs, member_of, require_fittable
-from kdcli.analysis.fit.study import gather_with_template
-from kdcli.analysis.labels import Column
+from kdcli.analysis.sheets import Column
 from kdcli.arrays import Floats
 from kdcli.engines.accuracy import FINEST_SHARE
 from kdcli.errors import KdcliError
+from kdcli.fitting.pairs import fit_pairs, member_of, require_fittable
+from kdcli.fitting.study import split_template
+from kdcli.formats.npz import MEAN_VERSION, mark_array
+from kdcli.formats.opening import naming
 from kdcli.measure.compression import combined_atoms
 from kdcli.measure.matrix import measure_matrix
-from kdcli.prepare.advice import warn_if_misleading
-from kdcli.prepare.collection import Collection, gather
-from kdcli.prepare.inputs import expand
+from kdcli.prepare.collection import Collection
+from kdcli.prepare.inputs import as_input, expand
+from kdcli.prepare.intake import gather
 from kdcli.prepare.members import Member
 from kdcli.prepare.resources import Resources
 from kdcli.settings import Settings
+from kdcli.shapes.marks import Mark, digest
 from kdcli.shapes.orientation import OUTWARD
-from kdcli.shapes.shape import AtomShape, Provenance, Shape, atom_arrays
+from kdcli.shapes.shape import AtomShape, Provenance, Shape, shape_arrays
 
-# Format 1 has no number, and its settings lack the frame and the identity of the reference.
-FORMAT_VERSION = 2
 # A D² to the mean that is negative by this share of their average is more than rounding.
 _ROUNDING = 1e-9
 
@@ -47,8 +48,8 @@ class Mean:
 
     def arrays(self) -> dict[str, Any]:
         """What `numpy.savez` stores."""
-        described = {"settings": json.dumps(self.settings), "format_version": FORMAT_VERSION}
-        return atom_arrays(self.shape) | described
+        described = {"settings": json.dumps(self.settings), "format_version": MEAN_VERSION}
+        return shape_arrays(self.shape) | described | mark_array(self.shape)
 
     def __repr__(self) -> str:
         mesh = f", and a {self.mesh.kind} within {self.mesh_distance:.3g}" if self.mesh else ""
@@ -56,10 +57,10 @@ class Mean:
 
 
 @dataclass(frozen=True)
-class Groups:
+class Averaging:
     """The members of each mean, all in one frame. Without labels the one group is None."""
 
-    members: dict[Any, Collection]
+    groups: dict[Any, Collection]
     template: Member | None
 
     @classmethod
@@ -70,55 +71,46 @@ class Groups:
         column: Column | None,
         settings: Settings,
         resources: Resources,
-    ) -> "Groups":
-        if template is None:
-            start, everyone = None, gather([expand(shapes, settings)], settings, resources)
-        else:
-            start, everyone = gather_with_template(template, shapes, settings, resources, False)
-        warn_if_misleading(everyone)
-        if column is None:
-            return cls({None: everyone}, start)
+    ) -> "Averaging":
+        given = [] if template is None else [[as_input(template, settings)]]
+        everyone = gather([*given, expand(shapes, settings)], settings, resources)
+        start, everyone = split_template(everyone) if given else (None, everyone)
         numbers: dict[Any, list[int]] = {}
-        for number, name in enumerate(column.of([member.label for member in everyone.members])):
+        names = column.of(everyone.labels) if column else [None] * len(everyone.members)
+        for number, name in enumerate(names):
             numbers.setdefault(name, []).append(number)
         return cls({name: everyone.only(*some) for name, some in numbers.items()}, start)
 
+    def marks(self) -> list[Mark]:
+        study = digest(*self.groups, *(group.study_id for group in self.groups.values()))
+        return [group.mark("mean", group.members, study) for group in self.groups.values()]
+
     def means(self, with_meshes: bool, resources: Resources) -> dict[Any, Mean]:
-        groups = list(self.members.values())
+        groups, marks = list(self.groups.values()), self.marks()
         if with_meshes:
-            try:
+            with naming("this mean can be stored as NPZ, but not as a mesh"):
                 require_fittable(groups[0])
-            except KdcliError as error:
-                raise KdcliError(
-                    f"this mean can be stored as NPZ, but not as a mesh: {error}"
-                ) from None
-        means = [_mean_of(group, resources) for group in groups]
+        means = [_mean_of(*each, resources) for each in zip(groups, marks, strict=True)]
         if with_meshes:
             pairs = [self._pair(*each) for each in zip(groups, means, strict=True)]
-            means = [
-                replace(mean, mesh=_as_mesh(fitted.shape, mean), mesh_distance=fitted.after)
-                for mean, fitted in zip(means, fit_pairs(pairs, resources), strict=True)
-            ]
-        return dict(zip(self.members, means, strict=True))
+            for n, fitted in enumerate(fit_pairs(pairs, resources)):
+                mesh = groups[n].as_result(fitted.shape, "the mean", marks[n])
+                means[n] = replace(means[n], mesh=mesh, mesh_distance=fitted.after)
+        return dict(zip(self.groups, means, strict=True))
 
     def _pair(self, group: Collection, mean: Mean) -> Collection:
         start = self.template or _nearest_with_cells(group.members, mean.distances)
-        return replace(group, members=[start, member_of(mean.shape, group.settings)], groups=[2])
+        return group.with_members(start, member_of(mean.shape, group.settings))
 
 
 def _nearest_with_cells(members: Sequence[Member], distances: Floats) -> Member:
     for number in map(int, distances.argsort(kind="stable")):
         if not members[number].summary.provenance:
             return members[number]
-    raise KdcliError("stored means have no mesh to start from; name one with --template")
+    raise KdcliError("stored means have no mesh to start from; name one with `--template`")
 
 
-def _as_mesh(shape: Shape, mean: Mean) -> Shape:
-    """Without what the template's own file said."""
-    return shape.replace(name="the mean", frame=mean.shape.frame, part=None, warnings=(), notes=())
-
-
-def _mean_of(collection: Collection, resources: Resources) -> Mean:
+def _mean_of(collection: Collection, mark: Mark, resources: Resources) -> Mean:
     discretizer, count = collection.discretizer, len(collection.members)
     matrix = measure_matrix(collection, resources)
     # A member's D² to the mean is its average D² to all, less half of the average over all pairs.
@@ -142,4 +134,6 @@ def _mean_of(collection: Collection, resources: Resources) -> Mean:
         shown["winding"] = OUTWARD if shown["orient"] == "outward" else int(np.sign(windings))
     provenance = Provenance(shown["representation"], order, shown)
     shape = AtomShape(positions + discretizer.origin, weights, provenance, name="the mean")
-    return Mean(shape, matrix.labels, np.sqrt(np.maximum(averages - spread, 0)), shown)
+    return Mean(
+        shape.replace(mark=mark), matrix.labels, np.sqrt(np.maximum(averages - spread, 0)), shown
+    )

@@ -6,13 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from kdcli.analysis.permanova import Design, Sheet, p_value_of
+from kdcli.analysis.permanova import Design, Permanova, Sheet
+from kdcli.analysis.sources import matrix_of, open_sides
 from kdcli.arrays import Bools, Floats, Ints
-from kdcli.embedding.sources import ShapeOrEmbedding, StoredGroups, matrix_of, open_sources
 from kdcli.errors import KdcliError
-from kdcli.formats.discovery import labels_for
+from kdcli.files.names import labels_for
 from kdcli.measure.matrix import DistanceMatrix
-from kdcli.prepare.collection import Collection
 from kdcli.prepare.resources import Resources
 from kdcli.settings import Settings, whole_number
 
@@ -55,66 +54,43 @@ class Neighbours:
 
 
 def find_neighbours(
-    groups: Sequence[Sequence[ShapeOrEmbedding]],
-    settings: Settings,
-    resources: Resources,
-    top: int,
-    sheet: Sheet | None,
+    sides: Sequence[Any], settings: Settings, resources: Resources, top: int, sheet: Sheet | None
 ) -> Neighbours:
-    """`groups` are the queries, if any, and then the collection, which `sheet` describes."""
-    top = whole_number("--top", top, 1)
-    opened = open_sources(groups, settings, resources)
+    """`sides` are the queries, if any, and then the collection, which `sheet` describes."""
+    top = whole_number("`--top`", top, 1)
+    opened = open_sides(sides, settings, resources)
     matrix = matrix_of(opened, resources)
     # A query from elsewhere should not lengthen every name in the collection.
-    for group in (matrix.rows, matrix.columns):
-        matrix.labels[group] = labels_for(matrix.labels[group])
+    queries, labels = (labels_for(matrix.labels[side]) for side in (matrix.rows, matrix.columns))
+    found = Neighbours(queries, labels, *_nearest(matrix, top), matrix.settings)
     if sheet is None:
-        return _nearest(matrix, top, None)
-    design = sheet.design(matrix.labels[matrix.columns])
-    classes = [design.names[group] for group in design.groups]
-    if matrix.square:
-        return replace(_nearest(matrix, top, design), classes=classes)
-    found = _nearest(matrix, top, None)
+        return found
+    design = sheet.design(labels)
     # Accuracy and the test are about the collection alone, as it was aligned.
-    if isinstance(opened, Collection):
-        matrix = matrix_of(opened.only(*range(len(matrix.labels))[matrix.columns]), resources)
-    else:
-        rows = opened.embedding.last(matrix.groups[-1])
-        matrix = matrix_of(StoredGroups(rows, [len(rows)]), resources)
-    return replace(found, classes=classes, separation=_nearest(matrix, 1, design).separation)
+    matrix = matrix if matrix.square else matrix_of(opened.last_side(), resources)
+    classes = [design.names[group] for group in design.groups]
+    return replace(found, classes=classes, separation=_separation(matrix, design))
 
 
-def _nearest(matrix: DistanceMatrix, top: int, design: Design | None) -> Neighbours:
+def _nearest(matrix: DistanceMatrix, top: int) -> tuple[Ints, Floats]:
     """A square matrix leaves each shape out of its own list."""
-    top = min(top, matrix.groups[-1] - matrix.square)
+    top = min(top, matrix.sides[-1] - matrix.square)
     if not top:
         raise KdcliError("one shape has no neighbours; add more, or give a query")
-    indices, distances, others, within, total, first = [], [], [], [], 0.0, 0
+    indices, distances = list[Ints](), []
     for strip in matrix.strips():
-        if design:
-            sums = design.sums_in_group(strip, first, matrix.resources.workers, half=True)
-            within.append(design.within(sums, first))
-            total += float(np.vdot(strip, strip)) / (2 * strip.shape[1])
-            others.append(design.nearest_others(strip, first))
         if matrix.square:
-            np.fill_diagonal(strip[:, first:], np.inf)
+            np.fill_diagonal(strip[:, sum(map(len, indices)) :], np.inf)
         indices.append(_smallest(strip, top))
         distances.append(np.take_along_axis(strip, indices[-1], axis=1))
-        first += len(strip)
-    separation = None
-    if design:
-        nearest, gaps = map(np.concatenate, zip(*others, strict=True))
-        squares = np.sum(within, axis=0)
-        separation = Separation(
-            accuracy=float((design.groups[nearest] == design.groups).mean()),
-            pseudo_f=float(design.f_ratio(total, squares)[0]),
-            p_value=p_value_of(-squares),
-            permutations=design.permutations,
-            largest_gap=float(gaps.max()),
-        )
-    names = matrix.labels[matrix.rows], matrix.labels[matrix.columns]
-    found = np.concatenate(indices), np.concatenate(distances)
-    return Neighbours(*names, *found, matrix.settings, separation=separation)
+    return np.concatenate(indices), np.concatenate(distances)
+
+
+def _separation(matrix: DistanceMatrix, design: Design) -> Separation:
+    nearest, gaps = design.nearest_others(matrix.strips())
+    test = Permanova.of(design, matrix.strips(), matrix.resources.workers)
+    accuracy = float((design.groups[nearest] == design.groups).mean())
+    return Separation(accuracy, test.pseudo_f, test.p_value, design.permutations, float(gaps.max()))
 
 
 def _smallest(strip: Floats, top: int) -> Ints:

@@ -1,21 +1,19 @@
 """Which input goes with which, by name, in order or as a table says, and which part with which."""
 
 import os
-from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
-from unicodedata import normalize
 
 import numpy as np
 
 from kdcli.errors import KdcliError
-from kdcli.formats.discovery import natural_key
+from kdcli.files.names import natural_key, numbered_apart, shared_stems, stem_of
+from kdcli.files.run_files import run_files
+from kdcli.files.sheets import read_rows
 from kdcli.formats.imaging.label_map import Voxels
 from kdcli.formats.imaging.masks import Mask
-from kdcli.formats.run_files import run_files
-from kdcli.formats.table import GZIP, stem_of
-from kdcli.formats.tables.reader import read_rows
+from kdcli.messages import listed
 from kdcli.prepare.inputs import Input, expand
 from kdcli.prepare.members import Member
 from kdcli.settings import Settings
@@ -23,8 +21,6 @@ from kdcli.settings import Settings
 Item = Input | Voxels  # An array here is a label map.
 InputPair = tuple[Item, Item]
 Part = Member | Mask
-
-_MOST_NAMES = 5
 
 
 class Side(NamedTuple):
@@ -38,6 +34,14 @@ class Side(NamedTuple):
 class Match(NamedTuple):
     labels: tuple[str, str]
     parts: tuple[Part | None, Part | None]  # None is an empty shape
+
+    @property
+    def present(self) -> list[tuple[str, Part]]:
+        return [(label, part) for label, part in zip(*self, strict=True) if part]
+
+    @property
+    def has_masks(self) -> bool:
+        return not all(isinstance(part, Member) for part in self.parts)
 
 
 def is_folder(value: Any) -> bool:
@@ -54,6 +58,8 @@ def pair_inputs(a: Any, b: Any, settings: Settings) -> list[InputPair]:
             f"{folder} is a directory and the other input is not; give two directories, "
             "or use `kdcli matrix --against` to compare one shape with many"
         )
+    if isinstance(a, Path) and isinstance(b, Path) and not is_folder(a):
+        return [(a, b)]  # even images, which `expand` would skip as textures
     firsts, seconds = _items(a, settings), _items(b, settings)
     if is_folder(a):
         return _by_name(Path(a), Path(b), firsts, seconds)
@@ -71,40 +77,32 @@ def _items(values: Any, settings: Settings) -> Sequence[Item]:
 
 
 def _by_name(a: Path, b: Path, firsts: Sequence[Any], seconds: Sequence[Any]) -> list[InputPair]:
-    # macOS and Linux may spell one accented name in two ways.
     sides = [
-        {normalize("NFC", file.relative_to(folder).as_posix()): file for file in files}
+        [file.relative_to(folder).as_posix() for file in files]
         for folder, files in ((a, firsts), (b, seconds))
     ]
-    # lh.white and lh.pial differ in their endings alone, so such files keep them.
-    counts = [Counter(map(stem_of, side)) for side in sides]
-    shared = {stem for count in counts for stem in count if count[stem] > 1}
+    shared = shared_stems(sides[0]) | shared_stems(sides[1])
     left, right = (
-        {_key(name, stem_of(name) in shared, side): file for name, file in side.items()}
-        for side in sides
+        dict(
+            zip(
+                numbered_apart([stem_of(n, stem_of(n) in shared) for n in names]),
+                files,
+                strict=True,
+            )
+        )
+        for names, files in zip(sides, (firsts, seconds), strict=True)
     )
     faults = [
-        f"{folder} has no partner for {_some([str(own[key]) for key in own if key not in other])}"
+        f"{folder} has no partner for {listed(own[key] for key in own if key not in other)}"
         for folder, own, other in ((b, left, right), (a, right, left))
         if own.keys() - other.keys()
     ]
     if faults:
         raise KdcliError(
-            f"{', and '.join(faults)}; give partners one name, choose files with --glob, "
-            "or list the pairs for --pairs"
+            f"{', and '.join(faults)}; give partners one name, choose files with `--glob`, "
+            "or list the pairs for `--pairs`"
         )
     return [(file, right[key]) for key, file in left.items()]
-
-
-def _key(name: str, keeps_ending: bool, beside: dict[str, Any]) -> str:
-    if not keeps_ending:
-        return stem_of(name)
-    return name if name.removesuffix(GZIP) in beside else name.removesuffix(GZIP)
-
-
-def _some(names: Sequence[str]) -> str:
-    more = f" and {len(names) - _MOST_NAMES} more" if len(names) > _MOST_NAMES else ""
-    return ", ".join(names[:_MOST_NAMES]) + more
 
 
 def read_pairs(table: str | os.PathLike[str]) -> list[InputPair]:
@@ -112,7 +110,7 @@ def read_pairs(table: str | os.PathLike[str]) -> list[InputPair]:
 
     They start at the working directory, or if none is found there, at the table's own.
     """
-    rows = iter(read_rows(table))
+    rows = iter(read_rows(table, ("a", "b")))
     for _, fields in rows:  # A title may stand above the header.
         header = [field.lower() for field in fields]
         if "a" in header and "b" in header:

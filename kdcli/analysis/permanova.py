@@ -4,19 +4,20 @@ With n members in a group, the sum of their squared distances to the group's mea
 Σ_{i<j} D²_ij / n, so no test here needs the means themselves.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import Any
+from itertools import chain
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from kdcli.analysis.labels import Column, Labels, read_labels
+from kdcli.analysis.sheets import Column, Labels, read_labels
 from kdcli.arrays import Floats, Ints
 from kdcli.errors import KdcliError
-from kdcli.formats.discovery import natural_key
+from kdcli.files.names import natural_key
 from kdcli.runtime.jit import jit
-from kdcli.runtime.progress import log
+from kdcli.runtime.progress import warn
 from kdcli.runtime.workers import Workers
 from kdcli.settings import whole_number
 
@@ -119,11 +120,6 @@ class Design:
         list(workers.local.map(tasks, "permuting"))
         return sums
 
-    def within(self, sums: Floats, first: int = 0) -> Floats:
-        """From the `half` sums of some rows to their part of the sum of squares within groups."""
-        sizes = np.take_along_axis(self.sizes, self.shuffles[first : first + len(sums)], axis=0)
-        return np.asarray((sums / sizes).sum(axis=0))
-
     def f_ratio(self, total: Floats | float, within: Floats) -> Floats:
         """The variance between groups over that within them, from the sums of squares."""
         count, groups = len(self.groups), len(self.names)
@@ -132,11 +128,36 @@ class Design:
             ratio = between / (groups - 1) / (within / (count - groups))
         return np.where(between > 0, ratio, 0.0)
 
-    def nearest_others(self, rows: Floats, first: int) -> tuple[Ints, Floats]:
-        """For these rows of D, the nearest shape of another subject, and how far it is."""
-        same = self.subjects[first : first + len(rows), None] == self.subjects
-        nearest = np.where(same, np.inf, rows).argmin(axis=1)
-        return nearest, rows[np.arange(len(rows)), nearest]
+    def nearest_others(self, strips: Iterable[Floats]) -> tuple[Ints, Floats]:
+        """From the rows of D: each shape's nearest one of another subject, and how far it is."""
+        rows = zip(self.subjects, chain.from_iterable(strips), strict=True)
+        others = (np.where(self.subjects == own, np.inf, row) for own, row in rows)
+        nearest, gaps = zip(*((row.argmin(), row.min()) for row in others), strict=True)
+        return np.array(nearest), np.array(gaps)
+
+
+class Permanova(NamedTuple):
+    r_squared: float
+    pseudo_f: float
+    p_value: float
+    shuffled_r_squared: Floats  # the first is that of the groups as given
+    sums: Floats  # for each shape and shuffle, the sum of D² to its group, or to half of it
+
+    @classmethod
+    def of(
+        cls, design: Design, strips: Iterable[Floats], workers: Workers, half: bool = True
+    ) -> "Permanova":
+        """`strips` are the rows of D. Without `half`, the sums also serve `dispersion_f`."""
+        parts: list[Floats] = []
+        total = 0.0
+        for strip in strips:
+            parts.append(design.sums_in_group(strip, sum(map(len, parts)), workers, half))
+            total += float(np.vdot(strip, strip)) / (2 * strip.shape[1])
+        sums = np.concatenate(parts)
+        within = (sums / design.for_members(design.sizes)).sum(axis=0) / (1 if half else 2)
+        explained = np.maximum(total - within, 0) / (total or 1)
+        ratio = design.f_ratio(total, within)[0]
+        return cls(float(explained[0]), float(ratio), p_value_of(-within), explained, sums)
 
 
 @dataclass(frozen=True)
@@ -156,15 +177,16 @@ class Sheet:
                 "the labels must name two classes or more, and one with two shapes or more"
             )
         for number in np.flatnonzero(np.bincount(groups) == 1)[:5]:
-            log.warning(
-                "the group %r has only one shape, %s; check its spelling in %s",
-                *(names[number], shapes[(groups == number).argmax()], self.groups.source),
+            warn(
+                f"the group {names[number]!r} has only one shape, "
+                f"{shapes[(groups == number).argmax()]}; check its spelling in "
+                f"{self.groups.source}"
             )
         subjects = np.arange(len(shapes))
         if self.subjects:
             subjects = numbered(self.subjects.of(shapes, quiet=True))[1]
         if not subjects.any():
-            raise KdcliError("--strata gives all the shapes one subject; drop the option")
+            raise KdcliError("`--strata` gives all the shapes one subject; drop the option")
         return Design(names, groups, subjects, self.permutations, self.seed)
 
 
@@ -178,16 +200,12 @@ def read_sheet(
     """`strata` is the name of a column, or the subjects in any form that labels take."""
     groups = read_labels(labels, by)
     if isinstance(strata, str) or groups is None:
-        subjects = None if strata is None else read_labels(labels, str(strata), "--strata")
+        subjects = None if strata is None else read_labels(labels, str(strata), "`--strata`")
     else:
         subjects = read_labels(strata)
-    permutations = whole_number("--permutations", permutations, 1, MOST_PERMUTATIONS)
-    seed = whole_number("--seed", seed, 0)
+    permutations = whole_number("`--permutations`", permutations, 1, MOST_PERMUTATIONS)
+    seed = whole_number("`--seed`", seed, 0)
     return Sheet(groups, subjects, permutations, seed) if groups else None
-
-
-def r_squared(total: float, within: Floats) -> Floats:
-    return np.maximum(total - within, 0) / (total or 1)
 
 
 def numbered(labels: Sequence[Any]) -> tuple[list[Any], Ints]:

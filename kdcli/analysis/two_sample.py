@@ -16,15 +16,16 @@ from kdcli.arrays import Bools, Floats
 from kdcli.errors import KdcliError
 from kdcli.kernels.smoothness import smoothness
 from kdcli.measure.pair import Comparison, measure_pair
-from kdcli.prepare.collection import Collection, gather
+from kdcli.prepare.collection import Collection
+from kdcli.prepare.intake import gather
 from kdcli.prepare.resources import Resources
-from kdcli.runtime.progress import track
+from kdcli.runtime.progress import holding, track
 from kdcli.runtime.workers import SERIAL
 from kdcli.settings import whole_number
 from kdcli.shapes.shape import Shape
 
 MOST_PERMUTATIONS = 10_000_000
-_TILE = 256  # points
+_POINTS_IN_A_STRIP = 256  # points
 _SHUFFLED_AT_ONCE = 2**24  # points times permutations
 # Past this many points, an expansion for each shuffle is quicker than the Gram matrix for all.
 _MANY_POINTS = 18_000
@@ -49,8 +50,8 @@ class TwoSampleTest:
 def permutation_test(
     pair: Collection, permutations: int, seed: int, resources: Resources
 ) -> TwoSampleTest:
-    count = whole_number("--permutations", permutations, 1, MOST_PERMUTATIONS)
-    rng = np.random.default_rng(whole_number("--seed", seed, 0))
+    count = whole_number("`--permutations`", permutations, 1, MOST_PERMUTATIONS)
+    rng = np.random.default_rng(whole_number("`--seed`", seed, 0))
     first, second = _samples(pair)
     points, comparison = np.concatenate([first, second]), measure_pair(pair, resources.workers)
     splits = _splits(len(first), len(points), count, rng)
@@ -76,24 +77,26 @@ def _splits(size: int, total: int, count: int, rng: np.random.Generator) -> Iter
 def _samples(pair: Collection) -> list[Floats]:
     if pair.settings.align != "none":
         raise KdcliError(
-            "--permutations cannot go with --align: aligned sets are more alike than shuffled "
+            "`--permutations` cannot go with `--align`: aligned sets are more alike than shuffled "
             "ones, so the p-value would be wrong"
         )
     samples = []
     for member in pair.members:
-        shape = member.shape(pair.settings, pair.discretizer.dimension)
+        shape = pair.shape(member)
         if shape.order or member.summary.provenance or pair.settings.representation_row.directed:
             raise KdcliError(
-                f"{member.name} is not taken as plain points, and --permutations tests two samples "
-                "of points; to test groups of shapes, use `kdcli groups`"
+                f"{member.name} is not taken as plain points, and `--permutations` tests two "
+                "samples of points; to test groups of shapes, use `kdcli groups`"
             )
         if shape.weights is not None and np.ptp(shape.weights):
             raise KdcliError(
-                f"{member.name}: its points have weights, which --permutations cannot shuffle; "
+                f"{member.name}: its points have weights, which `--permutations` cannot shuffle; "
                 "give each observation a row, and leave the weights out"
             )
         if shape.count < 2:
-            raise KdcliError(f"{member.name}: --permutations needs two points or more in each set")
+            raise KdcliError(
+                f"{member.name}: `--permutations` needs two points or more in each set"
+            )
         samples.append(shape.vertices)
     return samples
 
@@ -106,7 +109,10 @@ def _by_gram_matrix(
     With z the column that is 1 on A, all three follow from zᵀKz, zᵀK1 and 1ᵀK1. So one product
     of matrices serves many splits, and only the lower triangle of K is ever made.
     """
-    size, starts = max(_SHUFFLED_AT_ONCE // len(points), 64), range(0, len(points), _TILE)
+    size, starts = (
+        max(_SHUFFLED_AT_ONCE // len(points), 64),
+        range(0, len(points), _POINTS_IN_A_STRIP),
+    )
     if points.shape[1] > _FEW_DIMENSIONS:
         points = points - np.median(points, axis=0)
     with track("shuffling", len(starts) * -(-count // size)) as advance:
@@ -123,11 +129,11 @@ def _by_gram_matrix(
 
 def _strip_sums(points: Floats, chosen: Floats, start: int, pair: Collection) -> Floats:
     """What a strip of rows of the lower triangle adds to zᵀKz and to zᵀK1."""
-    rows, discretizer = slice(start, start + _TILE), pair.discretizer
+    rows, discretizer = slice(start, start + _POINTS_IN_A_STRIP), pair.discretizer
     kernel = discretizer.kernel.program(discretizer.sigma)
     product = np.zeros_like(chosen[rows])
-    for first in range(0, start + 1, _TILE):
-        columns = slice(first, first + _TILE)
+    for first in range(0, start + 1, _POINTS_IN_A_STRIP):
+        columns = slice(first, first + _POINTS_IN_A_STRIP)
         gram = kernel(_squared_distances(points[rows], points[columns]))
         product += (np.tril(gram, -1) if first == start else gram) @ chosen[columns]
     within = 2 * np.einsum("ij,ij->j", chosen[rows], product)
@@ -147,12 +153,13 @@ def _by_expansion(
 ) -> Iterator[Floats]:
     """The same sums, from a comparison of each split in linear time."""
     settings = replace(pair.settings, normalize=False)
-    each = replace(resources, workers=SERIAL, memory=resources.memory / resources.workers.count)
+    each = resources.for_one_worker()
     [peak] = pair.discretizer.kernel.profile(np.zeros(1))
 
     def sums(chosen: Bools) -> Floats:
         a, b = Shape(points[chosen]), Shape(points[~chosen])
-        found = measure_pair(gather([[a, b]], settings, each), SERIAL)
+        with holding([]):  # The samples themselves have had their advice.
+            found = measure_pair(gather([[a, b]], settings, each), SERIAL)
         within = found.kappa_aa - a.count * peak, found.kappa_bb - b.count * peak
         return np.array([[*within, found.kappa_ab]])
 

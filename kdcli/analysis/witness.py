@@ -7,11 +7,13 @@ import numpy as np
 from kdcli.arrays import Floats
 from kdcli.engines.accuracy import FINEST_SHARE
 from kdcli.errors import KdcliError
+from kdcli.fitting.pairs import fit_pairs, require_fittable
+from kdcli.formats.opening import naming
 from kdcli.measure.fields import PICTURE_ERROR, field_of
 from kdcli.measure.pair import Comparison
 from kdcli.prepare.collection import Collection
 from kdcli.prepare.resources import Resources
-from kdcli.runtime.progress import log
+from kdcli.runtime.progress import note
 from kdcli.shapes.shape import Shape
 
 
@@ -27,32 +29,28 @@ class Witness(NamedTuple):
 def witness_of(pair: Collection, comparison: Comparison, resources: Resources) -> Witness:
     """For a current or a varifold the witness is a field, and this is its part along the shape."""
     shapes = [_drawn_shape(pair, number, resources) for number in (0, 1)]
-    if not (distance := comparison.distance):
-        return Witness(shapes, [np.zeros(len(shape.vertices)) for shape in shapes])
-    # Dividing by a small D magnifies the error.
-    error = min(pair.settings.tol, PICTURE_ERROR * distance / (comparison.norm or 1))
-    field = field_of(pair, [1 / distance, -1 / distance], max(error, FINEST_SHARE), resources)
-    return Witness(shapes, [field.along(shape) for shape in shapes])
+    values = [np.zeros(len(shape.vertices)) for shape in shapes]
+    if distance := comparison.value():
+        # Dividing by a small D magnifies the error.
+        error = min(pair.settings.tol, PICTURE_ERROR * distance / (comparison.norm or 1))
+        field = field_of(pair, [1 / distance, -1 / distance], max(error, FINEST_SHARE), resources)
+        values = [field.along(shape) for shape in shapes]
+    mark = pair.mark("witness", pair.members)
+    return Witness([pair.as_result(shape, shape.name, mark) for shape in shapes], values)
 
 
 def _drawn_shape(pair: Collection, number: int, resources: Resources) -> Shape:
     """A stored mean is a grid of weights, so the other shape is bent to it and stands for it."""
     member, other = pair.members[number], pair.members[1 - number]
     if not member.summary.provenance:
-        return member.shape(pair.settings, pair.discretizer.dimension)
-    from kdcli.analysis.fit.pairs import fit_pairs, require_fittable
-
+        return pair.shape(member)
     if other.summary.provenance:
         raise KdcliError(
             f"{member.name} and {other.name} are both stored means, with no mesh to draw on; "
             "write one of them as a mesh, with `kdcli mean -o FILE.ply`"
         )
-    try:
+    with naming(f"{member.name} is a stored mean, and no mesh can be fitted to draw it on"):
         require_fittable(pair)
-    except KdcliError as error:
-        raise KdcliError(
-            f"{member.name} is a stored mean, and no mesh can be fitted to draw it on: {error}"
-        ) from None
     [fitted] = fit_pairs([pair.only(1 - number, number)], resources)
-    log.info("%s is a stored mean, so it is drawn as %s fitted to it", member.name, other.name)
+    note(f"{member.name} is a stored mean, so it is drawn as {other.name} fitted to it")
     return fitted.shape.replace(name=member.name)

@@ -3,11 +3,11 @@
 from typing import Any, Unpack
 
 from kdcli.analysis.aligning import Alignment, find_alignment
-from kdcli.api.calling import public, session
+from kdcli.api.calling import session, takes_settings
 from kdcli.settings import Keywords
 
 
-@public
+@takes_settings
 def align(shapes: Any, **settings: Unpack[Keywords]) -> Alignment:
     """Turn and shift every shape to one reference, and say how well each fits.
 

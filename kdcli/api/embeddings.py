@@ -3,15 +3,15 @@
 import os
 from typing import Any, Literal, Unpack
 
-from kdcli.api.calling import public, session
+from kdcli.api.calling import session, takes_settings
 from kdcli.embedding.loading import open_embedding
 from kdcli.embedding.request import Request
-from kdcli.embedding.sources import embed_sources, find_sources
+from kdcli.embedding.sources import embed_sources
 from kdcli.embedding.stored import Embedding
 from kdcli.settings import Keywords
 
 
-@public
+@takes_settings
 def embed(
     shapes: Any,
     *,
@@ -56,11 +56,9 @@ def embed(
     True
     """
     with session(settings) as (options, resources):
-        sources = find_sources(shapes, options, resources)
-        return embed_sources(sources, options, resources, Request(method, dim, seed, box), like)[0]
+        return embed_sources(shapes, options, resources, Request(method, dim, seed, box), like)[0]
 
 
-@public
 def load_embedding(path: str | os.PathLike[str]) -> Embedding:
     """Read the whole of an embedding that `kdcli embed` or `kdcli.save` stored.
 

@@ -5,9 +5,9 @@ from typing import Any, Unpack
 
 import numpy as np
 
-from kdcli.analysis.fit.study import Study, where_stored
-from kdcli.api.calling import public, session
+from kdcli.api.calling import session, takes_settings
 from kdcli.arrays import Floats
+from kdcli.fitting.study import Study
 from kdcli.settings import Keywords
 from kdcli.shapes.shape import Shape
 
@@ -26,7 +26,7 @@ class Fits:
         return f"<Fits: {count} D from {np.median(self.before):.3g} to {np.median(self.after):.3g}>"
 
 
-@public
+@takes_settings
 def fit(
     template: Any,
     targets: Any,
@@ -66,9 +66,11 @@ def fit(
     with session(settings) as (options, resources):
         study = Study.of(template, targets, stiffness, carry, options, resources)
         members = study.targets.members
-        fits = [where_stored(*each) for each in zip(study.fits(resources), members, strict=True)]
+        fits = [
+            study.where_stored(*each) for each in zip(study.fits(resources), members, strict=True)
+        ]
     return Fits(
-        [member.label for member in members],
+        study.targets.labels,
         [each.shape for each in fits],
         np.array([each.before for each in fits]),
         np.array([each.after for each in fits]),

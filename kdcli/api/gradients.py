@@ -6,13 +6,15 @@ from typing import Any, NamedTuple, Unpack
 
 import numpy as np
 
-from kdcli.api.calling import public, session
-from kdcli.arrays import Floats
+from kdcli.api.calling import session, takes_settings
+from kdcli.arrays import Floats, with_columns
 from kdcli.errors import KdcliError
 from kdcli.measure.gradient import LiftedTarget, require_exact_gradient, require_gradient
-from kdcli.prepare.advice import warn_if_misleading
-from kdcli.prepare.collection import Collection, gather
+from kdcli.prepare.collection import Collection
+from kdcli.prepare.directions import opposed_pair
+from kdcli.prepare.estimates import sampled_kappas
 from kdcli.prepare.inputs import Input, as_input
+from kdcli.prepare.intake import gather
 from kdcli.prepare.members import Member
 from kdcli.prepare.resources import Resources
 from kdcli.settings import Keywords, Settings
@@ -23,7 +25,7 @@ from kdcli.shapes.shape import Shape
 _USUAL_SEPARATION, _CLOSE_SEPARATION = 0.07, 1e-3
 
 
-@public
+@takes_settings
 def gradient(a: Any, b: Any, **settings: Unpack[Keywords]) -> tuple[float, Floats]:
     """D² between two shapes, and its gradient for the vertices of the first.
 
@@ -50,14 +52,14 @@ def gradient(a: Any, b: Any, **settings: Unpack[Keywords]) -> tuple[float, Float
     with session(settings) as (options, resources):
         pair = _gather([as_input(a, options), as_input(b, options)], options, resources)
         require_exact_gradient(pair)
-        warn_if_misleading(pair)
         moving, workers = pair.members[0], resources.workers.local
-        shape = moving.shape(pair.settings, pair.discretizer.dimension)
+        shape = pair.shape(moving)
         target = LiftedTarget(pair, _USUAL_SEPARATION, workers)
         squared, slopes = target.measure(moving, shape, workers, True)
         return squared, _as_stored(slopes, moving)
 
 
+@takes_settings
 class Target:
     """A shape prepared once, to measure many others against it.
 
@@ -87,7 +89,6 @@ class Target:
     True
     """
 
-    @public
     def __init__(self, b: Any, **settings: Unpack[Keywords]) -> None:
         with session(settings) as (options, resources):
             alone = _gather([as_input(b, options, copy=True)], options, resources)
@@ -102,14 +103,12 @@ class Target:
             self._last: _Checked | None = None
             self._lift(alone, resources)
 
-    @public
     def distance(self, a: Any, *, squared: bool = False) -> float:
         """D from `a` to the target, or D² with `squared`."""
         with session(self._keywords) as (options, resources):
             value, _ = self._measure(as_input(a, options), resources, False)
         return value if squared else value**0.5
 
-    @public
     def gradient(self, a: Any) -> tuple[float, Floats]:
         """D² from `a` to the target, and its gradient (n, d) for the vertices of `a`."""
         with session(self._keywords) as (options, resources):
@@ -128,7 +127,7 @@ class Target:
                 )
             pair = _gather([a, self._shape], self._settings, resources)
             require_exact_gradient(pair)
-            shape = pair.members[0].shape(pair.settings, pair.discretizer.dimension)
+            shape = pair.shape(pair.members[0])
             last = self._last = _Checked.of(a, shape, pair.members[0], self._lift(pair, resources))
         squared, gradient = last.lifted.measure(last.member, shape, resources.workers.local, slopes)
         return squared, _as_stored(gradient, last.member) if slopes else gradient
@@ -175,7 +174,7 @@ class _Checked(NamedTuple):
 
 def _gather(inputs: list[Input], settings: Settings, resources: Resources) -> Collection:
     if settings.align != "none":
-        raise KdcliError("a gradient is for shapes where they lie; drop --align, and align first")
+        raise KdcliError("a gradient is for shapes where they lie; drop `--align`, and align first")
     shapes = gather([inputs], replace(settings, skip_bad=False), resources)
     if len(shapes.members) != len(inputs):
         raise KdcliError("a gradient is between two shapes, and a file here holds several")
@@ -184,6 +183,12 @@ def _gather(inputs: list[Input], settings: Settings, resources: Resources) -> Co
             f"{shapes.members[-1].name} is a mean of aligned shapes, and a gradient is for shapes "
             "where they lie; write the shapes with `kdcli align`, and take the mean of those"
         )
+    # The sums that follow are of whatever the shape is moved to, so its direction is judged now.
+    first, last = shapes.members[0], shapes.members[-1]
+    if first is not last and first.summary.order and not first.summary.directions.winding:
+        cosine = sampled_kappas(shapes.members, shapes.discretizer).cosine
+        if fault := opposed_pair([first], [last], np.array([[cosine]]), shapes.settings):
+            raise fault
     return shapes
 
 
@@ -191,5 +196,4 @@ def _as_stored(gradient: Floats, member: Member) -> Floats:
     """Undo a change of anatomical frame, and give a flattened shape its third column back."""
     if member.motion and member.motion.rotation is not None:
         gradient = gradient @ member.motion.rotation
-    missing = member.summary.dimension - gradient.shape[1]
-    return np.pad(gradient, ((0, 0), (0, missing))) if missing else gradient
+    return with_columns(gradient, member.summary.dimension)

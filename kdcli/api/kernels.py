@@ -4,13 +4,11 @@ from typing import Any
 
 from numpy.typing import ArrayLike
 
-from kdcli.api.calling import public
 from kdcli.definiteness.check import KernelReport, MatrixReport, judge_kernel, judge_matrix
 from kdcli.prepare.inputs import as_input
 from kdcli.shapes.shape import Shape
 
 
-@public
 def check_kernel(
     kernel: str, *, dim: int | None = None, sigma: float = 1.0, on: Any = None
 ) -> KernelReport:
@@ -48,7 +46,6 @@ def check_kernel(
     return judge_kernel(kernel, dim, sigma, shape)
 
 
-@public
 def check_matrix(
     matrix: ArrayLike, *, tol: float = 1e-6, exact: bool = False, name: str = "the matrix"
 ) -> MatrixReport:

@@ -2,14 +2,14 @@
 
 from typing import Any, Unpack
 
-from kdcli.api.calling import public, session
+from kdcli.analysis.sources import matrix_of, open_sides
+from kdcli.api.calling import session, takes_settings
 from kdcli.arrays import Floats
-from kdcli.embedding.sources import find_sources, open_matrix
 from kdcli.measure.matrix import quantity_of
 from kdcli.settings import Keywords
 
 
-@public
+@takes_settings
 def distance_matrix(
     shapes: Any,
     against: Any = None,
@@ -43,5 +43,4 @@ def distance_matrix(
     quantity = quantity_of(squared, gram, cosine)
     with session(settings) as (options, resources):
         given = [shapes] if against is None else [shapes, against]
-        groups = [find_sources(some, options, resources) for some in given]
-        return open_matrix(groups, options, resources).whole(quantity)
+        return matrix_of(open_sides(given, options, resources), resources).whole(quantity)

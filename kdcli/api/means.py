@@ -2,11 +2,13 @@
 
 from typing import Any, Unpack, overload
 
-from kdcli.analysis.comparing import compare_pair, pairs_at
-from kdcli.analysis.labels import Labels, read_labels
-from kdcli.analysis.mean import Groups, Mean
+from kdcli.analysis.comparing import ask_of_two
+from kdcli.analysis.mean import Averaging, Mean
+from kdcli.analysis.scoring import Pair
+from kdcli.analysis.sheets import Labels, read_labels
 from kdcli.analysis.witness import Witness, witness_of
-from kdcli.api.calling import public, session
+from kdcli.api.calling import session, takes_settings
+from kdcli.measure.pair import measure_pair
 from kdcli.settings import Keywords
 
 
@@ -28,7 +30,7 @@ def mean(
 ) -> dict[Any, Mean]: ...
 
 
-@public
+@takes_settings
 def mean(
     shapes: Any,
     *,
@@ -66,12 +68,12 @@ def mean(
     ('curve', True)
     """
     with session(settings) as (options, resources):
-        groups = Groups.of(shapes, template, read_labels(labels, by), options, resources)
+        groups = Averaging.of(shapes, template, read_labels(labels, by), options, resources)
         means = groups.means(mesh or template is not None, resources)
     return means[None] if labels is None else means
 
 
-@public
+@takes_settings
 def witness(a: Any, b: Any, **settings: Unpack[Keywords]) -> Witness:
     """Where two shapes differ: the witness function at the vertices of each.
 
@@ -94,5 +96,5 @@ def witness(a: Any, b: Any, **settings: Unpack[Keywords]) -> Witness:
     array([ 0.562, -0.562])
     """
     with session(settings) as (options, resources):
-        [pair] = pairs_at(a, b, [options], resources)
-        return witness_of(pair, compare_pair(pair, resources), resources)
+        pair = ask_of_two(a, b, options, resources, Pair.collection)
+        return witness_of(pair, measure_pair(pair, resources.workers), resources)

@@ -1,19 +1,20 @@
 """Shapes in pairs: their distance, and whether two samples of points differ."""
 
 import os
+from functools import partial
 from typing import Any, Unpack
 
-from kdcli.analysis.comparing import compare_pair, pairs_at
-from kdcli.analysis.paired import Scores, score_pairs
+from kdcli.analysis.comparing import ask_of_pairs, ask_of_two
 from kdcli.analysis.pairing import pair_inputs, read_pairs
+from kdcli.analysis.scoring import Pair
 from kdcli.analysis.two_sample import TwoSampleTest, permutation_test
-from kdcli.api.calling import public, session
+from kdcli.api.calling import session, takes_settings
 from kdcli.errors import KdcliError
-from kdcli.measure.pair import Comparison, measure_distance
+from kdcli.measure.pair import Comparison
 from kdcli.settings import Keywords
 
 
-@public
+@takes_settings
 def distance(a: Any, b: Any, *, squared: bool = False, **settings: Unpack[Keywords]) -> float:
     """The kernel distance D between two shapes.
 
@@ -34,11 +35,11 @@ def distance(a: Any, b: Any, *, squared: bool = False, **settings: Unpack[Keywor
     1.1244
     """
     with session(settings) as (options, resources):
-        [pair] = pairs_at(a, b, [options], resources)
-        return measure_distance(pair, resources.workers, squared)
+        ask = partial(Pair.comparison, only_distance=True)
+        return ask_of_two(a, b, options, resources, ask).value(squared)
 
 
-@public
+@takes_settings
 def compare(a: Any, b: Any, **settings: Unpack[Keywords]) -> Comparison:
     """The distance between two shapes, with their cosine and a bound on the error.
 
@@ -51,7 +52,8 @@ def compare(a: Any, b: Any, **settings: Unpack[Keywords]) -> Comparison:
     -------
     Comparison
         With `distance`, `squared_distance`, `cosine`, `norm`, `kappa_aa`, `kappa_bb`, `kappa_ab`,
-        `error_bound`, `settings`, and under alignment the `transform` that takes b to a.
+        `error_bound`, `settings`, and under alignment the `transform` that takes b to a. Where a
+        kernel makes D² negative, `distance` is NaN.
 
     Examples
     --------
@@ -59,11 +61,10 @@ def compare(a: Any, b: Any, **settings: Unpack[Keywords]) -> Comparison:
     0.3679
     """
     with session(settings) as (options, resources):
-        [pair] = pairs_at(a, b, [options], resources)
-        return compare_pair(pair, resources)
+        return ask_of_two(a, b, options, resources, Pair.comparison)
 
 
-@public
+@takes_settings
 def compare_pairs(
     a: Any = None,
     b: Any = None,
@@ -71,7 +72,7 @@ def compare_pairs(
     pairs: str | os.PathLike[str] | None = None,
     squared: bool = False,
     **settings: Unpack[Keywords],
-) -> Scores:
+) -> list[Comparison]:
     """Each shape against its partner, with one σ for all.
 
     Parameters
@@ -89,7 +90,8 @@ def compare_pairs(
     Returns
     -------
     list of named tuples
-        Each has `a`, `b`, `distance`, `cosine`, `norm_a`, `norm_b` and `sigma`.
+        Each has `a`, `b`, `distance`, `cosine`, `norm_a`, `norm_b`, `sigma`, and all else that
+        `compare` gives.
         ``pandas.DataFrame`` makes a table of the list.
 
     Examples
@@ -102,10 +104,11 @@ def compare_pairs(
         raise KdcliError("give a and b, or else pairs")
     with session(settings) as (options, resources):
         inputs = pair_inputs(a, b, options) if pairs is None else read_pairs(pairs)
-        return score_pairs(inputs, [options], resources, squared)
+        rows = ask_of_pairs(inputs, [options], resources, Pair.comparison)
+    return [row._replace(distance=row.value(squared)) for row in rows]
 
 
-@public
+@takes_settings
 def two_sample_test(
     a: Any, b: Any, *, permutations: int = 999, seed: int = 0, **settings: Unpack[Keywords]
 ) -> TwoSampleTest:
@@ -134,5 +137,5 @@ def two_sample_test(
     0.001
     """
     with session(settings) as (options, resources):
-        [pair] = pairs_at(a, b, [options], resources)
+        pair = ask_of_two(a, b, options, resources, Pair.collection)
         return permutation_test(pair, permutations, seed, resources)

@@ -4,15 +4,15 @@ import os
 from pathlib import Path
 
 from kdcli.analysis.mean import Mean
-from kdcli.api.calling import public
 from kdcli.embedding.stored import Embedding
 from kdcli.errors import KdcliError
 from kdcli.output.archives import write_archive
-from kdcli.output.shapes import SHAPE_SUFFIXES, write_shape
+from kdcli.output.atomic import write_bytes
+from kdcli.output.means import mean_bytes
+from kdcli.output.shapes import write_shape
 from kdcli.shapes.shape import Shape
 
 
-@public
 def save(path: str | os.PathLike[str], result: Embedding | Mean | Shape) -> None:
     """Store an embedding, a mean or a shape as the command line does: whole, or not at all.
 
@@ -30,11 +30,9 @@ def save(path: str | os.PathLike[str], result: Embedding | Mean | Shape) -> None
     12
     """
     file = Path(path)
-    if isinstance(result, Mean) and file.suffix.lower() in SHAPE_SUFFIXES:
-        if result.mesh is None:
-            raise KdcliError(f"{file}: this mean has no mesh; make it with mesh=True, or use .npz")
-        write_shape(file, result.mesh, comment="kdcli mean")
-    elif isinstance(result, Embedding | Mean):
+    if isinstance(result, Mean):
+        write_bytes(file, mean_bytes(file, result))
+    elif isinstance(result, Embedding):
         write_archive(file, result.arrays())
     elif type(result) is Shape:
         write_shape(file, result)

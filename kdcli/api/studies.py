@@ -8,16 +8,15 @@ import numpy as np
 
 from kdcli.analysis.clusters import Clusters, find_clusters
 from kdcli.analysis.groups import GroupTest, compare_groups
-from kdcli.analysis.labels import Labels
 from kdcli.analysis.neighbours import Neighbours, find_neighbours
 from kdcli.analysis.permanova import PERMUTATIONS, read_sheet
-from kdcli.api.calling import public, session
-from kdcli.embedding.sources import find_sources
+from kdcli.analysis.sheets import Labels
+from kdcli.api.calling import session, takes_settings
 from kdcli.errors import KdcliError
 from kdcli.settings import Keywords, Settings
 
 
-@public
+@takes_settings
 def nearest(
     shapes: Any,
     queries: Any = None,
@@ -60,11 +59,10 @@ def nearest(
     sheet = read_sheet(labels, by, strata, seed=seed)
     with session(settings) as (options, resources):
         given = [shapes] if queries is None else [queries, shapes]
-        sources = [find_sources(some, options, resources) for some in given]
-        return find_neighbours(sources, options, resources, top, sheet)
+        return find_neighbours(given, options, resources, top, sheet)
 
 
-@public
+@takes_settings
 def cluster(shapes: Any, clusters: int, *, seed: int = 0, **settings: Unpack[Keywords]) -> Clusters:
     """Split a collection into clusters of like shapes, by k-means.
 
@@ -89,11 +87,10 @@ def cluster(shapes: Any, clusters: int, *, seed: int = 0, **settings: Unpack[Key
     array([1, 1, 1, 1, 2, 2, 2, 2, 3, 3, 3, 3])
     """
     with session(settings) as (options, resources):
-        sources = find_sources(shapes, options, resources)
-        return find_clusters(sources, options, resources, clusters, seed)
+        return find_clusters(shapes, options, resources, clusters, seed)
 
 
-@public
+@takes_settings
 def groups(
     shapes: Any,
     labels: Labels,
@@ -156,5 +153,4 @@ def groups(
     settings["sigma"] = widths[0]
     with session(settings) as (options, resources):
         scales = [replace(options, sigma=Settings.of(sigma=width).sigma) for width in widths]
-        sources = find_sources(shapes, options, resources)
-        return compare_groups(sources, scales, resources, sheet, pair or bool(witness))
+        return compare_groups(shapes, scales, resources, sheet, pair or bool(witness))

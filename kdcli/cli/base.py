@@ -2,13 +2,15 @@
 
 import os
 from collections.abc import Callable, Sequence
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any, TypeVar
 
 import click
 
-from kdcli.cli.reporting import be_quiet
 from kdcli.errors import KdcliError
+from kdcli.output.status import on_stderr
+from kdcli.runtime.progress import listener
 
 Callback = TypeVar("Callback", bound=Callable[..., Any])
 
@@ -18,9 +20,11 @@ _OUTPUT = "Output"
 # Every path that a command takes has one of these types, so that no output can replace an input.
 SHAPES = click.Path(path_type=Path, readable=False)  # files or directories, for `find_files`
 INPUT = click.Path(path_type=Path, readable=False)  # one shape, or a stored result
-TABLE = click.Path(path_type=Path, readable=False, allow_dash=True)  # labels, pairs or a list
+SHEET = click.Path(path_type=Path, readable=False, allow_dash=True)  # labels, pairs or a list
 OUTPUT = click.Path(path_type=Path, readable=False, allow_dash=True)
 PLOT = click.Path(path_type=Path, readable=False)
+FOLDER = click.Path(path_type=Path, readable=False)  # The command gets an `OutputFolder`.
+FOLDER_IF_LABELLED = click.Path(path_type=Path, readable=False)  # and otherwise a file
 
 
 class Option(click.Option):
@@ -47,15 +51,28 @@ class Command(click.Command):
         """Run the command, once its files are known to be safe."""
         if isinstance(self, click.Group):
             return super().invoke(ctx)
-        from kdcli.formats.run_files import identity, recording
+        from kdcli.files.run_files import identity, recording
 
-        with recording() as files:
-            files.will_write(self._paths(ctx, OUTPUT, PLOT))
-            files.will_read(self._paths(ctx, INPUT, TABLE))
-            files.tables.update(map(identity, self._paths(ctx, TABLE)))
-            outputs = [os.path.realpath(path) for path in self._paths(ctx, OUTPUT, PLOT)]
+        with recording() as files, ExitStack() as stack:
+            files.will_write(self._paths(ctx, OUTPUT, PLOT, FOLDER_IF_LABELLED))
+            files.will_read(self._paths(ctx, INPUT, SHEET))
+            files.tables.update(map(identity, self._paths(ctx, SHEET)))
+            outputs = [
+                os.path.realpath(path)
+                for path in self._paths(ctx, OUTPUT, PLOT, FOLDER_IF_LABELLED)
+            ]
             if len(set(map(os.path.normcase, outputs))) < len(outputs):
                 raise KdcliError("two outputs name the same file")
+            # A folder comes first, since other outputs may lie in it.
+            for each in self.params:
+                is_folder = each.type is FOLDER or (
+                    each.type is FOLDER_IF_LABELLED and ctx.params["labels"]
+                )
+                if is_folder and (path := ctx.params[str(each.name)]):
+                    from kdcli.output.folders import OutputFolder
+
+                    folder = OutputFolder(path, ctx.params.get("kind"))
+                    ctx.params[str(each.name)] = stack.enter_context(folder)
             for plot in self._paths(ctx, PLOT):
                 from kdcli.output.plots.figure import check_plot
 
@@ -102,38 +119,31 @@ def option(
     return click.option(*declarations, cls=Option, group=group, **settings)
 
 
-quiet_option = option(
+_quiet_option = option(
     "-q",
     "--quiet",
     is_flag=True,
     expose_value=False,
-    callback=lambda context, parameter, quiet: be_quiet() if quiet else None,
+    callback=lambda context, parameter, quiet: quiet and listener.set(on_stderr(quiet)),
     help="Hide notes and progress; warnings still show.",
 )
 
 
 def format_option(formats: Sequence[str], remark: str) -> Callable[[Callback], Callback]:
-    return option(
+    """--format, passed as `format_name`, and -q, which acts by itself."""
+    declare = option(
         "--format",
         "format_name",
         type=click.Choice(formats),
         metavar="FORMAT",
         help=f"One of {', '.join(formats)}. {remark}",
     )
+    return lambda callback: declare(_quiet_option(callback))
 
 
 def output_options(*formats: str) -> Callable[[Callback], Callback]:
-    """-o and --format, passed as `output` and `format_name`, and -q, which acts by itself."""
-
-    def declare(callback: Callback) -> Callback:
-        callback = quiet_option(callback)
-        callback = format_option(formats, "Follows the extension of -o unless given.")(callback)
-        return option(
-            "-o",
-            "--output",
-            type=OUTPUT,
-            metavar="FILE",
-            help="Write the result here, whole or not at all.",
-        )(callback)
-
-    return declare
+    """-o, passed as `output`, and then `format_option`."""
+    help = "Write the result here, whole or not at all."
+    declare = option("-o", "--output", type=OUTPUT, metavar="FILE", help=help)
+    rest = format_option(formats, "Follows the extension of -o unless given.")
+    return lambda callback: declare(rest(callback))

@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING
 import click
 from click.core import ParameterSource
 
-from kdcli.cli.base import INPUT, OUTPUT, PLOT, Command, option, output_options
-from kdcli.errors import KdcliError
-from kdcli.runtime.progress import log
+from kdcli.cli.base import FOLDER, INPUT, OUTPUT, PLOT, Command, option, output_options
+from kdcli.runtime.progress import warn
 
 if TYPE_CHECKING:
     from kdcli.output.destination import Destination
+    from kdcli.output.folders import OutputFolder
 
 FORMATS = ("text", "table", "json")
 _KERNEL, _MATRIX = "Testing a kernel", "Testing a matrix"
@@ -56,7 +56,7 @@ _KERNEL, _MATRIX = "Testing a kernel", "Testing a matrix"
 @option(
     "--counterexample",
     group=_KERNEL,
-    type=OUTPUT,
+    type=FOLDER,
     metavar="DIR",
     help="Write two point sets with D² < 0 as DIR/a.csv and DIR/b.csv.",
 )
@@ -103,7 +103,7 @@ def command(
     dim: int | None,
     sigma: float,
     on: Path | None,
-    counterexample: Path | None,
+    counterexample: "OutputFolder | None",
     plot: Path | None,
     matrix: Path | None,
     lift: Path | None,
@@ -111,7 +111,7 @@ def command(
     exact: bool,
     output: Path | None,
     format_name: str | None,
-) -> None:
+) -> int:
     """Test whether KERNEL is positive definite, so that it gives a true distance.
 
     KERNEL is a built-in name, or an expression in r = distance/σ such as 'exp(-r**3)'. Put --
@@ -132,7 +132,7 @@ def command(
         passed = _test_matrix(destination, matrix, lift, tol, exact)
     else:
         passed = _test_kernel(destination, str(kernel), dim, sigma, on, counterexample, plot)
-    context.exit(0 if passed else 1)
+    return 0 if passed else 1
 
 
 def _test_kernel(
@@ -141,7 +141,7 @@ def _test_kernel(
     dim: int | None,
     sigma: float,
     on: Path | None,
-    folder: Path | None,
+    folder: "OutputFolder | None",
     plot: Path | None,
 ) -> bool:
     from kdcli.definiteness.check import judge_kernel
@@ -149,16 +149,14 @@ def _test_kernel(
     from kdcli.output.plots.kernel import plot_kernel
     from kdcli.output.verdicts import write_counterexample, write_kernel_report
 
-    if folder and folder.exists() and not folder.is_dir():
-        raise KdcliError(f"cannot write in {folder}: it is a file; name a directory")
     report = judge_kernel(kernel, dim, sigma, load(on) if on else None)
     if folder and report.counterexample:
         write_counterexample(report.counterexample, folder)
     elif folder:
-        log.warning(f"there is no counterexample, so nothing was written in {folder}")
+        warn(f"there is no counterexample, so nothing was written in {folder.path}")
     if plot:
         plot_kernel(plot, report)
-    write_kernel_report(destination, report, folder)
+    write_kernel_report(destination, report, folder.path if folder else None)
     return report.passed
 
 
@@ -166,7 +164,7 @@ def _test_matrix(
     destination: "Destination", path: Path, lift: Path | None, tol: float, exact: bool
 ) -> bool:
     from kdcli.definiteness.check import judge_matrix
-    from kdcli.formats.similarity import read_similarity
+    from kdcli.files.similarity import read_similarity
     from kdcli.output.destination import Destination
     from kdcli.output.verdicts import write_lift, write_matrix_report
 
@@ -177,6 +175,6 @@ def _test_matrix(
     if lift_destination and report.passed:
         write_lift(lift_destination, report, labels)
     elif lift:
-        log.warning(f"no B has BᵀB = A, as the matrix failed the test, so {lift} was not written")
+        warn(f"no B has BᵀB = A, as the matrix failed the test, so {lift} was not written")
     write_matrix_report(destination, report, str(path), labels)
     return report.passed

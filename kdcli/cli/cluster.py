@@ -1,23 +1,19 @@
 """kdcli cluster"""
 
 from pathlib import Path
-from typing import Any
 
 import click
 
 from kdcli.cli.base import Command, option, output_options
 from kdcli.cli.options import (
     RECORD_FORMATS,
-    caption,
     collection_options,
-    digits_of,
-    listed,
     paths_argument,
     plot_option,
     seed_option,
 )
-
-_COLUMNS = ("file", "cluster", "distance", "central")
+from kdcli.cli.running import Run, running
+from kdcli.output.text import caption, records_of
 
 
 @click.command(
@@ -44,51 +40,26 @@ _COLUMNS = ("file", "cluster", "distance", "central")
 @collection_options
 @plot_option("a labelled map")
 @output_options(*RECORD_FORMATS)
-def command(
-    paths: tuple[Path, ...],
-    from_file: Path | None,
-    clusters: int,
-    seed: int,
-    plot: Path | None,
-    output: Path | None,
-    format_name: str | None,
-    **options: Any,
-) -> None:
+@running()
+def command(run: Run, clusters: int, seed: int, plot: Path | None) -> None:
     """Find clusters of like shapes, and a central member of each."""
     from kdcli.analysis.clusters import find_clusters
-    from kdcli.embedding.sources import find_sources
-    from kdcli.output.destination import Destination
     from kdcli.output.records import write_records
-    from kdcli.prepare.resources import open_resources
-    from kdcli.settings import Settings
 
-    settings = Settings.of(**options)
-    destination = Destination.choose(output, format_name, RECORD_FORMATS)
-    with open_resources(settings) as resources:
-        sources = find_sources(listed(paths, from_file), settings, resources)
-        found = find_clusters(sources, settings, resources, clusters, seed, bool(plot))
+    found = find_clusters(run.paths, run.settings, run.resources, clusters, seed, bool(plot))
+    central = found.central.tolist()
     if plot and found.scores:
         from kdcli.output.plots.scatter import shape_map
 
-        shape_map(
-            plot,
-            found.scores.points,
-            found.labels,
-            variance_shares=found.scores.variance_shares,
-            groups=[f"cluster {number}" for number in found.assignments],
-            highlighted=found.central,
-            title=caption(found.settings),
-        )
-    central = set(found.central.tolist())
-    flags = [n in central for n in range(len(found.labels))]
-    rows = list(
-        zip(found.labels, found.assignments.tolist(), found.distances.tolist(), flags, strict=True)
+        names = [f"cluster {number}" for number in found.assignments]
+        shape_map(plot, found.scores, found.labels, names, caption(found.settings), central)
+    records = records_of(
+        file=found.labels,
+        cluster=found.assignments,
+        distance=found.distances,
+        central=[n in central for n in range(len(found.labels))],
     )
-    document = {
-        "members": [dict(zip(_COLUMNS, row, strict=True)) for row in rows],
-        "central": [found.labels[n] for n in found.central],
-        "settings": found.settings,
-    }
-    if destination.format == "table":
-        rows.sort(key=lambda row: row[1:3])
-    write_records(destination, _COLUMNS, rows, document=document, digits=digits_of(found.settings))
+    if run.destination.format == "table":
+        records.sort(key=lambda record: (record["cluster"], record["distance"]))
+    document = {"members": records, "central": [found.labels[n] for n in central]}
+    write_records(run.destination, records, found.settings, document)

@@ -1,23 +1,26 @@
 """kdcli embed"""
 
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
+import numpy as np
 
-from kdcli.cli.base import INPUT, OUTPUT, Command, option, output_options
+from kdcli.cli.base import FOLDER, INPUT, Command, option, output_options
 from kdcli.cli.options import (
-    caption,
     collection_options,
-    listed,
+    labels_options,
     numbers,
     paths_argument,
     plot_option,
     seed_option,
 )
-from kdcli.cli.sheets import labels_options
+from kdcli.cli.running import Run, running
 from kdcli.errors import KdcliError
-from kdcli.runtime.progress import log
+from kdcli.runtime.progress import note
+
+if TYPE_CHECKING:
+    from kdcli.output.folders import OutputFolder
 
 FORMATS = ("csv", "tsv", "npz", "npy", "json")
 
@@ -80,7 +83,7 @@ def _ranges(context: click.Context, parameter: click.Parameter, text: str | None
 @seed_option("Embedding", "the fourier features", None)
 @option(
     "--axes",
-    type=OUTPUT,
+    type=FOLDER,
     metavar="DIR",
     group="Morphospace",
     help="Write the shapes at two standard deviations either way along the first two axes, "
@@ -90,59 +93,55 @@ def _ranges(context: click.Context, parameter: click.Parameter, text: str | None
 @collection_options
 @plot_option("the morphospace")
 @output_options(*FORMATS)
+@running()
 def command(
-    paths: tuple[Path, ...],
-    from_file: Path | None,
+    run: Run,
     method: str | None,
     dim: int | None,
     like: Path | None,
     box: Any,
     seed: int | None,
-    axes: Path | None,
+    axes: "OutputFolder | None",
     labels: Path | None,
     by: str | None,
     plot: Path | None,
-    output: Path | None,
-    format_name: str | None,
-    **options: Any,
 ) -> None:
     """Give each shape a vector, or its place in a morphospace.
 
     The distance between two vectors is D. Only .npz keeps the basis or axes and the settings, for
     --like, matrix, nearest, cluster and groups. Stored embeddings among the inputs are joined.
     """
-    from kdcli.analysis.labels import read_labels
+    from kdcli.analysis.morphospace import axis_mark, shapes_along_axes
+    from kdcli.analysis.sheets import read_labels
     from kdcli.embedding.request import Request
-    from kdcli.embedding.sources import embed_sources, find_sources
-    from kdcli.embedding.stored import Embedding
-    from kdcli.output import embeddings
-    from kdcli.output.destination import Destination
-    from kdcli.prepare.resources import open_resources
-    from kdcli.settings import Settings
+    from kdcli.embedding.sources import embed_sources
+    from kdcli.output.embeddings import plot_embedding, summary, write_embedding
+    from kdcli.output.shapes import encoded, suffix_for
 
-    settings = Settings.of(**options)
-    destination = Destination.choose(output, format_name, FORMATS)
+    destination, column = run.destination, read_labels(labels, by)
     if destination.is_terminal and not (plot or axes):
         raise KdcliError("name a file for the vectors, as in -o shapes.npz")
-    column = read_labels(labels, by)
     if column and not plot:
         raise KdcliError("--labels colours the picture; add --plot FILE")
     request = Request(
         method or ("pca" if axes else None), dim, seed, box, destination.format == "npz"
     )
-    with open_resources(settings) as resources:
-        sources = find_sources(listed(paths, from_file), settings, resources)
-        stored = like or any(isinstance(source, Embedding) for source in sources)
-        if axes and (stored or not request.wants_axes):
+    embedding, collection = embed_sources(run.paths, run.settings, run.resources, request, like)
+    groups = column.of(embedding.labels, unknown="not in the sheet") if column else None
+    ends = {}
+    if axes:
+        if not (collection and request.wants_axes):
             raise KdcliError("--axes goes with --method pca, on shape files and without --like")
-        embedding, collection = embed_sources(sources, settings, resources, request, like)
-        groups = column.of(embedding.labels, unknown="not in the sheet") if column else None
-        ends = None
-        if axes and collection:
-            ends = embeddings.write_axes(axes, embedding, collection, dim, resources)
-        if plot:
-            title = caption(embedding.settings)
-            embeddings.plot_embedding(plot, embedding, groups, title, collection, ends)
+        ends = shapes_along_axes(collection, embedding.features, dim, run.resources)
+        names = [name + suffix_for(end.shape) for name, end in ends.items()]
+        for file, end in zip(
+            axes.reserve(names, [axis_mark(collection)]), ends.values(), strict=True
+        ):
+            axes.write(
+                file, encoded(file, end.shape, arrays={"difference": np.asarray(end.difference)})
+            )
+    if plot:
+        plot_embedding(plot, embedding, groups, collection, [*ends.values()])
     if not destination.is_terminal:
-        embeddings.write_embedding(destination, embedding)
-    log.info("%s", embeddings.summary(embedding))
+        write_embedding(destination, embedding)
+    note(summary(embedding))

@@ -1,23 +1,22 @@
 """kdcli fit"""
 
+import os
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 import click
 
-from kdcli.cli.base import INPUT, OUTPUT, SHAPES, Command, format_option, option, quiet_option
-from kdcli.cli.options import (
-    RECORD_FORMATS,
-    caption,
-    collection_options,
-    digits_of,
-    listed,
-    plot_option,
-)
+from kdcli.cli.base import FOLDER, INPUT, SHAPES, Command, format_option, option
+from kdcli.cli.options import RECORD_FORMATS, collection_options, plot_option
+from kdcli.cli.running import Run, running
 from kdcli.errors import KdcliError
-from kdcli.runtime.progress import log
+from kdcli.messages import counted
+from kdcli.output.text import caption
+from kdcli.runtime.progress import note
 
-_COLUMNS = ("file", "before", "after")
+if TYPE_CHECKING:
+    from kdcli.output.folders import OutputFolder
+
 _MOST_DRAWN = 8
 
 
@@ -53,68 +52,58 @@ _MOST_DRAWN = 8
 @option(
     "-o",
     "--output",
-    type=OUTPUT,
+    "folder",
+    type=FOLDER,
     metavar="DIR",
     help="Write each bent template here, under its target's name. Distances are always printed.",
 )
 @plot_option(f"before and after, for up to {_MOST_DRAWN} targets,")
 @format_option(RECORD_FORMATS, "For the distances that are printed.")
-@quiet_option
+@running("name the template, and then the targets to bend it to")
 def command(
+    run: Run,
     template: Path,
-    paths: tuple[Path, ...],
-    from_file: Path | None,
     stiffness: float | None,
     carry: Path | None,
-    output: Path | None,
+    folder: "OutputFolder | None",
     plot: Path | None,
-    format_name: str | None,
-    **options: Any,
 ) -> None:
     """Bend a template smoothly onto each target."""
-    from kdcli.analysis.fit.pairs import Fitted
-    from kdcli.analysis.fit.study import Study, where_stored
-    from kdcli.output.destination import Destination
-    from kdcli.output.records import write_records
-    from kdcli.output.shapes import check_directory, output_paths, suffix_for, write_shape
-    from kdcli.prepare.resources import open_resources
-    from kdcli.settings import Settings
+    from kdcli.files.names import file_names
+    from kdcli.files.own_outputs import CARRIED_ENDING
+    from kdcli.fitting.pairs import Fitted
+    from kdcli.fitting.study import Study
+    from kdcli.output.records import delimited, write_records
+    from kdcli.output.shapes import encoded, suffix_for
 
-    settings = Settings.of(**options)
-    destination = Destination.choose(None, format_name, RECORD_FORMATS)
-    if not paths and from_file is None:
-        raise KdcliError("name the template, and then the targets to bend it to")
-    if carry and not output:
+    if carry and not folder:
         raise KdcliError("--carry writes a file for each target; name a directory with -o")
-    check_directory(output)
-    with open_resources(settings) as resources:
-        study = Study.of(template, listed(paths, from_file), stiffness, carry, settings, resources)
-        members, start, shown = study.targets.members, study.start, study.targets.report()
-        labels = [member.label for member in members]
-        files = output and output_paths(output, labels, [suffix_for(start, n) for n in labels])
-        point_files = output and carry and output_paths(output, labels, ".points.csv")
-        rows: list[tuple[str, float, float]] = []
-        worst: list[tuple[int, Fitted]] = []
-        for n, fitted in enumerate(study.fits(resources)):
-            rows.append((labels[n], fitted.before, fitted.after))
-            worst = sorted([*worst, (n, fitted)], key=lambda each: -each[1].after)[:_MOST_DRAWN]
-            stored = where_stored(fitted, members[n])
-            if files:
-                write_shape(files[n], stored.shape, comment="kdcli fit")
-            if point_files:
-                axes = "xyz"[: stored.points.shape[1]]
-                write_records(Destination(point_files[n], "csv"), axes, stored.points.tolist())
-        if plot:
-            from kdcli.output.plots.fit import plot_fits
+    study = Study.of(template, run.paths, stiffness, carry, run.settings, run.resources)
+    targets, start, shown = study.targets, study.start, study.targets.report()
+    names = file_names(targets.labels, [suffix_for(start, label) for label in targets.labels])
+    names += [os.path.splitext(name)[0] + CARRIED_ENDING for name in names if carry]
+    files = folder.reserve(names, map(study.mark, targets.members)) if folder else []
+    records, worst = [], list[tuple[int, Fitted]]()
+    for n, fitted in enumerate(study.fits(run.resources)):
+        target = targets.members[n]
+        records.append({"file": target.label, "before": fitted.before, "after": fitted.after})
+        worst = sorted([*worst, (n, fitted)], key=lambda each: -each[1].after)[:_MOST_DRAWN]
+        stored = study.where_stored(fitted, target)
+        if folder:
+            folder.write(files[n], encoded(files[n], stored.shape))
+        if folder and carry:
+            rows = ["xyz"[: stored.points.shape[1]], *stored.points.tolist()]
+            folder.write(files[len(files) // 2 + n], delimited(rows))
+    if plot:
+        from kdcli.output.plots.fit import plot_fits
 
-            drawn = [
-                (labels[n], members[n].shape(study.targets.settings, start.dimension), fitted)
-                for n, fitted in sorted(worst, key=lambda each: each[0])
-            ]
-            which = f"; the {len(drawn)} that fit worst" if len(drawn) < len(rows) else ""
-            plot_fits(plot, start, drawn, f"{template.name} fitted: {caption(shown)}{which}")
-    if files:
-        log.info("wrote %s", files[0] if len(files) == 1 else f"{len(files)} shapes to {output}")
-    fits = [dict(zip(_COLUMNS, row, strict=True)) for row in rows]
-    document = {"template": str(template), "fits": fits, "stiffness": stiffness, "settings": shown}
-    write_records(destination, _COLUMNS, rows, document=document, digits=digits_of(shown))
+        drawn = [
+            (targets.members[n].label, targets.shape(targets.members[n]), fitted)
+            for n, fitted in sorted(worst, key=lambda each: each[0])
+        ]
+        which = f"; the {len(drawn)} that fit worst" if len(drawn) < len(records) else ""
+        plot_fits(plot, start, drawn, f"{template.name} fitted: {caption(shown)}{which}")
+    if folder:
+        note(f"wrote {counted(len(records), 'shape')} to {folder.path}")
+    document = {"template": str(template), "fits": records, "stiffness": stiffness}
+    write_records(run.destination, records, shown, document)

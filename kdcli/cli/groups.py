@@ -1,7 +1,6 @@
 """kdcli groups"""
 
 from pathlib import Path
-from typing import Any
 
 import click
 
@@ -9,17 +8,18 @@ from kdcli.cli.base import OUTPUT, Command, option, output_options
 from kdcli.cli.options import (
     MANY_SIGMAS,
     RECORD_FORMATS,
-    caption,
     cluster_options,
     directory_options,
-    listed,
+    labels_options,
     measuring_options,
     paths_argument,
     plot_option,
     seed_option,
+    strata_option,
 )
-from kdcli.cli.sheets import labels_options, strata_option
+from kdcli.cli.running import Run, running
 from kdcli.errors import KdcliError
+from kdcli.output.text import caption
 
 
 @click.command(
@@ -66,9 +66,9 @@ from kdcli.errors import KdcliError
 @cluster_options
 @plot_option("the morphospace, with any list of σ and any witness,")
 @output_options(*RECORD_FORMATS)
+@running()
 def command(
-    paths: tuple[Path, ...],
-    from_file: Path | None,
+    run: Run,
     labels: Path,
     by: str | None,
     strata: str | None,
@@ -76,52 +76,25 @@ def command(
     seed: int,
     witness: Path | None,
     pair: tuple[str, str] | None,
-    sigmas: list[float] | None,
     plot: Path | None,
-    output: Path | None,
-    format_name: str | None,
-    **options: Any,
 ) -> None:
     """Test whether groups differ, by how much, and where."""
     from kdcli.analysis.groups import compare_groups
     from kdcli.analysis.permanova import read_sheet
-    from kdcli.embedding.sources import find_sources
-    from kdcli.output.atomic import check_writable
-    from kdcli.output.destination import Destination
     from kdcli.output.groups import write_groups, write_map
-    from kdcli.prepare.resources import open_resources
-    from kdcli.settings import Settings
+    from kdcli.output.shapes import WITNESS_SUFFIXES, check_shape_path
 
-    scales = [Settings.of(**options, sigma=sigma) for sigma in sigmas or ()]
-    scales = scales or [Settings.of(**options)]
-    destination = Destination.choose(output, format_name, RECORD_FORMATS)
     if witness:
-        if witness.suffix.lower() not in (".ply", ".vtk"):
-            raise KdcliError(f"{witness}: the map is PLY or VTK; end the name in .ply or .vtk")
-        check_writable(witness)
+        check_shape_path(witness, "the map", WITNESS_SUFFIXES)
     elif pair:
         raise KdcliError("--pair chooses the groups for --witness; every pair is tested anyway")
-    sheet = read_sheet(labels, by, strata, permutations, seed)
+    sheet, mapped = read_sheet(labels, by, strata, permutations, seed), pair or bool(witness)
     assert sheet
-    with open_resources(scales[0]) as resources:
-        sources = find_sources(listed(paths, from_file), scales[0], resources)
-        if len(sources) == 1 and isinstance(only := sources[0], Path):
-            _refuse_a_matrix(only)
-        test = compare_groups(sources, scales, resources, sheet, pair or bool(witness), bool(plot))
+    test = compare_groups(run.paths, run.scales, run.resources, sheet, mapped, bool(plot))
     if witness and test.witness:
         write_map(witness, test.witness)
     if plot:
         from kdcli.output.plots.groups import groups_plot
 
         groups_plot(plot, test, caption(test.settings))
-    write_groups(destination, test)
-
-
-def _refuse_a_matrix(path: Path) -> None:
-    from kdcli.formats.own_outputs import earlier_output
-
-    if earlier_output(path) in ("a matrix", "a table of pairs"):
-        raise KdcliError(
-            f"{path}: this holds distances, and groups needs the shapes; give it their folder, "
-            "or an .npz from `kdcli embed --method pca`"
-        )
+    write_groups(run.destination, test)

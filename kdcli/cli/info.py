@@ -1,19 +1,18 @@
 """kdcli info"""
 
-from pathlib import Path
-from typing import Any
-
 import click
 
 from kdcli.cli.base import Command, output_options
 from kdcli.cli.options import (
     RECORD_FORMATS,
     directory_options,
-    listed,
     paths_argument,
     reading_options,
     threads_option,
 )
+from kdcli.cli.running import Run, running
+from kdcli.runtime.progress import note
+from kdcli.shapes.representations import CURRENT
 
 _COLUMNS = (
     *("file", "kind", "dimension", "count", "mass", "radius", "winding", "left_out"),
@@ -44,39 +43,27 @@ _HEADINGS = {
 @directory_options
 @threads_option
 @output_options(*RECORD_FORMATS)
-def command(
-    paths: tuple[Path, ...],
-    from_file: Path | None,
-    output: Path | None,
-    format_name: str | None,
-    **options: Any,
-) -> None:
+@running()
+def command(run: Run) -> None:
     """What was read from each file, and what was left out."""
-    from kdcli.output.destination import Destination
-    from kdcli.output.records import write_records
+    from kdcli.output.records import write_rows
     from kdcli.prepare.description import describe
     from kdcli.prepare.inputs import expand
     from kdcli.prepare.members import read_members
-    from kdcli.prepare.resources import open_resources
-    from kdcli.runtime.progress import log
-    from kdcli.settings import Settings
-    from kdcli.shapes.representations import CURRENT
 
     # Directions are looked at only for currents.
-    settings = Settings.of(representation=CURRENT.name, **options)
-    destination = Destination.choose(output, format_name, RECORD_FORMATS)
-    with open_resources(settings) as resources:
-        [members] = read_members([expand(listed(paths, from_file), settings)], settings, resources)
-        records = describe(members, settings)
+    settings, destination = run.settings.fixing(representation=CURRENT.name), run.destination
+    [members] = read_members([expand(run.paths, settings)], settings, run.resources)
+    records = describe(members, settings)
     if destination.format != "table":
         flat = (record | {"left_out": "; ".join(record["left_out"])} for record in records)
         rows = ([record[name] for name in _COLUMNS] for record in flat)
-        write_records(destination, _COLUMNS, rows, document=records)
+        write_rows(destination, _COLUMNS, rows, document=records)
         return
     # A narrow table, with the long remarks above it.
     for record in records:
         for remark in filter(None, [*record["left_out"], record["flag"]]):
-            log.info("%s: %s", record["label"], remark)
+            note(f"{record['label']}: {remark}")
     shown = [name for name in _HEADINGS if any(record[name] is not None for record in records)]
     rows = ([record[name] for name in shown] for record in records)
-    write_records(destination, [_HEADINGS[name] for name in shown], rows, digits=4)
+    write_rows(destination, [_HEADINGS[name] for name in shown], rows, digits=4)

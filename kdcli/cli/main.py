@@ -2,6 +2,7 @@
 
 import gc
 import os
+import signal
 import sys
 import traceback
 from collections.abc import Sequence
@@ -16,16 +17,16 @@ import click
 
 from kdcli import __version__
 from kdcli.cli.base import Command
-from kdcli.cli.reporting import reporting
 from kdcli.errors import KdcliError
-from kdcli.output.status import say
+from kdcli.output.status import on_stderr, say
 from kdcli.runtime import platforms, workers
+from kdcli.runtime.progress import listening
 
 COMMANDS = (
     *("info", "align", "compare", "matrix", "groups", "embed"),
     *("nearest", "cluster", "mean", "fit", "check-kernel"),
 )
-FAILED, BUG, INTERRUPTED, PIPE_CLOSED = 2, 70, 130, 141
+FAILED, BUG, _BY_SIGNAL, INTERRUPTED, PIPE_CLOSED = 2, 70, 128, 130, 141
 
 _TAKE_STARS = ("--glob", "-k", "--kernel", "check-kernel")
 _REPEATED_FOR_EACH_PATH = ("--against", "--in")
@@ -69,7 +70,7 @@ def _precompile(context: click.Context, parameter: click.Parameter, asked: bool)
 
         if own_folder() is None:
             raise KdcliError("no cache folder can be written; name one in KDCLI_CACHE_DIR")
-        with reporting():
+        with listening(on_stderr()):
             say(f"{precompile()} compiled loops are in {own_folder()}")
         context.exit()
 
@@ -91,7 +92,7 @@ def _precompile(context: click.Context, parameter: click.Parameter, asked: bool)
 @click.pass_context
 def cli(context: click.Context) -> None:
     """Compare point clouds, curves and meshes by the kernel (currents) distance."""
-    context.with_resource(reporting())
+    context.with_resource(listening(on_stderr()))
 
 
 def run(arguments: Sequence[str]) -> int:
@@ -104,8 +105,8 @@ def run(arguments: Sequence[str]) -> int:
     except BaseException as error:
         if platforms.is_closed_pipe(error):
             return PIPE_CLOSED
-        if _interrupted(error):
-            return INTERRUPTED
+        if interrupt := _interrupted(error):
+            return _BY_SIGNAL + int((*interrupt.args, signal.SIGINT)[0])
         message = _explain(error)
         if message is None:
             traceback.print_exc()
@@ -128,7 +129,7 @@ def main() -> NoReturn:
     arguments = sys.argv[1:]
     status = run(arguments if platforms.SHELL_EXPANDS_WILDCARDS else expand_wildcards(arguments))
     gc.freeze()
-    if status == INTERRUPTED:
+    if status > _BY_SIGNAL and status != PIPE_CLOSED:
         # An ordinary exit would wait for every thread to finish its work.
         os._exit(status)
     if status in (FAILED, PIPE_CLOSED):
@@ -164,20 +165,19 @@ def _invoke(arguments: Sequence[str]) -> int:
         return shell_complete(cli, {}, "kdcli", _COMPLETION_VARIABLE, instruction)
     try:
         with cli.make_context("kdcli", list(arguments)) as context:
-            cli.invoke(context)
+            return int(cli.invoke(context) or 0)
     except click.exceptions.Exit as request:
         return request.exit_code
     except click.exceptions.NoArgsIsHelpError as request:
         request.show()
         return FAILED
-    return 0
 
 
 def _explain(error: BaseException) -> str | None:
     """What to tell the user; None for a bug, which keeps its traceback."""
     match error:
         case KdcliError():
-            return str(error)
+            return error.marked
         case click.ClickException():
             message = " ".join(error.format_message().split()).removesuffix(".")
             context = getattr(error, "ctx", None)
@@ -191,11 +191,11 @@ def _explain(error: BaseException) -> str | None:
     return None
 
 
-def _interrupted(error: BaseException | None) -> bool:
+def _interrupted(error: BaseException | None) -> KeyboardInterrupt | None:
     """Compiled code and imports wrap a KeyboardInterrupt in errors of their own."""
     while error is not None and not isinstance(error, KeyboardInterrupt):
         error = error.__cause__ or error.__context__
-    return error is not None
+    return error
 
 
 def _catch_swallowed_interrupt(unraisable: "sys.UnraisableHookArgs") -> None:

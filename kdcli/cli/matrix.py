@@ -6,15 +6,10 @@ from typing import Any
 import click
 
 from kdcli.cli.base import SHAPES, Command, option, output_options
-from kdcli.cli.options import (
-    MATRIX_FORMATS,
-    caption,
-    collection_options,
-    listed,
-    paths_argument,
-    plot_option,
-)
-from kdcli.runtime.progress import log
+from kdcli.cli.options import MATRIX_FORMATS, collection_options, paths_argument, plot_option
+from kdcli.cli.running import Run, running
+from kdcli.output.text import caption
+from kdcli.runtime.progress import warn
 
 
 @click.command(
@@ -44,65 +39,40 @@ from kdcli.runtime.progress import log
 @option("--cosine", is_flag=True, help="Write κ over both norms.")
 @plot_option("a clustered heat map")
 @output_options(*MATRIX_FORMATS)
+@running()
 def command(
-    paths: tuple[Path, ...],
-    from_file: Path | None,
-    against: tuple[Path, ...],
-    squared: bool,
-    gram: bool,
-    cosine: bool,
-    plot: Path | None,
-    output: Path | None,
-    format_name: str | None,
-    **options: Any,
+    run: Run, against: tuple[Path, ...], squared: bool, gram: bool, cosine: bool, plot: Path | None
 ) -> None:
     """All the distances among many shapes.
 
     Each PATH is a shape file, a directory of them, or a stored embedding.
     """
-    from kdcli.embedding.sources import count_shapes, find_sources, open_matrix
+    from kdcli.analysis.sources import matrix_of, open_sides
     from kdcli.measure.matrix import quantity_of
-    from kdcli.output.destination import Destination
     from kdcli.output.matrices import check_matrix_destination, write_matrix
-    from kdcli.prepare.resources import open_resources
-    from kdcli.settings import Settings
 
-    settings, quantity = Settings.of(**options), quantity_of(squared, gram, cosine)
-    destination = Destination.choose(output, format_name, MATRIX_FORMATS)
-    with open_resources(settings) as resources:
-        groups = [
-            find_sources(some, settings, resources)
-            for some in (listed(paths, from_file), against)
-            if some
-        ]
-        check_matrix_destination(
-            destination, count_shapes(groups[0]), count_shapes(groups[-1]), not against, quantity
-        )
-        table = open_matrix(groups, settings, resources)
-        if len(table.labels) == 1:
-            log.warning(
-                "there is only one shape; if its file holds several, add --split or --split-by"
-            )
-        labels = table.labels[table.rows], table.labels[table.columns]
-        strips: Any = table.strips(quantity)
-        if plot:
-            from kdcli.output.plots import heat_map
+    quantity, sides = quantity_of(squared, gram, cosine), [run.paths, against][: 1 + bool(against)]
+    check_matrix_destination(run.destination, 0, 0, not against, quantity)
+    opened = open_sides(sides, run.settings, run.resources)
+    check_matrix_destination(
+        run.destination, opened.sides[0], opened.sides[-1], not against, quantity
+    )
+    matrix = matrix_of(opened, run.resources)
+    if len(matrix.labels) == 1:
+        warn("there is only one shape; if its file holds several, add --split or --split-by")
+    labels = matrix.labels[matrix.rows], matrix.labels[matrix.columns]
+    strips: Any = matrix.strips(quantity)
+    if plot:
+        from kdcli.output.plots.heat import heat_map
 
-            strips = [table.whole(quantity, copies=4)]
-            heat_map(
-                plot,
-                strips[0],
-                *labels,
-                quantity=quantity,
-                square=table.square,
-                title=caption(table.settings),
-            )
-        write_matrix(
-            destination,
-            *labels,
-            strips,
-            quantity=quantity,
-            square=table.square,
-            settings=table.settings,
-            resolution=table.error_in(quantity),
-        )
+        strips, title = [matrix.whole(quantity, copies=4)], caption(matrix.settings)
+        heat_map(plot, strips[0], *labels, quantity=quantity, square=matrix.square, title=title)
+    write_matrix(
+        run.destination,
+        *labels,
+        strips,
+        quantity=quantity,
+        square=matrix.square,
+        settings=matrix.settings,
+        resolution=matrix.error_in(quantity),
+    )

@@ -1,29 +1,25 @@
 """kdcli mean"""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import click
 
-from kdcli.cli.base import INPUT, OUTPUT, Command, format_option, option, quiet_option
+from kdcli.cli.base import FOLDER_IF_LABELLED, INPUT, Command, format_option, option
 from kdcli.cli.options import (
     RECORD_FORMATS,
-    caption,
     collection_options,
-    digits_of,
-    listed,
+    labels_options,
     paths_argument,
     plot_option,
 )
-from kdcli.cli.sheets import labels_options
+from kdcli.cli.running import Run, running
 from kdcli.errors import KdcliError
-from kdcli.runtime.progress import log
+from kdcli.runtime.progress import note
 
 if TYPE_CHECKING:
-    from kdcli.analysis.mean import Mean
-    from kdcli.output.destination import Destination
+    from kdcli.output.folders import OutputFolder
 
-_COLUMNS = ("file", "distance", "medoid", "group")
 _FILE_TYPES = ("ply", "obj", "vtk", "npz")
 
 
@@ -49,7 +45,8 @@ _FILE_TYPES = ("ply", "obj", "vtk", "npz")
 @option(
     "-o",
     "--output",
-    type=OUTPUT,
+    "place",
+    type=FOLDER_IF_LABELLED,
     metavar="FILE",
     help="Write the mean as a mesh or curve (.ply, .obj, .vtk), or exactly (.npz). With --labels "
     "this is a directory. Distances to the mean are printed either way.",
@@ -61,109 +58,49 @@ _FILE_TYPES = ("ply", "obj", "vtk", "npz")
 )
 @plot_option("the mean's mesh")
 @format_option(RECORD_FORMATS, "For the distances that are printed.")
-@quiet_option
+@running()
 def command(
-    paths: tuple[Path, ...],
-    from_file: Path | None,
+    run: Run,
     template: Path | None,
     labels: Path | None,
     by: str | None,
-    output: Path | None,
+    place: "Path | OutputFolder | None",
     file_type: str | None,
     plot: Path | None,
-    format_name: str | None,
-    **options: Any,
 ) -> None:
     """The mean shape, and each member's distance to it."""
-    from kdcli.analysis.labels import read_labels
-    from kdcli.analysis.mean import Groups
-    from kdcli.output.destination import Destination
-    from kdcli.output.shapes import output_paths
-    from kdcli.prepare.resources import open_resources
-    from kdcli.settings import Settings
+    from kdcli.analysis.mean import Averaging
+    from kdcli.analysis.sheets import read_labels
+    from kdcli.files.names import numbered_apart, safe_name
+    from kdcli.output.atomic import write_bytes
+    from kdcli.output.means import mean_bytes, write_distances
+    from kdcli.output.shapes import check_shape_path
+    from kdcli.prepare.checks import describe_kind
 
-    settings, column = Settings.of(**options), read_labels(labels, by)
-    destination = Destination.choose(None, format_name, RECORD_FORMATS)
-    suffix = _checked_suffix(output, file_type, column is not None)
-    with_meshes = bool(plot) or suffix not in (None, ".npz")
+    column, suffix = read_labels(labels, by), f".{file_type or 'ply'}"
+    if file_type and not (place and column):
+        raise KdcliError("--file-type goes with --labels and -o DIR")
+    if isinstance(place, Path):
+        check_shape_path(place, "a mesh or the exact mean", [f".{each}" for each in _FILE_TYPES])
+        suffix = place.suffix.lower()
+    with_meshes = bool(plot or (place and suffix != ".npz"))
     if template and not with_meshes:
         raise KdcliError("--template is for the mean's mesh; add -o FILE.ply, or --plot")
-    with open_resources(settings) as resources:
-        groups = Groups.of(listed(paths, from_file), template, column, settings, resources)
-        files = [output] if output else []
-        if output and column:
-            # A group's name is no path, and has no extension.
-            names = [f"{str(name).replace('/', '_')}{suffix}" for name in groups.members]
-            files = output_paths(output, names, suffix or "")
-        means = groups.means(with_meshes, resources)
+    averaging = Averaging.of(run.paths, template, column, run.settings, run.resources)
+    files, write = [place] if isinstance(place, Path) else [], write_bytes
+    if place and not isinstance(place, Path):
+        names = numbered_apart([safe_name(f"{name}{suffix}") for name in averaging.groups])
+        files, write = place.reserve(names, averaging.marks()), place.write  # type: ignore[assignment]
+    means = averaging.means(with_meshes, run.resources)
     for file, mean in zip(files, means.values(), strict=False):
-        _write(file, mean)
+        write(file, mean_bytes(file, mean))
+        form = f"{mean.shape.count} atoms"
+        if mean.mesh and suffix != ".npz":
+            form = describe_kind(mean.mesh.kind)
+            form += f", at D = {mean.mesh_distance:.3g} from the exact one"
+        note(f"{file} holds the mean of {len(mean.labels)} shapes as {form}")
     if plot:
         from kdcli.output.plots.fit import plot_means
 
-        panels = [
-            (f"{'mean' if name is None else name} ({len(mean.labels)})", mean.mesh)
-            for name, mean in means.items()
-            if mean.mesh
-        ]
-        plot_means(plot, panels, caption(next(iter(means.values())).settings))
-    _print_distances(destination, means)
-
-
-def _checked_suffix(output: Path | None, file_type: str | None, grouped: bool) -> str | None:
-    from kdcli.output.atomic import check_writable
-
-    if file_type and not (output and grouped):
-        raise KdcliError("--file-type goes with --labels and -o DIR")
-    if output is None:
-        return None
-    if grouped:
-        from kdcli.output.shapes import check_directory
-
-        check_directory(output)
-        return f".{file_type or 'ply'}"
-    if output.suffix.lower()[1:] not in _FILE_TYPES:
-        raise KdcliError(
-            f"{output}: end the name in .ply, .obj or .vtk for a mesh, or .npz for the exact mean"
-        )
-    check_writable(output)
-    return output.suffix.lower()
-
-
-def _write(file: Path, mean: "Mean") -> None:
-    from kdcli.output.archives import write_archive
-    from kdcli.output.shapes import write_shape
-
-    if mean.mesh and file.suffix.lower() != ".npz":
-        write_shape(file, mean.mesh, comment="kdcli mean")
-        form = f"a mesh, at D = {mean.mesh_distance:.3g} from the exact one"
-        form = (
-            form
-            if mean.mesh.order > 1
-            else form.replace("mesh", ("cloud", "curve")[mean.mesh.order])
-        )
-    else:
-        write_archive(file, mean.arrays())
-        form = f"{mean.shape.count} atoms"
-    log.info("%s holds the mean of %d shapes as %s", file, len(mean.labels), form)
-
-
-def _print_distances(destination: "Destination", means: dict[Any, "Mean"]) -> None:
-    from kdcli.output.records import write_records
-
-    columns = _COLUMNS[: 3 if None in means else 4]
-    rows, documents = [], []
-    for name, mean in means.items():
-        nearest = mean.distances.argmin()
-        own = [
-            (label, float(mean.distances[n]), bool(n == nearest), name)[: len(columns)]
-            for n, label in enumerate(mean.labels)
-        ]
-        rows += sorted(own, key=lambda row: row[1]) if destination.format == "table" else own
-        members = [dict(zip(_COLUMNS[:3], row, strict=False)) for row in own]
-        documents.append({"members": members, "medoid": mean.medoid, "atoms": mean.shape.count})
-        if mean.mesh:
-            documents[-1]["mesh_distance"] = mean.mesh_distance
-    groups = [{"name": name, **each} for name, each in zip(means, documents, strict=True)]
-    document = (documents[0] if None in means else {"groups": groups}) | {"settings": mean.settings}
-    write_records(destination, columns, rows, document=document, digits=digits_of(mean.settings))
+        plot_means(plot, means)
+    write_distances(run.destination, means)

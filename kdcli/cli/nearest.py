@@ -1,7 +1,6 @@
 """kdcli nearest"""
 
 from pathlib import Path
-from typing import Any
 
 import click
 
@@ -9,12 +8,11 @@ from kdcli.cli.base import SHAPES, Command, option, output_options
 from kdcli.cli.options import (
     RECORD_FORMATS,
     collection_options,
-    digits_of,
-    listed,
+    labels_options,
     seed_option,
+    strata_option,
 )
-from kdcli.cli.sheets import labels_options, strata_option
-from kdcli.errors import KdcliError
+from kdcli.cli.running import Run, running
 
 
 @click.command(
@@ -51,38 +49,21 @@ from kdcli.errors import KdcliError
 @seed_option("Neighbours", "the permutation test")
 @collection_options
 @output_options(*RECORD_FORMATS)
+@running("name the collection to search with --in PATH")
 def command(
+    run: Run,
     queries: tuple[Path, ...],
-    paths: tuple[Path, ...],
-    from_file: Path | None,
     top: int,
     labels: Path | None,
     by: str | None,
     strata: str | None,
     seed: int,
-    output: Path | None,
-    format_name: str | None,
-    **options: Any,
 ) -> None:
     """Find the nearest shapes to each query, or to each other."""
     from kdcli.analysis.neighbours import find_neighbours
     from kdcli.analysis.permanova import read_sheet
-    from kdcli.embedding.sources import find_sources
-    from kdcli.output.destination import Destination
     from kdcli.output.neighbours import write_neighbours
-    from kdcli.prepare.resources import open_resources
-    from kdcli.settings import Settings
 
-    if not paths and from_file is None:
-        raise KdcliError("name the collection to search with --in PATH")
-    settings = Settings.of(**options)
-    destination = Destination.choose(output, format_name, RECORD_FORMATS)
-    sheet = read_sheet(labels, by, strata, seed=seed)
-    with open_resources(settings) as resources:
-        groups = [
-            find_sources(some, settings, resources)
-            for some in (queries, listed(paths, from_file))
-            if some
-        ]
-        found = find_neighbours(groups, settings, resources, top, sheet)
-    write_neighbours(destination, found, bool(queries), digits_of(found.settings))
+    sheet, sides = read_sheet(labels, by, strata, seed=seed), [queries] * bool(queries)
+    found = find_neighbours([*sides, run.paths], run.settings, run.resources, top, sheet)
+    write_neighbours(run.destination, found, bool(queries))

@@ -3,16 +3,14 @@
 They reach a command as keyword arguments for `Settings.of`, and None means "not given".
 """
 
-import math
 import re
 from collections.abc import Callable, Sequence
-from pathlib import Path
 from typing import Any
 
 import click
 
-from kdcli.cli.base import INPUT, PLOT, SHAPES, TABLE, Callback, option
-from kdcli.errors import KdcliError
+from kdcli.cli.base import INPUT, PLOT, SHAPES, SHEET, Callback, option
+from kdcli.messages import for_shell
 from kdcli.settings import DECLARATIONS
 
 Decorator = Callable[[Any], Any]
@@ -57,7 +55,11 @@ def setting(name: str, **changes: Any) -> Decorator:
         details = {"is_flag": True, "default": None}
     elif declared.choices:
         details = {"type": click.Choice(declared.choices, case_sensitive=False)}
-    details |= {"group": declared.group, "help": declared.help, "multiple": name == "glob"}
+    details |= {
+        "group": declared.group,
+        "help": for_shell(declared.help),
+        "multiple": name == "glob",
+    }
     return option(*declared.flags, changes.pop("passed_as", name), **details | changes)
 
 
@@ -72,14 +74,14 @@ MANY_SIGMAS = setting(
     type=str,
     callback=_lengths,
     metavar="LENGTH[,...]",
-    help=f"{DECLARATIONS['sigma'].help} A list gives the result at each.",
+    help=f"{for_shell(DECLARATIONS['sigma'].help)} A list gives the result at each.",
 )
 reading_options = _group("Reading")
 directory_options = _together(
     _group("Files"),
     option(
         "--from-file",
-        type=TABLE,
+        type=SHEET,
         metavar="LIST",
         group="Files",
         help="Read more paths from this file, one a line; - is standard input.",
@@ -115,20 +117,33 @@ def seed_option(group: str, what: str, default: int | None = 0) -> Callable[[Cal
     )
 
 
-def listed(paths: Sequence[Path], from_file: Path | None) -> list[Path]:
-    """The arguments, and then the paths of --from-file."""
-    from kdcli.formats.discovery import read_path_list
+def labels_options(
+    group: str, purpose: str, required: bool = False
+) -> Callable[[Callback], Callback]:
+    """--labels and --by, for `read_labels`. `purpose` says what the command does with them."""
+    labels = option(
+        "--labels",
+        type=SHEET,
+        required=required,
+        metavar="FILE",
+        group=group,
+        help=f"A table with a row for each shape, named in the column `file` or else the first. "
+        f"{purpose}",
+    )
+    by = option(
+        "--by",
+        metavar="COLUMN",
+        group=group,
+        help="The table's column that holds the groups. Default: `label`, or the only other one.",
+    )
+    return _together(labels, by)
 
-    if not paths and from_file is None:
-        raise KdcliError("name some shape files or a directory, or give --from-file")
-    return [*paths, *(read_path_list(from_file) if from_file is not None else ())]
 
-
-def caption(settings: dict[str, Any]) -> str:
-    sigma = f", σ = {settings['sigma']:g}" if settings["sigma"] else ""
-    return f"{settings['representation']}, {settings['kernel']} kernel{sigma}"
-
-
-def digits_of(settings: dict[str, Any]) -> int:
-    """The significant digits that tol supports."""
-    return max(round(-math.log10(settings["tol"])), 2)
+def strata_option(group: str) -> Callable[[Callback], Callback]:
+    return option(
+        "--strata",
+        metavar="COLUMN",
+        group=group,
+        help="The table's column that names the subject, if some have several scans. Labels are "
+        "then shuffled within subjects, or between whole ones.",
+    )

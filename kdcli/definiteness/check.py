@@ -95,7 +95,7 @@ def judge_kernel(name: str, dim: int | None, sigma: float, shape: Shape | None) 
     """The Gram matrix on the vertices of `shape` is tested as well."""
     kernel = find_kernel(name)
     if not (isinstance(sigma, Real) and SIGMA_RANGE[0] <= sigma <= SIGMA_RANGE[1]):
-        raise KdcliError("--sigma must be from {:g} to {:g}, not {}".format(*SIGMA_RANGE, sigma))
+        raise KdcliError("`--sigma` must be from {:g} to {:g}, not {}".format(*SIGMA_RANGE, sigma))
     sigma = float(sigma) if kernel.has_sigma else 1.0
     dimension = _dimension(dim, shape)
     on_shape = None if shape is None else check_on_shape(kernel, shape, sigma)
@@ -133,7 +133,7 @@ def judge_kernel(name: str, dim: int | None, sigma: float, shape: Shape | None) 
 def judge_matrix(matrix: ArrayLike, tol: float, exact: bool, name: str) -> MatrixReport:
     """`name` is for messages."""
     if not (isinstance(tol, Real) and 0 <= tol < 1):
-        raise KdcliError(f"--tol must be at least 0 and below 1, not {tol}")
+        raise KdcliError(f"`--tol` must be at least 0 and below 1, not {tol}")
     entries, precision = _square(matrix, name)
     errors = matrices.entry_errors(entries, max(0 if exact else tol, precision), rounded=not exact)
     skew = np.abs(entries - entries.T)
@@ -165,11 +165,11 @@ def _dimension(dim: int | None, shape: Shape | None) -> int:
     if dim is None:
         return shape.dimension if shape else DEFAULT_DIMENSION
     if not (isinstance(dim, Integral) and 1 <= dim <= LARGEST_DIMENSION):
-        raise KdcliError(f"--dim must be a whole number from 1 to {LARGEST_DIMENSION}, not {dim}")
+        raise KdcliError(f"`--dim` must be a whole number from 1 to {LARGEST_DIMENSION}, not {dim}")
     if shape and np.ptp(shape.vertices[:, dim:], axis=0).any():
         raise KdcliError(
             f"{shape.name or 'the shape'} is {shape.dimension}-D and does not fit in {dim}-D; "
-            "leave --dim out to use its own dimension"
+            "leave `--dim` out to use its own dimension"
         )
     return int(dim)
 

@@ -10,19 +10,20 @@ from typing import Any
 import numpy as np
 
 from kdcli.arrays import Floats
-from kdcli.embedding.principal import scores_of_distances, scores_of_vectors, squared_matrix
-from kdcli.embedding.rows import Rows
-from kdcli.embedding.stored import Axes, Embedding
+from kdcli.embedding.stored import Embedding, Projector
 from kdcli.engines.features import squared_distances
 from kdcli.errors import KdcliError
 from kdcli.measure.matrix import measure_matrix
+from kdcli.measure.principal import scores_of_distances, scores_of_vectors, squared_matrix
 from kdcli.measure.refinement import Unreachable
+from kdcli.measure.rows import Rows
 from kdcli.prepare.advice import POSE_ADVICE
-from kdcli.prepare.collection import Collection, gather
+from kdcli.prepare.collection import Collection
 from kdcli.prepare.frames import CoordinateSystem
+from kdcli.prepare.intake import decide, read
 from kdcli.prepare.resources import Resources
 from kdcli.runtime.memory import show_size
-from kdcli.runtime.progress import log
+from kdcli.runtime.progress import warn
 from kdcli.settings import Settings
 
 # The share of the memory budget that the copies of the members may take.
@@ -43,18 +44,17 @@ def of_members(collection: Collection, resources: Resources, dim: int | None) ->
     points, shares = scores_of_distances(squared, dim, settings.kernel)
     axes = None
     if _members_size(collection) < _MEMBERS_SHARE * resources.memory:
-        dimension = collection.discretizer.dimension
-        shapes = (member.shape(settings, dimension) for member in collection.members)
-        members = [shape.replace(frame=None, notes=()) for shape in shapes]
+        shapes = map(collection.shape, collection.members)
+        members = [shape.replace(frame=None, notes=(), mark=None) for shape in shapes]
         # Gower's formula: the inner product with a centred member is -D²/2, less constants.
         weights = _axis_weights(points, shares > _FAINTEST_AXIS * settings.tol)
-        axes = Axes("members", squared.mean(axis=0), -weights / 2, members)
+        axes = Projector("members", squared.mean(axis=0), -weights / 2, members)
     norms = matrix.space.error_terms.norms
     error = _largest_error(points, points, squared, np.maximum.outer(norms, norms))
     if error > settings.tol and points.shape[1] >= len(points) - 1:
         raise Unreachable(
-            f"principal axes cannot keep --tol {settings.tol:g} for these shapes, because of "
-            f"rounding; --tol {2 * error:.0e} can be kept"
+            f"principal axes cannot keep `--tol {settings.tol:g}` for these shapes, because of "
+            f"rounding; `--tol {2 * error:.0e}` can be kept"
         )
     return {
         "rows": Rows([points]),
@@ -74,15 +74,17 @@ def project_by_members(
     measured = ("kernel", "sigma", "representation", "normalize", "tol", "quadrature")
     settings = Settings.of(**{name: like.settings[name] for name in measured}, orient="keep")
     system = CoordinateSystem(like.system.dimension)
-    stored = gather([like.axes.members], settings, resources, system).members
+    stored = decide(
+        read([like.axes.members], settings, resources), settings, resources, system
+    ).members
     count, members = len(collection.members), collection.members + stored
     both = Collection(collection.discretizer.for_members(members), members, [count, len(stored)])
     matrix = measure_matrix(both, resources)
     squared, norms = squared_matrix(matrix), matrix.space.error_terms.norms
     for number in np.flatnonzero(squared.mean(axis=1) > _FAR_OUTSIDE * like.axes.centre.max())[:5]:
-        log.warning(
-            "%s is far outside the shapes of %s, so its scores say little; %s",
-            *(members[number].label, like.name, POSE_ADVICE),
+        warn(
+            f"{members[number].label} is far outside the shapes of {like.name}, so its scores say "
+            f"little; {POSE_ADVICE}"
         )
     points = (squared - like.axes.centre) @ like.axes.directions.T
     # The directions are the members' scores over their sums of squares, times -1/2.
@@ -107,7 +109,7 @@ def of_vectors(source: Embedding, dim: int | None, resources: Resources) -> Embe
     if needed > resources.memory / 2:
         raise KdcliError(
             f"{count} axes of {source.name} would take {show_size(needed)}, which is past the "
-            "memory budget; give a smaller --dim"
+            "memory budget; give a smaller `--dim`"
         )
     points, shares = scores_of_vectors(rows, dim)
     weights = _axis_weights(points, shares > _ROUNDING)
@@ -116,7 +118,7 @@ def of_vectors(source: Embedding, dim: int | None, resources: Resources) -> Embe
         piece = rows[:, columns]
         centre[columns] = piece.mean(axis=0)
         directions[:, columns] = weights @ (piece - centre[columns])
-    axes = Axes(source.method, centre, directions)
+    axes = Projector(source.method, centre, directions)
     error = source.error + _lost(source, points)
     return replace(
         source, rows=Rows([points]), method="pca", error=error, variance_shares=shares, axes=axes

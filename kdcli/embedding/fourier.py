@@ -32,9 +32,9 @@ def fourier_features(
     count = dim // (2 * workload.channels)
     if not count:
         raise KdcliError(
-            f"random features of these shapes need --dim {2 * workload.channels} or more"
+            f"random features of these shapes need `--dim {2 * workload.channels}` or more"
         )
-    require_room(collection, dim + count * discretizer.dimension / 4, "use a smaller --dim")
+    require_room(collection, dim + count * discretizer.dimension / 4, "use a smaller `--dim`")
     if like:
         basis = like.basis
     else:

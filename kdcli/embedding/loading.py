@@ -13,21 +13,21 @@ import numpy as np
 from numpy.lib import format as npy
 
 from kdcli.arrays import Floats
-from kdcli.embedding.rows import Rows, RowsInFile
 from kdcli.embedding.stored import (
     FORMAT_VERSION,
     LAYOUT_SETTINGS,
     METHODS,
-    SHAPE_ARRAYS,
-    Axes,
     Embedding,
+    Projector,
 )
 from kdcli.engines.gauss import mercer
 from kdcli.engines.gauss.dense import three_extents
 from kdcli.errors import KdcliError
-from kdcli.formats.files import check_unpacked, decoding, naming
 from kdcli.formats.npz import read_npy
+from kdcli.formats.opening import check_unpacked, decoding, naming
+from kdcli.measure.rows import Rows
 from kdcli.prepare.frames import CoordinateSystem
+from kdcli.runtime.memory import Spilled
 from kdcli.settings import DEFINING, Settings
 from kdcli.shapes.shape import FRAMES, AtomShape, Provenance, Shape
 from kdcli.shapes.validation import LARGEST_NUMBER
@@ -78,7 +78,7 @@ def open_embedding(path: str | os.PathLike[str], memory: float = math.inf) -> Em
             ) from error
 
 
-def _leave_in_file(archive: zipfile.ZipFile, entry: zipfile.ZipInfo, path: str) -> RowsInFile:
+def _leave_in_file(archive: zipfile.ZipFile, entry: zipfile.ZipInfo, path: str) -> Spilled:
     with archive.open(entry) as stream:
         old = npy.read_magic(stream) == (1, 0)
         shape, by_column, dtype = (npy.read_array_header_1_0 if old else npy.read_array_header_2_0)(
@@ -88,7 +88,7 @@ def _leave_in_file(archive: zipfile.ZipFile, entry: zipfile.ZipInfo, path: str) 
         if entry.compress_type or by_column or dtype != np.float64:
             raise KdcliError(
                 "its vectors are past the memory budget, and not stored as kdcli stores them, so "
-                "they cannot be read in pieces; raise --max-memory"
+                "they cannot be read in pieces; raise `--max-memory`"
             )
         _require(len(shape) == 2 and min(shape) > 0, "`features` is not a matrix")
         _require(header_size + 8 * math.prod(shape) == entry.file_size, "`features` is cut short")
@@ -97,10 +97,10 @@ def _leave_in_file(archive: zipfile.ZipFile, entry: zipfile.ZipInfo, path: str) 
     with open(path, "rb") as file:
         file.seek(entry.header_offset)
         skipped = _ZIP_ENTRY.size + sum(_ZIP_ENTRY.unpack(file.read(_ZIP_ENTRY.size)))
-    return RowsInFile(path, entry.header_offset + skipped + header_size, (shape[0], shape[1]))
+    return Spilled(path, entry.header_offset + skipped + header_size, shape, dtype)
 
 
-def _embedding(arrays: Arrays, in_file: RowsInFile | None, name: str) -> Embedding:
+def _embedding(arrays: Arrays, in_file: Spilled | None, name: str) -> Embedding:
     groups: dict[str, dict[str, np.ndarray]] = defaultdict(dict)
     for key, array in arrays.items():
         prefix, _, rest = key.partition("_")
@@ -122,8 +122,10 @@ def _embedding(arrays: Arrays, in_file: RowsInFile | None, name: str) -> Embeddi
 
     _require(bool(groups["reference"]) == settings.turns, "the reference does not fit `settings`")
     reference = stored_shape("reference", str(shown["reference"])) if settings.turns else None
-    frame, reference_id = shown.get("frame"), shown.get("reference_id")
-    _require(frame in (None, *FRAMES) and isinstance(reference_id, str | None), "unknown frame")
+    frame, *names = map(shown.get, ("frame", "reference_id", "poses"))
+    _require(
+        frame in (None, *FRAMES) and all(isinstance(n, str | None) for n in names), "unknown frame"
+    )
     lifting, lifted_width, axes, shares = method, width, None, None
     if method == "pca" and "variance_shares" in arrays:
         shares = _numbers(arrays, "variance_shares", (width,), 1.001, low=0)
@@ -135,7 +137,7 @@ def _embedding(arrays: Arrays, in_file: RowsInFile | None, name: str) -> Embeddi
         directions = _numbers(arrays, "axes_directions", (width, lifted_width), _LARGEST_FEATURE)
         numbers = range(1, lifted_width + 1) if lifting == "members" else ()
         members = [stored_shape(f"member{n}", f"member {n} of {name}") for n in numbers]
-        axes = Axes(lifting, centre, directions, members)
+        axes = Projector(lifting, centre, directions, members)
     basis, lowest_kappa = {}, 0 if lifting in ("mercer", "fourier") else None
     if lifting == "mercer":
         basis = _mercer_basis(arrays, settings, origin, -(-lifted_width // channels))
@@ -156,7 +158,7 @@ def _embedding(arrays: Arrays, in_file: RowsInFile | None, name: str) -> Embeddi
         order=order,
         total=float(_numbers(facts, "total", (), _LARGEST_FEATURE**2)),
         basis=basis,
-        system=CoordinateSystem(len(origin), origin, size, reference, frame, reference_id),
+        system=CoordinateSystem(len(origin), origin, size, reference, frame, *names),
         variance_shares=shares,
         axes=axes,
         name=name,
@@ -183,7 +185,7 @@ def _shape(arrays: Arrays, name: str, settings: Settings, dimension: int, order:
         fits &= arrays["weights"].shape[1] == representation.channels(dimension, order)
     else:
         _require("vertices" in arrays, f"{name} has no vertices")
-        parts: dict[str, Any] = {key: arrays[key] for key in SHAPE_ARRAYS if key in arrays}
+        parts: dict[str, Any] = {key: arrays[key] for key in Shape.ARRAYS if key in arrays}
         shape = Shape(**parts, name=name)
         directed = shape.order == order and (order > 0 or shape.normals is not None)
         fits = directed or not representation.directed

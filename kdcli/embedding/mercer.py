@@ -24,14 +24,14 @@ _BASIS_PART = 1 / 8
 _HEADROOM = 4
 # A closed current cancels in proportion to σ once that passes this share of the box's diagonal.
 _WIDE = 0.25
-_WAYS_OUT = "use a wider σ, --method pca or fourier, or `kdcli matrix` on the shapes"
+_WAYS_OUT = "use a wider σ, `--method pca` or fourier, or `kdcli matrix` on the shapes"
 
-Embedded = tuple[Floats, dict[str, np.ndarray]]
+FeaturesAndBasis = tuple[Floats, dict[str, np.ndarray]]
 
 
 def mercer_features(
     collection: Collection, resources: Resources, request: Request, like: Embedding | None
-) -> Embedded:
+) -> FeaturesAndBasis:
     """The features, and the arrays that store their basis."""
     box = like.basis["box"] if like else _box(collection, request)
     low, high = (box - collection.discretizer.origin[:, None]).T
@@ -42,7 +42,7 @@ def mercer_features(
 
 def _run(
     resources: Resources, box: Floats, dim: int | None, like: Embedding | None, attempt: Attempt
-) -> tuple[Embedded, Miss | None]:
+) -> tuple[FeaturesAndBasis, Miss | None]:
     collection, precision, workload = (
         attempt.collection,
         attempt.precision,
@@ -65,7 +65,7 @@ def _run(
             collection, low, high, max(error, FINEST_SHARE / 2), dim, workload.channels
         )
     size = min(len(basis.triples) * workload.channels, dim or 1 << 62)
-    require_room(collection, size, f"give --dim, {_WAYS_OUT}")
+    require_room(collection, size, f"give `--dim`, {_WAYS_OUT}")
     extents = three_extents(low, high, sigma)
     cost, side = best_side(workload, sigma, extents, precision.feature, droppable(basis.error**2))
     losses = [Loss(sigma, 1.0, math.hypot(precision.feature, basis.error), 0.0)]
@@ -144,5 +144,5 @@ def _check_inside(
         raise KdcliError(
             f"{collection.members[outside[0]].name}{others} outside the box"
             f"{f' of {like.name}; make the basis again' if like else '; try again'} with "
-            f"--box={ranges}, or with --method fourier, which has no box"
+            f"`--box={ranges}`, or with `--method fourier`, which has no box"
         )

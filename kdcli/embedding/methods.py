@@ -12,16 +12,18 @@ from kdcli.embedding import axes
 from kdcli.embedding.fourier import fourier_features
 from kdcli.embedding.mercer import mercer_features
 from kdcli.embedding.request import Request
-from kdcli.embedding.rows import Rows
 from kdcli.embedding.stored import METHODS, Embedding, layout_of
 from kdcli.errors import KdcliError
 from kdcli.measure.pair import measure_pair
 from kdcli.measure.refinement import Unreachable
+from kdcli.measure.rows import Rows
 from kdcli.prepare.collection import Collection
+from kdcli.prepare.directions import opposed_pair
 from kdcli.prepare.resources import Resources
-from kdcli.runtime.progress import log
+from kdcli.runtime.progress import warn
 
 _SAMPLED_PAIRS = 8
+_HELD_AGAINST = 32  # Each member is checked for its direction against this many others.
 
 
 def embed_collection(collection: Collection, resources: Resources, request: Request) -> Embedding:
@@ -30,11 +32,11 @@ def embed_collection(collection: Collection, resources: Resources, request: Requ
     method = "pca" if request.wants_axes else request.method or usable[0]
     if method not in usable:
         raise KdcliError(
-            f"--method {method} does not apply to the kernel {collection.settings.kernel!r} in "
-            f"{collection.discretizer.dimension}-D; use --method {' or '.join(usable)}"
+            f"`--method {method}` does not apply to the kernel {collection.settings.kernel!r} in "
+            f"{collection.discretizer.dimension}-D; use `--method {usable[0]}`"
         )
     if request.box is not None and method != "mercer":
-        raise KdcliError(f"--box goes with --method mercer; {method} needs no box")
+        raise KdcliError(f"`--box` goes with `--method mercer`; {method} needs no box")
     if method != "pca":
         return _lifted(collection, resources, method, request, None)
     embedding = _embedding(
@@ -46,9 +48,9 @@ def embed_collection(collection: Collection, resources: Resources, request: Requ
             if "mercer" in usable:
                 lifted = _lifted(collection, resources, "mercer", Request(), None)
                 return axes.of_vectors(lifted, request.dim, resources)
-        log.warning(
-            "the axes are past the memory budget and are not kept, so --like cannot use them; "
-            "raise --max-memory if you need that"
+        warn(
+            "the axes are past the memory budget and are not kept, so `--like` cannot use them; "
+            "raise `--max-memory` if you need that"
         )
     return embedding
 
@@ -82,13 +84,18 @@ def _lifted(
 ) -> Embedding:
     lift = mercer_features if method == "mercer" else fourier_features
     features, basis = lift(collection, resources, request, like)
+    members, kappas = collection.members, np.einsum("ij,ij->i", features, features)
+    some = slice(None, None, len(members) // _HELD_AGAINST + 1)
+    cosines = features @ features[some].T / np.sqrt(np.outer(kappas, kappas[some]) + 1e-300)
+    if fault := opposed_pair(members, members[some], cosines, collection.settings):
+        raise fault
     embedding = _embedding(
         collection,
         method,
         like,
         rows=Rows([features]),
         basis=basis,
-        kappas=np.einsum("ij,ij->i", features, features),
+        kappas=kappas,
         error=_sampled_error(collection, features, resources),
     )
     seed = {"seed": request.seed or 0} if method == "fourier" else {}
@@ -100,10 +107,11 @@ def _embedding(
 ) -> Embedding:
     """An embedding with these `fields`, and the rest from the collection."""
     members, shown = collection.members, collection.report() | layout_of(collection.settings)
+    placing = {"frame": collection.frame, "poses": collection.poses}
     return Embedding(
-        labels=[member.label for member in members],
+        labels=collection.labels,
         method=method,
-        settings=like.settings | {"frame": collection.frame} if like else shown,
+        settings=(like.settings if like else shown) | placing,
         windings=np.array([member.summary.directions.winding for member in members]),
         paths=[Path(member.name).as_posix() if member.stamp else "" for member in members],
         order=members[0].summary.order,

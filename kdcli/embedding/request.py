@@ -25,9 +25,9 @@ class Request:
         if box is not None and not (
             box.shape[1:] == (2,) and (np.abs(box) < 1e50).all() and (box[:, 0] <= box[:, 1]).all()
         ):
-            raise KdcliError("--box takes a finite LOW:HIGH for each axis, with LOW at most HIGH")
-        dim = None if self.dim is None else whole_number("--dim", self.dim, 1)
-        seed = None if self.seed is None else whole_number("--seed", self.seed, 0)
+            raise KdcliError("`--box` takes a finite LOW:HIGH for each axis, with LOW at most HIGH")
+        dim = None if self.dim is None else whole_number("`--dim`", self.dim, 1)
+        seed = None if self.seed is None else whole_number("`--seed`", self.seed, 0)
         return replace(self, dim=dim, seed=seed, box=box)
 
     @property
@@ -47,4 +47,4 @@ def check_request(request: Request, like: Embedding) -> None:
     for name, stored in theirs.items():
         asked = getattr(request, name)
         if asked is not None and not np.array_equal(asked, stored):
-            raise KdcliError(f"--{name} conflicts with the basis of {like.name}; drop the option")
+            raise KdcliError(f"`--{name}` conflicts with the basis of {like.name}; drop the option")

@@ -1,10 +1,10 @@
 """Shapes and stored embeddings, in any mix, as one embedding or one matrix of distances."""
 
 from collections.abc import Sequence
-from dataclasses import replace
-from itertools import groupby
+from dataclasses import dataclass, replace
+from itertools import chain, groupby
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, cast
 
 from kdcli.embedding import axes
 from kdcli.embedding.loading import open_embedding
@@ -14,14 +14,14 @@ from kdcli.embedding.stored import Embedding, check_alike, check_windings, inher
 from kdcli.engines.space import Space
 from kdcli.errors import KdcliError
 from kdcli.formats.npz import is_embedding
-from kdcli.measure.matrix import DistanceMatrix, measure_matrix
-from kdcli.prepare.advice import warn_if_misleading
-from kdcli.prepare.collection import Collection, gather
+from kdcli.measure.matrix import DistanceMatrix
+from kdcli.prepare.collection import Collection
 from kdcli.prepare.frames import CoordinateSystem
-from kdcli.prepare.inputs import Input, expand
+from kdcli.prepare.inputs import Embedded, Input, expand_with_embeddings
+from kdcli.prepare.intake import gather
 from kdcli.prepare.resources import Resources
 from kdcli.runtime.memory import show_size
-from kdcli.runtime.progress import log
+from kdcli.runtime.progress import warn
 from kdcli.settings import Settings
 
 ShapeOrEmbedding = Input | Embedding
@@ -30,78 +30,64 @@ ShapeOrEmbedding = Input | Embedding
 _HELD_SHARE = 0.1
 
 
-class StoredGroups(NamedTuple):
+@dataclass(frozen=True)
+class EmbeddedSides:
     """What takes the place of a Collection when any of the sources is an embedding."""
 
     embedding: Embedding
-    sizes: list[int]
+    sides: list[int]
+
+    @classmethod
+    def of(
+        cls, sides: Sequence[Sequence[Input | Embedded]], settings: Settings, resources: Resources
+    ) -> "EmbeddedSides":
+        """Any shapes among the sources are put in the basis of the first embedding."""
+        opened = [_opened(side, resources) for side in sides]
+        first, *others = (source for source in chain(*opened) if isinstance(source, Embedding))
+        if first.method == "pca" and 1 + len(others) < sum(map(len, sides)):
+            raise KdcliError(
+                f"{first.name} was made with `--method pca`, whose axes miss what is new in other "
+                "shapes; use the shape files, or embed them again with `--method mercer` or fourier"
+            )
+        inherit(settings, first)
+        parts = [_in_basis(side, first, settings, resources) for side in opened]
+        return cls(join([*chain(*parts)], settings), [sum(map(len, side)) for side in parts])
+
+    @property
+    def labels(self) -> list[str]:
+        return self.embedding.labels
+
+    def last_side(self) -> "EmbeddedSides":
+        return EmbeddedSides(self.embedding.last(self.sides[-1]), self.sides[-1:])
+
+    def matrix(self, resources: Resources) -> DistanceMatrix:
+        embedding, sides = self.embedding, self.sides
+        space = Space.of_vectors(embedding.rows, sides, resources.store)
+        space = replace(space, error_terms=space.error_terms._replace(self_kappa=embedding.kappas))
+        if embedding.error > embedding.settings["tol"]:
+            warn(
+                f"the stored vectors give D only to about {embedding.error:.1g} of a shape's norm; "
+                "for more digits, use the shape files"
+            )
+        shown = embedding.settings | {"method": embedding.method}
+        return DistanceMatrix(space, [*self.labels], sides, shown, embedding.error_bound, resources)
 
 
-def find_sources(values: Any, settings: Settings, resources: Resources) -> list[ShapeOrEmbedding]:
-    """Each directory is replaced by its files, and each stored embedding is opened."""
-    if isinstance(values, Embedding):
-        return [values]
-    if isinstance(values, list | tuple) and any(isinstance(value, Embedding) for value in values):
-        return [found for value in values for found in find_sources(value, settings, resources)]
-    sources: list[ShapeOrEmbedding] = list(expand(values, settings))
-    room, firsts = _HELD_SHARE * resources.memory, dict[str, Embedding]()
+def _opened(sources: Sequence[Any], resources: Resources) -> list[ShapeOrEmbedding]:
+    """With each stored embedding in place of its path."""
+    opened, room, firsts = list(sources), _HELD_SHARE * resources.memory, dict[str, Embedding]()
     for number, path in enumerate(sources):
         if isinstance(path, Path) and is_embedding(path):
             stored = open_embedding(path, room)
             room -= 8 * len(stored) * stored.shape[1]
             # The parts that separate jobs wrote each hold the basis, and one copy is enough.
             first = firsts.setdefault(stored.fingerprint, stored)
-            sources[number] = replace(stored, basis=first.basis, axes=first.axes)
-    return sources
-
-
-def count_shapes(sources: Sequence[ShapeOrEmbedding]) -> int:
-    return sum(len(source) if isinstance(source, Embedding) else 1 for source in sources)
-
-
-def open_sources(
-    groups: Sequence[Sequence[ShapeOrEmbedding]], settings: Settings, resources: Resources
-) -> Collection | StoredGroups:
-    """The shapes ready to measure or, beside an embedding, in that embedding's basis."""
-    stored = [source for group in groups for source in group if isinstance(source, Embedding)]
-    if not stored:
-        return _gather(groups, settings, resources)
-    if stored[0].method == "pca" and len(stored) < sum(map(len, groups)):
-        raise KdcliError(
-            f"{stored[0].name} was made with --method pca, whose axes miss what is new in other "
-            "shapes; use the shape files, or embed them again with --method mercer or fourier"
-        )
-    inherit(settings, stored[0])
-    parts = [_in_basis(group, stored[0], settings, resources) for group in groups]
-    joined = join([part for found in parts for part in found])
-    return StoredGroups(joined, [sum(map(len, found)) for found in parts])
-
-
-def matrix_of(opened: Collection | StoredGroups, resources: Resources) -> DistanceMatrix:
-    if isinstance(opened, Collection):
-        return measure_matrix(opened, resources)
-    embedding, sizes = opened
-    space = Space.of_vectors(embedding.rows, sizes, resources.store)
-    space = replace(space, error_terms=space.error_terms._replace(self_kappa=embedding.kappas))
-    if embedding.error > embedding.settings["tol"]:
-        log.warning(
-            "the stored vectors give D only to about %.1g of a shape's norm; for more digits, "
-            "use the shape files",
-            embedding.error,
-        )
-    shown = embedding.settings | {"method": embedding.method}
-    labels = list(embedding.labels)
-    return DistanceMatrix(space, labels, sizes, shown, embedding.error_bound, resources)
-
-
-def open_matrix(
-    groups: Sequence[Sequence[ShapeOrEmbedding]], settings: Settings, resources: Resources
-) -> DistanceMatrix:
-    return matrix_of(open_sources(groups, settings, resources), resources)
+            opened[number] = replace(stored, basis=first.basis, axes=first.axes)
+    return opened
 
 
 def embed_sources(
-    sources: Sequence[ShapeOrEmbedding],
+    shapes: Any,
     settings: Settings,
     resources: Resources,
     request: Request,
@@ -112,6 +98,7 @@ def embed_sources(
     Stored embeddings among the sources are joined, and lend their basis to the shapes.
     """
     request = request.checked()
+    sources = _opened(expand_with_embeddings(shapes, settings), resources)
     if like is not None and not isinstance(like, Embedding):
         like = open_embedding(like, _HELD_SHARE * resources.memory)
     stored = [source for source in sources if isinstance(source, Embedding)]
@@ -119,13 +106,13 @@ def embed_sources(
         # A range for each axis says how many axes there are.
         ranges = 0 if request.box is None else len(request.box)
         system = CoordinateSystem(ranges) if ranges > 1 else None
-        collection = _gather([sources], settings, resources, system)
+        collection = gather([cast(list[Input], sources)], settings, resources, system)
         return embed_collection(collection, resources, request), collection
     basis = stored[0] if like is None else like
     reduces = like is None and request.wants_axes
     check_request(replace(request, method=None, dim=None) if reduces else request, basis)
     inherit(settings, basis)
-    embedding = join(_in_basis(sources, basis, settings, resources))
+    embedding = join(_in_basis(sources, basis, settings, resources), settings)
     if like is not None:
         check_windings([like, embedding])
     if reduces:
@@ -133,17 +120,9 @@ def embed_sources(
     if (size := 8 * len(embedding) * embedding.shape[1]) > resources.memory / 2:
         raise KdcliError(
             f"the joined embedding would take {show_size(size)}, which is past the memory budget; "
-            "raise --max-memory, or give the parts themselves to matrix, nearest or cluster"
+            "raise `--max-memory`, or give the parts themselves to matrix, nearest or cluster"
         )
     return embedding, None
-
-
-def _gather(
-    groups: Any, settings: Settings, resources: Resources, system: CoordinateSystem | None = None
-) -> Collection:
-    collection = gather(groups, settings, resources, system)
-    warn_if_misleading(collection)
-    return collection
 
 
 def _in_basis(
@@ -158,10 +137,10 @@ def _in_basis(
         elif like.method == "pca" and like.axes is None:
             raise KdcliError(
                 f"{like.name} holds scores but not their axes, so new shapes cannot be placed on "
-                "them; embed its shapes again, with --method pca or --method mercer"
+                "them; embed its shapes again, with `--method pca` or `--method mercer`"
             )
         else:
-            collection = _gather([found], inherit(settings, like), resources, like.system)
+            collection = gather([found], inherit(settings, like), resources, like.system)
             parts.append(embed_like(collection, resources, like))
     for number, part in enumerate(parts):
         if like.axes and like.axes.coordinates == part.method:

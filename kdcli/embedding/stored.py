@@ -11,26 +11,27 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from kdcli.arrays import Floats, Ints
-from kdcli.embedding.rows import Rows
 from kdcli.errors import KdcliError
-from kdcli.formats.discovery import labels_for
+from kdcli.files.names import labels_for
 from kdcli.kernels.catalogue import find_kernel
+from kdcli.measure.rows import Rows
 from kdcli.prepare import checks, directions
 from kdcli.prepare.frames import CoordinateSystem
+from kdcli.prepare.inputs import Embedded
+from kdcli.prepare.poses import one_set
 from kdcli.settings import DEFINING, Settings
 from kdcli.shapes.representations import REPRESENTATIONS
-from kdcli.shapes.shape import AtomShape, Shape, atom_arrays, kind_name
+from kdcli.shapes.shape import Shape, kind_name, shape_arrays
 
 FORMAT_VERSION = 2
 METHODS = ("mercer", "fourier", "pca")
-SHAPE_ARRAYS = ("vertices", "cells", "weights", "normals")
 # These say where the shapes lie in the files, so new files may be laid out otherwise. Each set
 # is inherited unless one of its options is given.
 LAYOUT_SETTINGS = (("columns",), ("region", "split", "split_by"))
 
 
 @dataclass(frozen=True, eq=False)
-class Axes:
+class Projector:
     """Principal axes, as the map that gives any shape its scores: (x - centre) @ directions.T."""
 
     # What x is: the shape's "mercer" or "fourier" vector, or its D² to each of the "members".
@@ -41,7 +42,7 @@ class Axes:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Embedding:
+class Embedding(Embedded):
     """One vector for each shape, such that the distance between two vectors is D.
 
     Attributes
@@ -70,7 +71,7 @@ class Embedding:
     basis: dict[str, np.ndarray]  # of the lifting map
     system: CoordinateSystem
     variance_shares: Floats | None = None
-    axes: Axes | None = None
+    axes: Projector | None = None
     name: str = "the embedding"
 
     @cached_property
@@ -105,7 +106,7 @@ class Embedding:
     def fingerprint(self) -> str:
         """Equal for embeddings whose rows can be compared."""
         parts = [self.basis[key] for key in sorted(self.basis)]
-        parts += _shape_arrays(self.system.reference).values()
+        parts += shape_arrays(self.system.reference).values()
         if "frequencies" in self.basis:  # the phases of random features start at the origin
             parts.append(np.asarray(self.system.origin))
         if self.method == "pca":
@@ -130,14 +131,14 @@ class Embedding:
             "paths": np.array(self.paths),
             "origin": self.system.origin,
         }
-        groups = {"basis": self.basis, "reference": _shape_arrays(self.system.reference)}
+        groups = {"basis": self.basis, "reference": shape_arrays(self.system.reference)}
         if self.variance_shares is not None:
             arrays["variance_shares"] = self.variance_shares
         if self.axes:
             names = ("coordinates", "centre", "directions")
             groups["axes"] = {name: getattr(self.axes, name) for name in names}
             for number, member in enumerate(self.axes.members, 1):
-                groups[f"member{number}"] = stored = _shape_arrays(member)
+                groups[f"member{number}"] = stored = shape_arrays(member)
                 if "cells" in stored:
                     stored["cells"] = stored["cells"].astype(
                         np.min_scalar_type(len(member.vertices))
@@ -145,14 +146,6 @@ class Embedding:
         return arrays | {
             f"{prefix}_{key}": value for prefix in groups for key, value in groups[prefix].items()
         }
-
-
-def _shape_arrays(shape: Shape | None) -> dict[str, Any]:
-    if isinstance(shape, AtomShape):
-        return atom_arrays(shape)
-    return {
-        name: value for name in SHAPE_ARRAYS if (value := getattr(shape, name, None)) is not None
-    }
 
 
 def layout_of(settings: Settings) -> dict[str, Any]:
@@ -178,7 +171,7 @@ def inherit(settings: Settings, stored: Embedding) -> Settings:
 
 def check_alike(first: Embedding, other: Embedding) -> None:
     """Refuse rows that cannot be compared with the first embedding's."""
-    way_out = f"embed the shapes together, or with --like {first.name}"
+    way_out = f"embed the shapes together, or with `--like` {first.name}"
     for name in DEFINING:
         # Mirrored or not, a shape has been brought to the reference, and that is compared below.
         if name != "mirror" and first.settings[name] != other.settings[name]:
@@ -197,7 +190,7 @@ def check_alike(first: Embedding, other: Embedding) -> None:
     if first.order != other.order and REPRESENTATIONS[first.settings["representation"]].directed:
         kinds = [checks.describe_kind(kind_name(each.order)) for each in (first, other)]
         raise KdcliError(
-            f"{first.name} holds {kinds[0]} and {other.name} {kinds[1]}; use --as measure"
+            f"{first.name} holds {kinds[0]} and {other.name} {kinds[1]}; use `--as measure`"
         )
     if find_kernel(first.settings["kernel"]).conditional:
         checks.check_equal_totals([(e.name, e.total) for e in (first, other)], abs(first.total))
@@ -207,13 +200,13 @@ def check_windings(parts: Sequence[Embedding]) -> None:
     windings = [pair for e in parts for pair in zip(e.labels, e.windings.tolist(), strict=True)]
     # A stored embedding's own --orient cannot be changed.
     way_out = (
-        "embed all the shapes again with --orient outward, or first turn the new ones with "
+        "embed all the shapes again with `--orient outward`, or first turn the new ones with "
         "`kdcli align NEW --orient outward --reference FILE -o DIR`"
     )
     directions.check_windings(windings, parts[0].order, way_out)
 
 
-def join(parts: Sequence[Embedding]) -> Embedding:
+def join(parts: Sequence[Embedding], settings: Settings) -> Embedding:
     """Embeddings in one basis, as one."""
     first = parts[0]
     if len(parts) == 1:
@@ -225,9 +218,11 @@ def join(parts: Sequence[Embedding]) -> Embedding:
     if len(frames) > 1:
         raise KdcliError(
             f"{frames['LPS']} is in the frame LPS and {frames['RAS']} in RAS; embed the shapes "
-            "together, or with --like one of these"
+            "together, or with `--like` one of these"
         )
     frame = next(iter(frames), None)
+    known = {part.system.poses: part.name for part in parts if part.system.poses is not None}
+    poses = one_set(known, replace(settings, align=first.settings["align"]))
     paths = [path for part in parts for path in part.paths]
     labels = [label for part in parts for label in part.labels]
     # Jobs of one file each know only its name, which files in other folders may share.
@@ -241,6 +236,6 @@ def join(parts: Sequence[Embedding]) -> Embedding:
         kappas=np.concatenate([part.kappas for part in parts]),
         windings=np.concatenate([part.windings for part in parts]),
         paths=paths,
-        settings=first.settings | {"frame": frame},
-        system=replace(first.system, frame=frame),
+        settings=first.settings | {"frame": frame, "poses": poses},
+        system=replace(first.system, frame=frame, poses=poses),
     )

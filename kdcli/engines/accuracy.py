@@ -224,3 +224,18 @@ def _add_mass(
     for channel in range(channels):
         square += weight[channel] * weight[channel]
     table[code >> 40 & size - 1] += math.sqrt(square)
+
+
+def cosines_of(squared: Floats, aa: Floats, bb: Floats) -> Floats:
+    """From D² between some rows and columns, and the κ of each with itself. NaN without a norm."""
+    return scaled_to_cosines((np.add.outer(aa, bb) - squared) / 2, squared, aa, bb)
+
+
+def scaled_to_cosines(gram: Floats, squared: Floats, aa: Floats, bb: Floats) -> Floats:
+    roots = (np.sqrt(np.where(own > 0, own, np.nan)) for own in (aa, bb))
+    cosines = gram / np.outer(*roots)
+    # Rounding may leave twins just short of 1, or take any pair just past it.
+    excess = np.abs(cosines) - 1
+    return np.where(
+        (squared == 0) | ((excess > -1e-15) & (excess < 1e-9)), np.sign(cosines), cosines
+    )

@@ -55,7 +55,7 @@ class Residual(NamedTuple):
     slopes: Floats  # (n, d): the slope of <a, that field> at each
 
 
-class Vector(Protocol):
+class Field(Protocol):
     """A shape's vector, in the form that one engine keeps."""
 
     @property
@@ -69,7 +69,7 @@ class Vector(Protocol):
 
 
 class Lifter(Protocol):
-    def lift(self, parts: Iterable[Atoms], workers: Workers) -> Vector:
+    def lift(self, parts: Iterable[Atoms], workers: Workers) -> Field:
         """The vector of the parts' sum."""
 
 
@@ -86,7 +86,7 @@ def choose_lifter(
     if engine == "expansion" and not lattice_applies:
         raise KdcliError(
             "the expansion engine gives fields and gradients of the Gaussian kernel up to 3-D; "
-            "use --engine auto"
+            "use `--engine auto`"
         )
     direct = planning.plan(kernel, sigma, precision, pair, "direct")
     if lattice_applies and engine != "direct":
@@ -101,7 +101,7 @@ def choose_lifter(
         if engine == "expansion":
             raise KdcliError(
                 "σ is too narrow here for the expansion engine to fit in memory; "
-                "use --engine auto, or raise --max-memory"
+                "use `--engine auto`, or raise `--max-memory`"
             )
     return DirectLifter(kernel, sigma, _SKIPPED_SHARE * precision.twins), direct.losses
 
@@ -122,11 +122,11 @@ class DirectLifter:
     sigma: float
     error: float  # pairs are skipped where the kernel is below this share of its peak
 
-    def lift(self, parts: Iterable[Atoms], workers: Workers) -> "DirectVector":
-        return DirectVector(self, Atoms(*map(np.concatenate, zip(*parts, strict=True))))
+    def lift(self, parts: Iterable[Atoms], workers: Workers) -> "DirectField":
+        return DirectField(self, Atoms(*map(np.concatenate, zip(*parts, strict=True))))
 
 
-class DirectVector:
+class DirectField:
     """The atoms themselves."""
 
     def __init__(self, lifter: DirectLifter, atoms: Atoms) -> None:
@@ -165,18 +165,18 @@ class LatticeLifter:
     lattice: Lattice
     tables: Tables
 
-    def lift(self, parts: Iterable[Atoms], workers: Workers) -> "LatticeVector":
+    def lift(self, parts: Iterable[Atoms], workers: Workers) -> "LatticeField":
         total: list[Swept] = []
         for atoms in parts:
             total = [merged(total + self.pieces(atoms, self.bins(atoms), workers))]
-        return LatticeVector(self, total[0], atoms.weights.shape[1])
+        return LatticeField(self, total[0], atoms.weights.shape[1])
 
     def bins(self, atoms: Atoms) -> Bins:
         bins = bin_atoms(atoms.positions, self.lattice.grid, True)
         side = self.lattice.stride * self.lattice.spacing
         if np.abs(bins.boxes).max() * side > _FARTHEST / 2:
             raise KdcliError(
-                f"a shape lies over {_FARTHEST / 2:.0e} σ from the origin; use --engine direct"
+                f"a shape lies over {_FARTHEST / 2:.0e} σ from the origin; use `--engine direct`"
             )
         return bins
 
@@ -189,7 +189,7 @@ class LatticeLifter:
 
 
 @dataclass(frozen=True, eq=False)
-class LatticeVector:
+class LatticeField:
     lifter: LatticeLifter
     blocks: Swept
     channels: int

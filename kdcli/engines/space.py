@@ -34,10 +34,10 @@ _TASKS_AHEAD, _SHARE_FOR_ONE_TASK = 16, 0.02
 _TASK_BYTES = 48 << 20
 
 
-def split_into_bands(groups: Sequence[int], most: int) -> list[slice]:
-    """Equal runs of at most `most` shapes, none across two groups."""
+def split_into_bands(sides: Sequence[int], most: int) -> list[slice]:
+    """Equal runs of at most `most` shapes, none across two sides."""
     bands, start = [], 0
-    for size in groups:
+    for size in sides:
         count = -(-size // most)
         bands += [
             slice(start + size * i // count, start + size * (i + 1) // count) for i in range(count)
@@ -57,9 +57,9 @@ class Space:
     islands: Ints | None = None
 
     @classmethod
-    def of_vectors(cls, vectors: Any, groups: Sequence[int], store: SpillStore) -> "Space":
+    def of_vectors(cls, vectors: Any, sides: Sequence[int], store: SpillStore) -> "Space":
         """`vectors` is an array, or anything with a shape that two slices read an array from."""
-        bands, starts = split_into_bands(groups, LARGEST_BAND), range(0, vectors.shape[1], SLAB)
+        bands, starts = split_into_bands(sides, LARGEST_BAND), range(0, vectors.shape[1], SLAB)
         store.expect(8 * math.prod(vectors.shape))
         kept = [
             Vectors.of((np.ascontiguousarray(vectors[band, i : i + SLAB]) for i in starts), store)
@@ -177,7 +177,7 @@ def _sizes(plan: Plan, source: AtomSource) -> Floats:
 def build_space(
     plan: Plan,
     makers: Sequence[SourceMaker],
-    groups: Sequence[int],
+    sides: Sequence[int],
     quadrature_error: float,
     workers: Workers,
     store: SpillStore,
@@ -187,7 +187,7 @@ def build_space(
     # A band that is being filled, and then copied, takes a sixth of the memory; so do its patches.
     most = min(workload.memory / 12 / max(plan.band_size, 1), math.sqrt(workload.memory / 6 / 64))
     largest = LARGEST_BAND if plan.band_size else _LARGEST_SPILLED_BAND
-    bands = split_into_bands(groups, int(np.clip(most, 1, largest)))
+    bands = split_into_bands(sides, int(np.clip(most, 1, largest)))
     lifted = lift_all(plan, makers, workers, workload, store)
     kept = []
     sizes: list[Floats] = []

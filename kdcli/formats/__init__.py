@@ -6,18 +6,17 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from kdcli.errors import KdcliError, imported
-from kdcli.formats.files import frame_in, naming, read_bytes
-from kdcli.formats.reading import KINDS, Reading, ShapeFile
-from kdcli.formats.table import (
-    ARBITRARY_DIRECTIONS,
+from kdcli.formats.catalogue import (
     FORMATS,
     HEAD_BYTES,
     READERS,
     Format,
     ending_of,
     format_of,
-    stem_of,
 )
+from kdcli.formats.opening import frame_in, naming, read_bytes
+from kdcli.formats.reading import KINDS, Reading, ShapeFile
+from kdcli.shapes.marks import Mark
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
@@ -34,7 +33,6 @@ __all__ = [
     "load",
     "read_array",
     "read_shapes",
-    "stem_of",
 ]
 
 
@@ -108,15 +106,25 @@ def _shapes(file: ShapeFile) -> "list[Shape]":
     reading, name = file.reading, file.name
     row = format_of(file.suffix, reading.kind, file.data)
     assert row, "the ending is in the table"
-    frame = row.frame or frame_in(file.data[:HEAD_BYTES])
-    if ARBITRARY_DIRECTIONS.encode() in file.data[:HEAD_BYTES]:
-        row = row._replace(arbitrary_directions=True)
+    head = file.data[:HEAD_BYTES]
+    facts = {
+        "name": name,
+        "arbitrary_direction": row.has_arbitrary_directions(head) and reading.kind != "points",
+        "mark": _mark_of(file),
+    }
     module, _, function = row.reader.partition(":")
     content = getattr(imported(f"{__name__}.{module}"), function or "read")(file)
     del file  # The bytes can be freed before the shapes are built.
     parts = imported(f"{__name__}.parts")
-    shapes: list[Shape] = parts.to_shapes(content, reading, name, row, frame)
+    shapes: list[Shape] = parts.to_shapes(content, reading, row.frame or frame_in(head), facts)
     return shapes
+
+
+def _mark_of(file: ShapeFile) -> Mark | None:
+    if file.suffix == ".npz":
+        mark: Mark | None = imported(f"{__name__}.npz").mark_in(io.BytesIO(file.data))
+        return mark
+    return Mark.found_in(file.data[:HEAD_BYTES]) if file.name else None
 
 
 def _unknown(name: str) -> KdcliError:
@@ -124,7 +132,7 @@ def _unknown(name: str) -> KdcliError:
     if os.path.isdir(name):
         return KdcliError("this is a directory; name one shape file")
     if format_of(name, "mask"):
-        return KdcliError("this is an image; --kind mask takes it as a label map")
+        return KdcliError("this is an image; `--kind mask` takes it as a label map")
     return KdcliError(
         f"the extension {ending_of(name) or '(none)'} is not one that kdcli reads; "
         f"use {', '.join(READERS)}"

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from kdcli.arrays import Ints
 from kdcli.errors import KdcliError
-from kdcli.formats.files import DAMAGED
+from kdcli.formats.opening import DAMAGED
 
 
 class Runs(NamedTuple):

@@ -9,9 +9,10 @@ from numpy.typing import NDArray
 from kdcli.arrays import Bools, Ints
 from kdcli.errors import KdcliError
 from kdcli.formats.cells import Runs, segments
-from kdcli.formats.files import DAMAGED, counted
+from kdcli.formats.opening import DAMAGED
 from kdcli.formats.polygons import triangulate
 from kdcli.formats.reading import Reading
+from kdcli.messages import counted
 from kdcli.shapes.shape import Shape
 
 # The array in which kdcli's own PLY and VTK files keep weights.
@@ -49,8 +50,8 @@ class Geometry:
                 cells.check(len(self.vertices), noun, self.first_index)
 
 
-def to_shape(found: Geometry, reading: Reading, **labels: Any) -> Shape:
-    """Faces win over lines, and lines over points. `labels` are further keywords for Shape."""
+def to_shape(found: Geometry, reading: Reading, **facts: Any) -> Shape:
+    """Faces win over lines, and lines over points. `facts` are further keywords for Shape."""
     if not len(found.vertices):
         raise KdcliError(f"it holds no vertices; {DAMAGED}")
     found.check_indices()
@@ -78,7 +79,7 @@ def to_shape(found: Geometry, reading: Reading, **labels: Any) -> Shape:
         details=tuple(found.details),
         part=found.part,
         copy=False,
-        **labels,
+        **facts,
     )
 
 
@@ -89,8 +90,8 @@ def unused_vertices(cells: Ints, vertex_count: int, reading: Reading) -> list[st
     used = int(np.count_nonzero(is_used))
     if used < LEAST_USED_SHARE * vertex_count and reading.kind not in ("curve", "surface"):
         raise KdcliError(
-            f"its cells use only {used} of its {vertex_count} vertices; --kind points takes the "
-            f"vertices, and --kind {'curve' if cells.shape[1] == 2 else 'surface'} the cells"
+            f"its cells use only {used} of its {vertex_count} vertices; `--kind points` takes the "
+            f"vertices, and `--kind` {'curve' if cells.shape[1] == 2 else 'surface'} the cells"
         )
     unused = vertex_count - used
     return [f"left out {counted(unused, 'point')} that no cell uses"] if unused else []
@@ -100,7 +101,7 @@ def _take_points(found: Geometry, has_cells: bool, closed: bool) -> None:
     if has_cells:
         found.notes.append("took the vertices alone, and left out the cells")
     if closed:
-        found.notes.append("ignored --closed: these are points; --kind curve joins them")
+        found.notes.append("ignored `--closed`: these are points; `--kind curve` joins them")
     if found.is_scan and (lost := _not_finite(found.vertices)) is not None:
         if lost.all():
             raise KdcliError("every point is NaN, which means no reading; check the scan")
@@ -117,14 +118,14 @@ def _true_faces(found: Geometry, faces: Runs, lines: Runs | None) -> Runs | None
     if faces.all_have_size(3) or not (empty := faces.sizes < 3).any():
         return faces
     if empty.all() and lines is None:
-        raise KdcliError("none of its faces has three corners; --kind points takes the vertices")
+        raise KdcliError("none of its faces has three corners; `--kind points` takes the vertices")
     found.notes.append(f"left out {counted(int(empty.sum()), 'face')} of under three corners")
     return Runs.joined([faces.select(~empty)])
 
 
 def _triangles(found: Geometry, faces: Runs, lines: Runs | None, reading: Reading) -> Ints:
     if reading.kind == "curve":
-        raise KdcliError("this is a surface, which cannot be taken as a curve; drop --kind curve")
+        raise KdcliError("this is a surface, which cannot be taken as a curve; drop `--kind curve`")
     if lines is not None:
         left_out = counted(len(segments(lines)), "line segment")
         found.notes.append(f"left out {left_out}, as the file has faces")
@@ -174,18 +175,18 @@ def _drop_vertices(found: Geometry, lost: Bools) -> None:
 
 def _segments(found: Geometry, lines: Runs, reading: Reading) -> Ints:
     if reading.kind == "surface":
-        raise KdcliError("it has no faces, so it is not a surface; drop --kind surface")
+        raise KdcliError("it has no faces, so it is not a surface; drop `--kind surface`")
     cells = segments(lines)
     if not len(cells):
         raise KdcliError(
             "no polyline has two points; check the blank lines or the id column that "
-            "divide them, or use --kind points"
+            "divide them, or use `--kind points`"
         )
     if lone := np.count_nonzero(lines.sizes < 2):
         found.notes.append(f"left out {counted(int(lone), 'polyline')} of fewer than two points")
     if reading.closed and len(closing := _closing_segments(found.vertices, lines)):
         if found.cell_weights is not None:
-            raise KdcliError("a closing segment would have no weight; add it, and drop --closed")
+            raise KdcliError("a closing segment would have no weight; add it, and drop `--closed`")
         return np.concatenate([cells, closing])
     return cells
 
@@ -218,7 +219,7 @@ def _chain_ends(vertices: NDArray[Any], edges: Ints) -> Ints:
     if len(following) < len(tails) or len(reached) < len(heads):
         raise KdcliError(
             "its edges branch or run against each other, so there are no ends to join; "
-            "drop --closed"
+            "drop `--closed`"
         )
     ends = []
     for first in (tail for tail in tails if tail not in reached):

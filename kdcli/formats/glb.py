@@ -9,10 +9,11 @@ from numpy.typing import NDArray
 from kdcli.arrays import Floats
 from kdcli.errors import KdcliError
 from kdcli.formats.cells import Runs, strip_triangles
-from kdcli.formats.files import DAMAGED, counted, declared, decoding, left_out
 from kdcli.formats.geometry import Geometry
 from kdcli.formats.glb_arrays import Accessors, Json, item, split_container
+from kdcli.formats.opening import DAMAGED, declared, decoding, left_out
 from kdcli.formats.reading import ShapeFile
+from kdcli.messages import counted
 
 POINTS, LINES, LINE_LOOP, LINE_STRIP, TRIANGLES, TRIANGLE_STRIP, TRIANGLE_FAN = range(7)
 INSTANCING = "EXT_mesh_gpu_instancing"

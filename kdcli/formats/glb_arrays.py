@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kdcli.errors import KdcliError
-from kdcli.formats.files import DAMAGED, cut_short, declared
+from kdcli.formats.opening import DAMAGED, cut_short, declared
 
 Json = dict[str, Any]
 COMPONENTS = {5120: "i1", 5121: "u1", 5122: "<i2", 5123: "<u2", 5125: "<u4", 5126: "<f4"}

@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 
 from kdcli.errors import KdcliError, require
-from kdcli.formats.files import DAMAGED, counted, cut_short, declared, decoding
 from kdcli.formats.geometry import Geometry
+from kdcli.formats.opening import DAMAGED, cut_short, declared, decoding
 from kdcli.formats.reading import ShapeFile
+from kdcli.messages import counted
 
 _CHUNK = 200_000  # points
 _SHORTEST_RECORD = 54  # bytes, for each of the records between the header and the points

@@ -14,18 +14,21 @@ from numpy.typing import NDArray
 
 from kdcli.arrays import Floats, Ints
 from kdcli.errors import KdcliError
+from kdcli.formats.catalogue import HEAD_BYTES
 from kdcli.formats.cells import Runs
-from kdcli.formats.files import DAMAGED, check_unpacked, decoding, excerpt, suffix_of
 from kdcli.formats.geometry import Geometry, unused_vertices
+from kdcli.formats.opening import DAMAGED, check_unpacked, decoding, excerpt, suffix_of
 from kdcli.formats.reading import Reading, ShapeFile
 from kdcli.formats.tables.assembly import Keys, assemble
 from kdcli.formats.tables.columns import check_unnamed, chosen_columns, roles_of, takes_all
-from kdcli.shapes.shape import AtomShape, Provenance, Shape
+from kdcli.shapes.marks import MARK_KEY, Mark
+from kdcli.shapes.shape import AtomShape, Provenance, Shape, mark_for
 
 Arrays = dict[str, NDArray[Any]]
 EMBEDDING_KEY = "format_version"
 MEAN_KEYS = {"positions", "weights", "representation", "order", "settings"}
-MEAN_VERSION = 2  # the newest layout of a stored mean; the first has no number
+# Format 1 has no number, and its settings lack the frame and the identity of the reference.
+MEAN_VERSION = 2
 STAMP_KEY = "kdcli_version"
 # A tetrahedron is flat if six times its volume is under this share of its longest edge cubed.
 # A regular one has 0.7, and a sixth of a cube 0.2.
@@ -48,14 +51,26 @@ def is_embedding(path: str | os.PathLike[str]) -> bool:
     return EMBEDDING_KEY in names and not names >= MEAN_KEYS
 
 
+def mark_array(shape: Shape) -> dict[str, str]:
+    return {MARK_KEY: mark_for(shape).line()}
+
+
+def mark_in(file: IO[bytes] | os.PathLike[str]) -> Mark | None:
+    """None for a mean with no mark, which may have been made of aligned shapes or of raw ones."""
+    with decoding("NPZ"), zipfile.ZipFile(file) as archive:
+        if (name := f"{MARK_KEY}.npy") not in archive.namelist():
+            return None if "positions.npy" in archive.namelist() else Mark(version=0)
+        with archive.open(name) as stream:
+            return Mark.found_in(read_npy(stream, HEAD_BYTES).item().encode())
+
+
 def read(file: ShapeFile) -> Geometry | Shape | list[Geometry]:
     stream = io.BytesIO(file.data)
     if file.suffix == ".npy":
         with decoding("NPY"):
             array = read_npy(stream, len(file.data))
         return _rows(array, file.reading)
-    arrays = _unpack(stream, refuse_embedding=True)
-    arrays.pop(STAMP_KEY, None)
+    arrays = _unpack(stream)
     if arrays.keys() >= MEAN_KEYS:
         return _mean(arrays)
     if "vertices" in arrays:
@@ -68,14 +83,15 @@ def read(file: ShapeFile) -> Geometry | Shape | list[Geometry]:
     )
 
 
-def _unpack(file: IO[bytes], refuse_embedding: bool = False) -> Arrays:
+def _unpack(file: IO[bytes]) -> Arrays:
     with decoding("NPZ"), zipfile.ZipFile(file) as archive:
         members = {
             member.filename.removesuffix(".npy"): member
             for member in archive.infolist()
             if member.filename.endswith(".npy")
+            and member.filename[:-4] not in (STAMP_KEY, MARK_KEY)
         }
-        if refuse_embedding and EMBEDDING_KEY in members and not members.keys() >= MEAN_KEYS:
+        if EMBEDDING_KEY in members and not members.keys() >= MEAN_KEYS:
             raise KdcliError(
                 "this is a stored embedding, not a shape; give it to matrix, nearest or cluster"
             )
@@ -113,15 +129,15 @@ def _rows(array: NDArray[Any], reading: Reading) -> Geometry | list[Geometry]:
         array.ndim == 3 and array.size and (joined or reading.split)
     ):
         raise KdcliError(
-            f"it holds an array of shape {array.shape}, and points are (n, d); --split takes "
-            "(m, n, d) as m shapes, --kind curve as polylines, and --kind mask as a label map"
+            f"it holds an array of shape {array.shape}, and points are (n, d); `--split` takes "
+            "(m, n, d) as m shapes, `--kind curve` as polylines, and `--kind mask` as a label map"
         )
     array = array[:, None] if array.ndim == 1 else array
     if reading.columns is None:
-        check_unnamed(array, is_array_file=True)
+        check_unnamed(array.reshape(-1, array.shape[-1]) if array.size else array[:0, :0])
     elif not takes_all(reading) and array.size:
         headers = [f"#{at + 1}" for at in range(array.shape[-1])]
-        array = array[..., chosen_columns(reading.columns, headers, "--columns")]
+        array = array[..., chosen_columns(reading.columns, headers, "`--columns`")]
     if array.ndim == 2:
         return Geometry(array)
     if reading.split:
@@ -174,7 +190,7 @@ def _simplices(arrays: Arrays, reading: Reading) -> Geometry | Shape:
         vertices = vertices if is_mesh else shape.vertices
         return Geometry(vertices, faces, lines, notes=notes, cell_weights=shape.weights)
     if reading.kind == "curve":
-        raise KdcliError("its cells are not segments, so it is not a curve; drop --kind curve")
+        raise KdcliError("its cells are not segments, so it is not a curve; drop `--kind curve`")
     if shape.order == 3 and _are_quadrilaterals(shape.vertices, shape.cells):
         raise KdcliError(
             "its cells of four corners look like quadrilaterals, and would be taken as "

@@ -15,11 +15,12 @@ import numpy as np
 from kdcli.arrays import Floats, Ints
 from kdcli.errors import KdcliError, imported
 from kdcli.formats.cells import Runs, spans, whole
-from kdcli.formats.files import DAMAGED, counted, excerpt, left_out
 from kdcli.formats.geometry import Geometry
+from kdcli.formats.opening import DAMAGED, excerpt, left_out
 from kdcli.formats.reading import ShapeFile
 from kdcli.formats.text import plain_text
 from kdcli.formats.words import Words, without_comments
+from kdcli.messages import counted
 
 _CONTINUED = re.compile(rb"(?m)^(?:[ \t]*(?:v[nt]?|[flp])[ \t\\])(?:.*\\[ \t]*\n)+.*")
 _INDENT = re.compile(rb"\n +")

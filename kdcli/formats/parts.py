@@ -1,45 +1,39 @@
 """From what a reader found to the shapes of a file: one, or one for each of its parts."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from kdcli.errors import KdcliError, imported
 from kdcli.formats.cells import Runs, grouped
-from kdcli.formats.files import counted, excerpt
 from kdcli.formats.geometry import Geometry, to_shape
+from kdcli.formats.opening import excerpt
 from kdcli.formats.reading import Reading
-from kdcli.formats.table import Format
+from kdcli.messages import counted
 from kdcli.shapes.shape import Shape
 
 
 def to_shapes(
     content: Geometry | Shape | list[Geometry],
     reading: Reading,
-    name: str,
-    row: Format,
     frame: str | None,
+    facts: dict[str, Any],
 ) -> list[Shape]:
-    """`frame` holds for the whole file, unless its reader found one."""
+    """`frame` holds for the whole file, unless its reader found one. `facts` are for Shape."""
     if isinstance(content, Shape):
-        return [content.replace(name=name)]
+        return [content.replace(**facts)]
     if isinstance(content, Geometry):
         content = _polylines(content, reading) if reading.split else [content]
     shapes = []
     for found in _without_lone_points(content):
+        own_frame = found.frame or (frame if found.vertices.shape[1:] == (3,) else None)
         try:
-            shape = to_shape(
-                found,
-                reading,
-                name=name,
-                frame=found.frame or (frame if found.vertices.shape[1:] == (3,) else None),
-                arbitrary_direction=row.arbitrary_directions and reading.kind != "points",
-            )
+            shapes.append(to_shape(found, reading, frame=own_frame, **facts))
         except KdcliError as error:
             if found.part is None:
                 raise
-            raise KdcliError(f"part {excerpt(found.part)}: {error}") from error
-        shapes.append(shape)
+            raise KdcliError(f"part {excerpt(found.part)}: {error.marked}") from error
     return shapes
 
 

@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kdcli.errors import KdcliError, imported
-from kdcli.formats.files import DAMAGED, cut_short, declared, excerpt, left_out
 from kdcli.formats.geometry import Geometry
+from kdcli.formats.opening import DAMAGED, cut_short, declared, excerpt, left_out
 from kdcli.formats.reading import ShapeFile
 from kdcli.formats.text import decode
 from kdcli.formats.words import Words

@@ -13,8 +13,8 @@ from numpy.typing import NDArray
 
 from kdcli.errors import KdcliError, imported
 from kdcli.formats.cells import Runs, strip_triangles
-from kdcli.formats.files import DAMAGED, decoding, excerpt, frame_in, left_out
 from kdcli.formats.geometry import WEIGHT, Geometry
+from kdcli.formats.opening import DAMAGED, decoding, excerpt, frame_in, left_out
 from kdcli.formats.ply_elements import (
     BYTE_ORDERS,
     TYPES,

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from kdcli.arrays import Ints
 from kdcli.errors import KdcliError
 from kdcli.formats.cells import Runs, spans, whole
-from kdcli.formats.files import DAMAGED, cut_short, declared, excerpt
+from kdcli.formats.opening import DAMAGED, cut_short, declared, excerpt
 from kdcli.formats.words import Words
 
 # Type names -> the codes that NumPy and struct share.

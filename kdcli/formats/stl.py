@@ -7,10 +7,11 @@ from numpy.typing import NDArray
 
 from kdcli.errors import KdcliError
 from kdcli.formats.cells import Runs
-from kdcli.formats.files import DAMAGED, counted, cut_short, declared
 from kdcli.formats.geometry import Geometry
+from kdcli.formats.opening import DAMAGED, cut_short, declared
 from kdcli.formats.reading import ShapeFile
 from kdcli.formats.words import Words
+from kdcli.messages import counted
 
 HEADER_BYTES = 84
 TRIANGLE = np.dtype([("normal", "<f4", 3), ("corners", "<f4", 9), ("colour", "<u2")])

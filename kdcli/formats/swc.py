@@ -6,11 +6,12 @@ import numpy as np
 
 from kdcli.errors import KdcliError
 from kdcli.formats.cells import Runs, whole
-from kdcli.formats.files import DAMAGED, counted, excerpt
 from kdcli.formats.geometry import Geometry
+from kdcli.formats.opening import DAMAGED, excerpt
 from kdcli.formats.reading import ShapeFile
 from kdcli.formats.text import NUMBER, plain_text
 from kdcli.formats.words import Words
+from kdcli.messages import counted
 
 COLUMNS = 7  # id, type, x, y, z, radius, parent
 _SPACED = bytes.maketrans(b',;|"', b"    ")
@@ -47,7 +48,7 @@ def read(file: ShapeFile) -> Geometry:
     if lone and len(edges) and file.reading.kind != "points":
         found.notes.append(f"left out {counted(lone, 'unconnected node')}")
     if not len(edges) and file.reading.kind == "curve":
-        raise KdcliError("no node has a parent, so it is not a curve; drop --kind curve")
+        raise KdcliError("no node has a parent, so it is not a curve; drop `--kind curve`")
     return found
 
 

@@ -11,9 +11,10 @@ import numpy as np
 from kdcli.arrays import Floats, Ints
 from kdcli.errors import KdcliError, require
 from kdcli.formats.cells import Runs
-from kdcli.formats.files import DAMAGED, counted, cut_short, declared, decoding
 from kdcli.formats.geometry import Geometry
+from kdcli.formats.opening import DAMAGED, cut_short, declared, decoding
 from kdcli.formats.reading import ShapeFile
+from kdcli.messages import counted
 
 TRK_HEADER_BYTES = 1000
 # Where the header keeps the numbers of extra values on a point and on a streamline, the number of

@@ -8,7 +8,7 @@ import numpy as np
 
 from kdcli.arrays import Floats, Ints
 from kdcli.errors import KdcliError, imported
-from kdcli.formats.files import DAMAGED, excerpt
+from kdcli.formats.opening import DAMAGED, excerpt
 from kdcli.formats.text import NUMBER, check_text, decode
 
 # Python takes about as long over this much text as the compiled scanner takes to load.

@@ -33,7 +33,7 @@ def parse(text: str) -> Tree:
     try:
         return _tree(syntax.body, 0)
     except KdcliError as error:
-        raise KdcliError(f"kernel {text!r}: {error}") from None
+        raise KdcliError(f"kernel {text!r}: {error.marked}") from None
 
 
 def _tree(node: ast.expr, depth: int) -> Tree:

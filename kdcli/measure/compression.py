@@ -46,9 +46,9 @@ def combined_atoms(
     size = (_COPIES_OF_ATOMS + len(factors) - 1) * len(members) * workload.atoms_size
     if size > resources.memory:
         raise KdcliError(
-            "under this kernel and σ, a mean or a --witness map holds all of the shapes at once; "
-            f"raise --max-memory by {show_size(size - resources.memory)}, "
-            "or use a wider σ, a larger --tol or --quadrature centroid"
+            "under this kernel and σ, a mean or a `--witness` map holds all of the shapes at once; "
+            f"raise `--max-memory` by {show_size(size - resources.memory)}, "
+            "or use a wider σ, a larger `--tol` or `--quadrature centroid`"
         )
     makers = [partial(_atoms, discretizer, member, error / 2) for member in members]
     every = list(resources.workers.map(makers, "adding"))

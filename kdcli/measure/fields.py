@@ -8,7 +8,7 @@ import numpy as np
 
 from kdcli.arrays import Floats, sums_by
 from kdcli.engines.accuracy import Precision
-from kdcli.engines.fields import DirectLifter, Lifter, Vector, choose_lifter, without_weights
+from kdcli.engines.fields import DirectLifter, Field, Lifter, choose_lifter, without_weights
 from kdcli.measure.compression import combined_atoms
 from kdcli.prepare.collection import Collection
 from kdcli.prepare.discretizer import Discretizer
@@ -25,10 +25,10 @@ PICTURE_ERROR = 1e-4
 
 
 @dataclass(frozen=True)
-class Field:
+class PlacedField:
     """Points are in the collection's frame, as `Member.shape` gives them."""
 
-    vector: Vector
+    vector: Field
     discretizer: Discretizer
     workers: Workers
 
@@ -50,7 +50,7 @@ class Field:
 
 def field_of(
     collection: Collection, factors: Sequence[float], error: float, resources: Resources
-) -> Field:
+) -> PlacedField:
     """Good to `error` of the members' gross norms."""
     discretizer, workers = collection.discretizer, resources.workers.local
     lifter = lifter_for(collection, error)
@@ -64,7 +64,7 @@ def field_of(
             if factor or not any(factors)
             for atoms, _ in discretizer.source(member, error / 2).chunks()
         )
-    return Field(lifter.lift(parts, workers), discretizer, workers)
+    return PlacedField(lifter.lift(parts, workers), discretizer, workers)
 
 
 def fields_along(
@@ -83,7 +83,7 @@ def _field_along(
     discretizer: Discretizer, lifter: Lifter, points: Floats, directions: Floats, member: Member
 ) -> tuple[Floats, Floats]:
     atoms = discretizer.atoms_under(member, discretizer.quadrature(member, PICTURE_ERROR / 2))
-    field = Field(lifter.lift([atoms], SERIAL), discretizer, SERIAL)
+    field = PlacedField(lifter.lift([atoms], SERIAL), discretizer, SERIAL)
     values, slopes = field.with_slopes(points, directions)
     return np.vecdot(values, directions), slopes
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from kdcli.arrays import Floats
 from kdcli.engines.accuracy import Loss, Precision, error_terms, gross_sizes, keeps
-from kdcli.engines.fields import DirectVector, Vector, choose_lifter
+from kdcli.engines.fields import DirectField, Field, choose_lifter
 from kdcli.engines.workload import Sample
 from kdcli.errors import KdcliError
 from kdcli.measure.refinement import Unreachable
@@ -26,7 +26,7 @@ _CUSP = 1e50
 
 class _Lifted(NamedTuple):
     precision: Precision
-    vector: Vector
+    vector: Field
     losses: list[Loss]
     gross: Floats
 
@@ -82,12 +82,12 @@ class LiftedTarget:
             finer = precision.after_miss(terms.gross.mean() / norm, 0.0)
             # A direct sum loses the digits of a small D to rounding, and a lattice does not.
             expands = discretizer.kernel.is_gaussian and discretizer.dimension <= 3
-            stuck = expands and settings.engine == "auto" and isinstance(vector, DirectVector)
+            stuck = expands and settings.engine == "auto" and isinstance(vector, DirectField)
             engine = "expansion" if stuck and attempt else engine
             lifted = self._lifted = self._lift(finer, engine, workers)
         raise Unreachable(
-            f"--tol {settings.tol:g} cannot be kept against {self._shapes.members[-1].name}, "
-            "because of rounding or of weights that cancel; use a larger --tol or a narrower σ"
+            f"`--tol {settings.tol:g}` cannot be kept against {self._shapes.members[-1].name}, "
+            "because of rounding or of weights that cancel; use a larger `--tol` or a narrower σ"
         )
 
 
@@ -99,7 +99,7 @@ def require_gradient(shapes: Collection) -> None:
     if kernel.conditional and shapes.members[0].summary.order and not settings.normalize:
         raise KdcliError(
             f"the {kernel.name} kernel needs equal total weights, and those of cells change as "
-            "they move; add --normalize"
+            "they move; add `--normalize`"
         )
 
 
@@ -112,7 +112,7 @@ def require_exact_gradient(pair: Collection) -> None:
     if has_cusp and any(map(discretizer.integrates, pair.members)):
         raise KdcliError(
             f"the {discretizer.kernel.name} kernel has a cusp, so its integral over cells has no "
-            "accurate gradient; use a smooth kernel such as matern32, or --quadrature centroid"
+            "accurate gradient; use a smooth kernel such as matern32, or `--quadrature centroid`"
         )
 
 

@@ -8,11 +8,17 @@ from typing import Any, Literal
 import numpy as np
 
 from kdcli.arrays import Floats, Ints
-from kdcli.engines.accuracy import ErrorTerms, error_bounds, reference_norms
+from kdcli.engines.accuracy import (
+    ErrorTerms,
+    cosines_of,
+    error_bounds,
+    reference_norms,
+    scaled_to_cosines,
+)
 from kdcli.engines.space import Space, build_space
 from kdcli.errors import KdcliError
 from kdcli.measure.islands import overlay
-from kdcli.measure.pair import measure_distance
+from kdcli.measure.pair import measure_pair
 from kdcli.measure.refinement import (
     Attempt,
     Miss,
@@ -22,6 +28,7 @@ from kdcli.measure.refinement import (
     settle_signs,
 )
 from kdcli.prepare.collection import Collection
+from kdcli.prepare.directions import opposed_pair
 from kdcli.prepare.resources import Resources
 from kdcli.runtime.memory import Stored, fetch, show_size
 from kdcli.runtime.progress import track
@@ -42,7 +49,7 @@ Settle = Callable[[Floats, slice, slice], Floats]
 
 def quantity_of(squared: bool, gram: bool, cosine: bool) -> Quantity:
     if squared + gram + cosine > 1:
-        raise KdcliError("choose one of --squared, --gram and --cosine")
+        raise KdcliError("choose one of `--squared`, `--gram` and `--cosine`")
     return "squared_distance" if squared else "gram" if gram else "cosine" if cosine else "distance"
 
 
@@ -50,7 +57,7 @@ def quantity_of(squared: bool, gram: bool, cosine: bool) -> Quantity:
 class DistanceMatrix:
     space: Space
     labels: list[str]
-    groups: list[int]  # one group against itself, or the rows and then the columns
+    sides: list[int]  # one side against itself, or the rows and then the columns
     settings: dict[str, Any]
     error_bound: float  # on every D
     resources: Resources
@@ -59,15 +66,15 @@ class DistanceMatrix:
 
     @property
     def square(self) -> bool:
-        return len(self.groups) == 1
+        return len(self.sides) == 1
 
     @property
     def rows(self) -> slice:
-        return slice(0, self.groups[0])
+        return slice(0, self.sides[0])
 
     @property
     def columns(self) -> slice:
-        return slice(len(self.labels) - self.groups[-1], len(self.labels))
+        return slice(len(self.labels) - self.sides[-1], len(self.labels))
 
     def _blocks(self, pairs: list[tuple[int, int]], kappas: bool = False) -> Iterator[Floats]:
         return self.space.blocks(pairs, self.resources.workers, self.resources.memory, kappas)
@@ -95,11 +102,11 @@ class DistanceMatrix:
         keeps = self.square and (2 * len(self.labels) ** 2 < _KEPT_BYTES or not self.space.is_cheap)
         if keeps:
             self.resources.store.expect(4 * len(self.labels) ** 2)
-        with track("matrix", self.groups[0]) as advance:
+        with track("matrix", self.sides[0]) as advance:
             for i in rows:
                 pairs = [(min(i, j), max(i, j)) for j in columns]
                 fresh = self._blocks([pair for pair in pairs if pair not in self.made])
-                strip = np.empty((bands[i].stop - bands[i].start, self.groups[-1]))
+                strip = np.empty((bands[i].stop - bands[i].start, self.sides[-1]))
                 for j, pair in zip(columns, pairs, strict=True):
                     if pair in self.made:
                         block = fetch(self.made[pair])
@@ -119,7 +126,9 @@ class DistanceMatrix:
         if quantity in ("gram", "cosine") and not has_inner_product(
             kernel := self.settings["kernel"]
         ):
-            raise KdcliError(f"the {kernel} kernel has no inner product, so no --gram or --cosine")
+            raise KdcliError(
+                f"the {kernel} kernel has no inner product, so no `--gram` or `--cosine`"
+            )
         if quantity == "cosine" and own.min() <= 0:
             raise KdcliError(f"{self.labels[own.argmin()]} has no positive norm, so no cosine")
         return self._converted(quantity)
@@ -139,9 +148,7 @@ class DistanceMatrix:
                 gram = (np.add.outer(own[band], own[self.columns]) - strip) / 2
                 self._mend_lopsided(band, gram)
                 if quantity == "cosine":
-                    gram /= np.outer(np.sqrt(own[band]), np.sqrt(own[self.columns]))
-                    rounded = (strip == 0) | (np.abs(np.abs(gram) - 1) < 1e-15)
-                    gram[rounded] = np.sign(gram[rounded])
+                    gram = scaled_to_cosines(gram, strip, own[band], own[self.columns])
                 yield gram
 
     def error_in(self, quantity: Quantity) -> float:
@@ -152,11 +159,11 @@ class DistanceMatrix:
 
     def whole(self, quantity: Quantity = "distance", copies: int = 1) -> Floats:
         """`copies` says how many such matrices the caller will hold."""
-        shape = self.groups[0], self.groups[-1]
+        shape = self.sides[0], self.sides[-1]
         if (size := 8 * copies * shape[0] * shape[1]) > 0.7 * self.resources.memory:
             raise KdcliError(
                 f"this {shape[0]} by {shape[1]} matrix takes {show_size(size)} here, past "
-                "the memory budget; raise --max-memory, or use `kdcli matrix -o FILE.npy`"
+                "the memory budget; raise `--max-memory`, or use `kdcli matrix -o FILE.npy`"
             )
         matrix, row = np.empty(shape), 0
         for strip in self.strips(quantity):
@@ -177,20 +184,21 @@ def _run(
     resources: Resources, attempt: Attempt
 ) -> tuple[tuple[DistanceMatrix, tuple[tuple[int, int], Floats]], Miss | None]:
     """The matrix, and its first block, which shows whether the guesses held."""
-    collection, groups = attempt.collection, attempt.collection.groups
-    pairs = groups[0] * (groups[0] - 1) / 2 if len(groups) == 1 else groups[0] * groups[1]
+    collection, sides = attempt.collection, attempt.collection.sides
+    pairs = sides[0] * (sides[0] - 1) / 2 if len(sides) == 1 else sides[0] * sides[1]
     islands, workload, sources = overlay(attempt, attempt.band_workload(pairs))
     plan, loss = attempt.plan(workload), attempt.precision.quadrature_loss
-    space = build_space(plan, sources, groups, loss, resources.workers, resources.store, workload)
+    space = build_space(plan, sources, sides, loss, resources.workers, resources.store, workload)
     errors = collection.discretizer.with_roughness(space.error_terms, collection.members)
     space = replace(space, error_terms=errors, islands=islands)
-    labels = [member.label for member in collection.members]
     bound = attempt.precision.tol * float(errors.norms.max())
     checker, report = _Checker(collection, errors, resources), collection.report()
     report |= {"engine": plan.engine}
-    matrix = DistanceMatrix(space, labels, groups, report, bound, resources, checker.settle)
+    matrix = DistanceMatrix(
+        space, collection.labels, sides, report, bound, resources, checker.settle
+    )
 
-    other = next(j for j, band in enumerate(space.bands) if band.start >= sum(groups[:-1]))
+    other = next(j for j, band in enumerate(space.bands) if band.start >= sum(sides[:-1]))
     rows, columns = space.bands[0], space.bands[other]
     [block] = space.blocks([(0, other)], resources.workers, resources.memory)
     missed, miss = checker.misses(block, rows, columns), None
@@ -236,6 +244,13 @@ class _Checker:
         return np.stack([doubtful[i], j], axis=1)[(doubtful[i] < j) | (rows != columns)]
 
     def settle(self, block: Floats, rows: slice, columns: slice) -> Floats:
+        members, own = self.collection.members, self.error_terms.self_kappa
+        if block.max() > 2 * own.min():  # Otherwise no cosine is negative.
+            cosines = cosines_of(block, own[rows], own[columns])
+            if fault := opposed_pair(
+                members[rows], members[columns], cosines, self.collection.settings
+            ):
+                raise fault
         missed = self.misses(block, rows, columns)
         block[self._same(rows, columns)] = 0
         if not (block.min() >= 0 and block.max() < np.inf):
@@ -245,7 +260,7 @@ class _Checker:
             block = settle_signs(self.collection.discretizer, block, bounds)
         for i, j in missed.tolist():
             pair = self.collection.only(rows.start + i, columns.start + j)
-            block[i, j] = measure_distance(pair, self.resources.workers, True, 0.0)
+            block[i, j] = measure_pair(pair, self.resources.workers, True, 0.0).squared_distance
             if rows == columns:
                 block[j, i] = block[i, j]
         return block

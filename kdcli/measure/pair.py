@@ -2,14 +2,14 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from kdcli.arrays import Floats
-from kdcli.engines.accuracy import error_bounds, keeps
+from kdcli.engines.accuracy import cosines_of, error_bounds, keeps, scaled_to_cosines
 from kdcli.engines.space import PairSums, sum_pair
 from kdcli.engines.workload import Sample
 from kdcli.measure.refinement import (
@@ -21,6 +21,7 @@ from kdcli.measure.refinement import (
     settle_signs,
 )
 from kdcli.prepare.collection import Collection
+from kdcli.prepare.directions import opposed_pair
 from kdcli.prepare.discretizer import Discretizer
 from kdcli.prepare.members import Member
 from kdcli.runtime.workers import SERIAL, Workers
@@ -31,84 +32,90 @@ _USUAL_SEPARATION = 0.07
 _CELLS_FOR_THREADS = 4000
 
 
-@dataclass(frozen=True)
-class Comparison:
-    names: tuple[str, str]
+class Comparison(NamedTuple):
+    """One pair at one σ. Beside an empty shape, D is the other's norm and the cosine 0."""
+
+    a: str
+    b: str
+    distance: float  # NaN where D² is negative
+    cosine: float | None  # None under a kernel that has none, or if both shapes are empty
+    norm_a: float
+    norm_b: float
+    sigma: float | None
     squared_distance: float
     kappa_aa: float
     kappa_bb: float
     kappa_ab: float
     error_bound: float
+    mirrored: bool  # whether alignment took the second shape's mirror image
+    transform: Floats | None  # under alignment: from the second shape to the first
     settings: dict[str, Any]
-    transform: Floats | None = None  # under alignment: from the second shape to the first
 
-    def __repr__(self) -> str:
-        squared, sigma = self.squared_distance, self.settings.get("sigma")
-        facts = [f"distance {squared**0.5:.4g}" if squared >= 0 else f"D² {squared:.4g}"]
-        facts += [] if self.cosine is None else [f"cosine {self.cosine:.4g}"]
-        facts += [] if sigma is None else [f"σ {sigma:g}"]
-        return f"<Comparison {', '.join(self.names)}: {', '.join(facts)}>"
-
-    @property
-    def norm_a(self) -> float:
-        return math.sqrt(abs(self.kappa_aa))
-
-    @property
-    def norm_b(self) -> float:
-        return math.sqrt(abs(self.kappa_bb))
-
-    @property
-    def mirrored(self) -> bool:
-        """Whether alignment took the second shape's mirror image."""
-        return self.transform is not None and bool(np.linalg.det(self.transform) < 0)
-
-    @property
-    def distance(self) -> float:
-        return _root(self.squared_distance, self.settings["kernel"], self.names)
+    @classmethod
+    def of(
+        cls,
+        names: Sequence[str],
+        sums: Sequence[float],
+        error_bound: float,
+        settings: dict[str, Any],
+        transform: Floats | None = None,
+    ) -> "Comparison":
+        """`sums` are κ(a, a), κ(b, b), κ(a, b) and D²."""
+        aa, bb, ab, squared = sums
+        cosine = scaled_to_cosines(*np.array([[ab], [squared], [aa], [bb]])).item()
+        cosine = 0.0 if max(aa, bb) > 0 == min(aa, bb) else cosine
+        return cls(
+            *(names[0], names[1], math.sqrt(squared) if squared >= 0 else math.nan),
+            cosine if has_inner_product(settings["kernel"]) and not math.isnan(cosine) else None,
+            *(math.sqrt(abs(aa)), math.sqrt(abs(bb)), settings["sigma"], squared, aa, bb, ab),
+            error_bound,
+            mirrored=transform is not None and bool(np.linalg.det(transform) < 0),
+            transform=transform,
+            settings=settings,
+        )
 
     @property
     def norm(self) -> float:
         """The larger one, which tol is a share of."""
         return max(self.norm_a, self.norm_b)
 
-    @property
-    def cosine(self) -> float | None:
-        if min(self.kappa_aa, self.kappa_bb) <= 0 or not has_inner_product(self.settings["kernel"]):
-            return None
-        if self.squared_distance == 0:
-            return 1.0
-        cosine = self.kappa_ab / math.sqrt(self.kappa_aa) / math.sqrt(self.kappa_bb)
-        return math.copysign(1, cosine) if 1 < abs(cosine) < 1 + 1e-9 else cosine
+    def value(self, squared: bool = False) -> float:
+        """D², or else D, which must then exist."""
+        if self.squared_distance < 0 and not squared:
+            raise negative_error(self.settings["kernel"], self.squared_distance, self.a, self.b)
+        return self.squared_distance if squared else self.distance
+
+    def __repr__(self) -> str:
+        facts = {"distance": self.distance, "cosine": self.cosine, "σ": self.sigma}
+        known = (f"{name} {value:.4g}" for name, value in facts.items() if value is not None)
+        return f"<Comparison {self.a}, {self.b}: {', '.join(known)}>"
 
 
-def measure_pair(pair: Collection, workers: Workers) -> Comparison:
-    run = partial(_run, workers, True)
-    (errors, cross, squared), engine = hold_to_tol(pair, _USUAL_SEPARATION, run)
-    aa, bb = errors.self_kappa.tolist()
-    bound = error_bounds(np.array([[squared]]), errors.take([0]), errors.take([1])).item()
-    if pair.identical[1] == 0:
-        cross, bound = aa, 0.0
-    names = pair.members[0].name, pair.members[1].name
-    return Comparison(names, squared, aa, bb, cross, bound, pair.report() | {"engine": engine})
-
-
-def measure_distance(
-    pair: Collection, workers: Workers, squared: bool, separation: float = _USUAL_SEPARATION
-) -> float:
-    """D or D² alone, which can take half the work.
+def measure_pair(
+    pair: Collection,
+    workers: Workers,
+    only_distance: bool = False,
+    separation: float = _USUAL_SEPARATION,
+) -> Comparison:
+    """`only_distance` can take half the work, and may leave the norms too low and κ unknown.
 
     `separation` is a guess at D over the norm. A guess too high costs a second run.
     """
-    value = 0.0
-    if pair.identical[1] != 0:
-        value = hold_to_tol(pair, separation, partial(_run, workers, False))[0].squared
-    return value if squared else _root(value, pair.settings.kernel, [m.name for m in pair.members])
-
-
-def _root(squared: float, kernel: str, names: Sequence[str]) -> float:
-    if squared < 0:
-        raise negative_error(kernel, squared, *names)
-    return math.sqrt(squared)
+    run = partial(_run, workers, not only_distance)
+    (errors, cross, squared), engine = hold_to_tol(pair, separation, run)
+    (aa, bb), (first, second) = errors.self_kappa.tolist(), pair.members
+    if squared > aa + bb:  # Otherwise the cosine is not negative.
+        cosines = cosines_of(np.array([[squared]]), *np.maximum([[aa], [bb]], 1e-300))
+        if fault := opposed_pair([first], [second], cosines, pair.settings):
+            if only_distance:  # Norms that are too low can only raise a suspicion.
+                return measure_pair(pair, workers)
+            raise fault
+    bound = error_bounds(np.array([[squared]]), errors.take([0]), errors.take([1])).item()
+    if pair.identical[1] == 0:
+        cross, bound = aa, 0.0
+    transform = None if pair.settings.align == "none" else second.transform_to(first)
+    settings = pair.report() | {"engine": engine}
+    return Comparison.of(pair.labels, (aa, bb, cross, squared), bound, settings, transform)
 
 
 def _run(

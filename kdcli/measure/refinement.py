@@ -124,7 +124,7 @@ def _require_room(collection: Collection) -> None:
     if (excess := size - collection.discretizer.memory) > 0:
         raise KdcliError(
             f"these shapes take about {show_size(excess)} more than the memory budget; "
-            "raise --max-memory"
+            "raise `--max-memory`"
         )
 
 
@@ -143,15 +143,17 @@ def _next_engine(attempt: Attempt, miss: Miss, norm: float) -> str | None:
 
 
 def _failure(settings: Settings, miss: Miss, finest_kept: float) -> Unreachable:
-    opening = f"--tol {settings.tol:g} cannot be kept for {miss.names}"
+    opening = f"`--tol {settings.tol:g}` cannot be kept for {miss.names}"
     if finest_kept > _HOPELESS:
         return Unreachable(
             f"{opening}: their weights cancel to a norm of almost 0; "
-            "use a narrower σ, or --as varifold if faces are stored in both directions"
+            "use a narrower σ, or `--as varifold` if faces are stored in both directions"
         )
     cause = "because of rounding" if miss.engine else "whose weights nearly cancel"
-    advice = ", or use --engine auto" if miss.engine and settings.engine != "auto" else miss.advice
-    return Unreachable(f"{opening}, {cause}; --tol {2 * finest_kept:.0e} can be kept{advice}")
+    advice = (
+        ", or use `--engine auto`" if miss.engine and settings.engine != "auto" else miss.advice
+    )
+    return Unreachable(f"{opening}, {cause}; `--tol {2 * finest_kept:.0e}` can be kept{advice}")
 
 
 def settle_signs(discretizer: Discretizer, squared: Floats, bounds: Floats) -> Floats:
@@ -167,7 +169,7 @@ def settle_signs(discretizer: Discretizer, squared: Floats, bounds: Floats) -> F
 def negative_error(kernel: str, squared: float, first: str, second: str) -> KdcliError:
     return KdcliError(
         f"D² = {squared:.6g} between {first} and {second}: the kernel {kernel!r} is not positive "
-        f"definite, so there is no distance; see `kdcli check-kernel`, or print D² with --squared"
+        f"definite, so there is no distance; see `kdcli check-kernel`, or print D² with `--squared`"
     )
 
 

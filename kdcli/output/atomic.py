@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from kdcli.errors import KdcliError
-from kdcli.formats.run_files import run_files
+from kdcli.files.run_files import run_files
 from kdcli.runtime import platforms
 
 _MOST_LINKS = 40
@@ -34,22 +34,22 @@ def open_outputs(*paths: Path | None) -> Iterator[list[BinaryIO]]:
     with ExitStack() as stack:
         sinks: list[_Sink] = []
         for path in paths:
-            with _blaming(path):
+            with blaming(path):
                 sinks.append(_open_sink(path))
             stack.callback(sinks[-1].close)
-        with _blaming(paths[0]):
+        with blaming(paths[0]):
             yield [sink.stream for sink in sinks]
         for path, sink in zip(paths, sinks, strict=True):
-            with _blaming(path):
+            with blaming(path):
                 sink.finish()
         for path, sink in zip(paths, sinks, strict=True):
-            with _blaming(path):
+            with blaming(path):
                 sink.publish()
 
 
 def check_writable(path: Path | None, size: int = 0) -> None:
     """Refuse, before any work is done, a destination that cannot take `size` bytes."""
-    with _blaming(path):
+    with blaming(path):
         if path is None or is_stream(path):
             return
         run_files().will_write([path])
@@ -170,7 +170,7 @@ def _descriptor(path: Path | None) -> int | None:
 
 
 @contextmanager
-def _blaming(path: Path | None) -> Iterator[None]:
+def blaming(path: Path | None) -> Iterator[None]:
     try:
         yield
     except OSError as error:
@@ -182,3 +182,8 @@ def _blaming(path: Path | None) -> Iterator[None]:
 
 def _amount(size: int) -> str:
     return f"{size / 1e9:,.1f} GB" if size >= 1e9 else f"{size / 1e6:.3g} MB"
+
+
+def write_bytes(path: Path | None, content: bytes) -> None:
+    with open_output(path) as stream:
+        stream.write(content)

@@ -1,97 +1,73 @@
-"""What `compare` prints: one comparison, one at each of several σ, or a row for each pair."""
+"""What `compare` prints: a row for each pair at each σ."""
 
 import math
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
-
-import numpy as np
 
 from kdcli.measure.pair import Comparison
 from kdcli.output.destination import Destination
-from kdcli.output.records import write_facts, write_records
-from kdcli.runtime.progress import log
+from kdcli.output.records import write_facts, write_rows
+from kdcli.output.text import caption, digits_of
+from kdcli.runtime.progress import note
 
-if TYPE_CHECKING:
-    from kdcli.analysis.paired import Scores
+Row = tuple[Comparison, Mapping[str, float]]  # with the results of --permutations, if any
 
-Test = Mapping[str, float]  # the results of --permutations, or nothing
-
-_KEYS = ("squared_distance", "kappa_aa", "kappa_bb", "kappa_ab", "cosine", "error_bound")
 _TEST_NAMES = {"p_value": "p-value", "unbiased_squared_distance": "unbiased D², normalised"}
+# Every row has the same fields. These come first, and are all that a terminal shows.
+_OF_ONE = (
+    "distance",
+    "squared_distance",
+    "kappa_aa",
+    "kappa_bb",
+    "kappa_ab",
+    "cosine",
+    "error_bound",
+)
+_OF_SCALES = ("sigma", "distance", "cosine")
+_OF_MANY = ("a", "b", "distance", "cosine", "norm_a", "norm_b", "sigma")
 
 
-def value_of(result: Comparison, squared: bool) -> float:
-    return result.squared_distance if squared else result.distance
-
-
-def write_comparison(
-    destination: Destination, result: Comparison, test: Test, squared: bool, caption: str
+def write_comparisons(
+    destination: Destination, rows: Sequence[Row], squared: bool, many: bool
 ) -> None:
-    value, document = value_of(result, squared), _document(result, test)
-    facts = [
-        ("D²" if squared else "D", f"{value:.{_sound_digits(result, squared)}g}"),
-        ("error in D", f"at most {result.error_bound:.1g}"),
-        ("norm of A", f"{abs(result.kappa_aa) ** 0.5:.4g}"),
-        ("norm of B", f"{abs(result.kappa_bb) ** 0.5:.4g}"),
-        *([("cosine", f"{result.cosine:.4f}")] if result.cosine is not None else []),
-        *((_TEST_NAMES[name], f"{number:.4g}") for name, number in test.items()),
-        ("measured as", caption),
-    ]
-    if result.transform is not None:
-        rows = result.transform[:-1]
-        facts += [("mirrored", "yes")] if document["mirrored"] else []
-        facts += [
-            ("" if at else "B to A", " ".join(f"{x:10.6g}" for x in row.round(9) + 0.0))
-            for at, row in enumerate(rows)
-        ]
-        if destination.format not in ("table", "json"):
-            text = "; ".join(" ".join(f"{x:.9g}" for x in row) for row in rows)
-            log.info(
-                "the rows [R t] that take B to A%s: %s", ", mirrored" * document["mirrored"], text
-            )
-            del document["transform"]
-            if not result.settings["mirror"]:
-                del document["mirrored"]
-    write_facts(destination, facts, document=document, plain=repr(value))
-
-
-def write_scales(
-    destination: Destination,
-    results: Sequence[Comparison],
-    tests: Sequence[Test],
-    squared: bool,
-    digits: int,
-) -> None:
-    both = list(zip(results, tests, strict=True))
-    write_records(
+    """`many` says that the rows are of several pairs, or could have been."""
+    records = [{**result._asdict(), **test} for result, test in rows]
+    (first, test), alone = rows[0], len(rows) == 1 and not many
+    if alone and first.transform is not None and destination.format not in ("table", "json"):
+        text = "; ".join(" ".join(f"{x:.9g}" for x in row) for row in first.transform[:-1])
+        note(f"the rows [R t] that take B to A{', mirrored' * first.mirrored}: {text}")
+    # One bare number would leave a test out.
+    if alone and (destination.format == "table" or (destination.format == "text" and not test)):
+        plain = repr(first.value(squared))
+        write_facts(destination, _facts(first, test, squared), document={}, plain=plain)
+        return
+    leading = [*(_OF_ONE if alone else _OF_MANY if many else _OF_SCALES), *test]
+    if squared and not alone:
+        leading[leading.index("distance")] = "squared_distance"
+    rest = [name for name in ("mirrored", *records[0]) if name not in ("transform", "settings")]
+    columns = leading if destination.format == "table" else [*dict.fromkeys(leading + rest)]
+    write_rows(
         destination,
-        ("sigma", _value_name(squared), "cosine", *tests[0]),
-        [(r.settings["sigma"], value_of(r, squared), r.cosine, *test.values()) for r, test in both],
-        document=[_document(result, test) for result, test in both],
-        digits=digits,
+        columns,
+        ([record[name] for name in columns] for record in records),
+        document=records[0] if alone else records,
+        digits=digits_of(first.settings),
     )
 
 
-def write_scores(destination: Destination, scores: "Scores", squared: bool, digits: int) -> None:
-    columns = ("a", "b", _value_name(squared), "cosine", "norm_a", "norm_b", "sigma")
-    write_records(destination, columns, scores, digits=digits)
-
-
-def _value_name(squared: bool) -> str:
-    return "squared_distance" if squared else "distance"
-
-
-def _document(result: Comparison, test: Test) -> dict[str, Any]:
-    document: dict[str, Any] = {
-        "distance": result.distance if result.squared_distance >= 0 else None,
-        **{name: getattr(result, name) for name in _KEYS},
-        **test,
-        "settings": result.settings,
-    }
-    if result.transform is not None:
-        document["transform"] = result.transform.tolist()
-        document["mirrored"] = bool(np.linalg.det(result.transform) < 0)
-    return document
+def _facts(result: Comparison, test: Mapping[str, float], squared: bool) -> list[tuple[str, str]]:
+    facts = [
+        ("D²" if squared else "D", f"{result.value(squared):.{_sound_digits(result, squared)}g}"),
+        ("error in D", f"at most {result.error_bound:.1g}"),
+        ("norm of A", f"{result.norm_a:.4g}"),
+        ("norm of B", f"{result.norm_b:.4g}"),
+        *([("cosine", f"{result.cosine:.4f}")] if result.cosine is not None else []),
+        *((_TEST_NAMES[name], f"{number:.4g}") for name, number in test.items()),
+        ("measured as", caption(result.settings)),
+        *[("mirrored", "yes")] * result.mirrored,
+    ]
+    for at, row in enumerate(() if result.transform is None else result.transform[:-1]):
+        facts.append(("" if at else "B to A", " ".join(f"{x:10.6g}" for x in row.round(9) + 0.0)))
+    return facts
 
 
 def _sound_digits(result: Comparison, squared: bool) -> int:
@@ -99,5 +75,5 @@ def _sound_digits(result: Comparison, squared: bool) -> int:
     error = max(result.error_bound, result.settings["tol"] * result.norm)
     if squared:
         error *= 2 * math.sqrt(abs(result.squared_distance)) + error
-    value = abs(value_of(result, squared))
+    value = abs(result.value(squared))
     return min(max(round(math.log10(value / error) + 0.5), 1), 15) if value and error else 1

@@ -7,9 +7,10 @@ from typing import TYPE_CHECKING, Any
 
 from kdcli.analysis.groups import GroupTest
 from kdcli.analysis.permanova import SIGNIFICANT
+from kdcli.messages import listed
 from kdcli.output.destination import Destination
-from kdcli.output.records import write_records
-from kdcli.runtime.progress import log
+from kdcli.output.records import write_rows
+from kdcli.runtime.progress import note, warn
 
 if TYPE_CHECKING:
     from kdcli.analysis.group_map import GroupMap
@@ -27,10 +28,10 @@ def write_groups(destination: Destination, test: GroupTest) -> None:
         _show_report(destination, test)
         return
     rows = [[record.get(column) for column in _COLUMNS] for record in _records(test)]
-    write_records(destination, _COLUMNS, rows, document=_document(test))
-    log.info("%s", _finding(test))
+    write_rows(destination, _COLUMNS, rows, document=_document(test))
+    note(_finding(test))
     for caution in _cautions(test):
-        log.warning("%s", caution)
+        warn(caution)
 
 
 def write_map(path: Path, found: "GroupMap") -> None:
@@ -39,7 +40,7 @@ def write_map(path: Path, found: "GroupMap") -> None:
 
     arrays = {name: getattr(found, name) for name in ("difference", "p_value", "witness")}
     colours = diverging_colours(found.difference, found.limit)
-    write_shape(path, found.shape, arrays=arrays, colours=colours, comment="kdcli witness")
+    write_shape(path, found.shape, arrays=arrays, colours=colours)
 
 
 def _document(test: GroupTest) -> dict[str, Any]:
@@ -135,10 +136,8 @@ def _classification(test: GroupTest) -> str:
         for a, b in combinations(range(len(counts)), 2)
     ]
     mixed = sorted((each for each in mixed if each[0]), key=lambda each: -each[0])
-    named = [f"{a} with {b} ({count})" for count, a, b in mixed[:_MOST_CONFUSIONS_NAMED]]
-    if len(mixed) > len(named):
-        named.append(f"and {len(mixed) - len(named)} more pairs")
-    return text + (f" Confused: {', '.join(named)}." if named else " No groups are confused.")
+    named = listed((f"{a} with {b} ({count})" for count, a, b in mixed), _MOST_CONFUSIONS_NAMED)
+    return text + (f" Confused: {named}." if named else " No groups are confused.")
 
 
 def _where(test: GroupTest) -> str:

@@ -12,11 +12,11 @@ import orjson
 from kdcli import __version__
 from kdcli.arrays import Floats
 from kdcli.errors import KdcliError
-from kdcli.formats.own_outputs import VERSION_KEY
+from kdcli.files.own_outputs import VERSION_KEY
 from kdcli.output.atomic import check_writable, open_outputs
 from kdcli.output.destination import Destination
 from kdcli.output.text import SEPARATORS, delimited_field, printable, to_json
-from kdcli.runtime.progress import log
+from kdcli.runtime.progress import warn
 
 Quantity = Literal["distance", "squared_distance", "gram", "cosine", "features"]
 
@@ -152,10 +152,9 @@ def _write_long(stream: BinaryIO, matrix: _Matrix) -> None:
 def _write_phylip(stream: BinaryIO, matrix: _Matrix) -> None:
     """The relaxed form: a name ends at the first space, and is not cut to ten characters."""
     if long := [name for name in matrix.rows if len(printable(name).encode()) > _PHYLIP_NAME]:
-        log.warning(
-            "names such as %s are over %d characters, which PHYLIP's own programs refuse; "
-            "readers of relaxed PHYLIP, such as scikit-bio, take them",
-            *(long[0], _PHYLIP_NAME),
+        warn(
+            f"names such as {long[0]} are over {_PHYLIP_NAME} characters, which PHYLIP's own "
+            "programs refuse; readers of relaxed PHYLIP, such as scikit-bio, take them"
         )
     stream.write(b"%d\n" % len(matrix.rows))
     for row, numbers in matrix.text_rows(" "):
@@ -200,6 +199,8 @@ def _write_npy_header(stream: BinaryIO, *shape: int) -> None:
 
 
 def _fields(labels: Sequence[str], separator: str) -> list[bytes]:
+    if separator == "\t":  # scikit-bio takes a line of TSV that starts with # for a comment.
+        labels = [f"./{label}" if label.lstrip().startswith("#") else label for label in labels]
     return [delimited_field(label, separator).encode() for label in labels]
 
 

@@ -3,67 +3,47 @@
 from dataclasses import asdict
 from typing import Any
 
+import numpy as np
+
 from kdcli.analysis.neighbours import Neighbours
+from kdcli.messages import listed
 from kdcli.output.destination import Destination
 from kdcli.output.records import write_records
 from kdcli.prepare.advice import POSE_ADVICE
-from kdcli.runtime.progress import log
+from kdcli.runtime.progress import warn
 
-_COLUMNS = ("query", "rank", "neighbor", "distance", "label", "class", "novel")
-_MOST_NOVEL_NAMED = 5
+_OF_THE_COLLECTION = ("accuracy", "pseudo_f", "p_value")
 
 
-def write_neighbours(
-    destination: Destination, found: Neighbours, queried: bool, digits: int
-) -> None:
+def write_neighbours(destination: Destination, found: Neighbours, queried: bool) -> None:
     """`queried` is false if the queries are the collection's own members."""
     test, classes, predicted, novel = found.separation, found.classes, found.predicted, found.novel
-    verdicts: list[tuple[Any, ...]] = [()] * len(found.queries)
-    if queried and predicted and novel is not None:
-        verdicts = list(zip(predicted, novel.tolist(), strict=True))
-    labelled = classes and (queried or destination.format in ("table", "json"))
-    rows = [
-        (
-            query,
-            rank,
-            found.labels[index],
-            distance,
-            *([classes[index]] if classes and labelled else []),
-            *verdict,
-        )
-        for query, verdict, indices, distances in zip(
-            found.queries, verdicts, found.indices.tolist(), found.distances.tolist(), strict=True
-        )
-        for rank, (index, distance) in enumerate(zip(indices, distances, strict=True), 1)
-    ]
-    columns = _COLUMNS[: len(rows[0])]
-    document: dict[str, Any] = {}
-    if destination.format == "json":
-        document = {"neighbors": [dict(zip(columns, row, strict=True)) for row in rows]}
-        if verdicts[0]:
-            keys = ("query", "neighbor", "distance", "class", "novel")
-            firsts = [record for record in document["neighbors"] if record["rank"] == 1]
-            document["queries"] = [{key: record[key] for key in keys} for record in firsts]
-        document |= (asdict(test) if test else {}) | {"settings": found.settings}
-    write_records(destination, columns, rows, document=document, digits=digits)
-    if test is None:
-        return
-    # These are results, so -q keeps them, but they have no place among the rows.
-    if destination.format != "json":
+    records: list[dict[str, Any]] = []
+    for (n, rank), index in np.ndenumerate(found.indices):
+        record = {"query": found.queries[n], "rank": rank + 1, "neighbor": found.labels[index]}
+        record["distance"] = float(found.distances[n, rank])
+        record |= {"label": classes[int(index)]} if classes else {}
+        if queried and predicted and novel is not None:
+            record |= {"class": predicted[n], "novel": bool(novel[n])}
+        records.append(record)
+    verdicts = [record for record in records if "class" in record and record["rank"] == 1]
+    overall, notes = asdict(test) if test else {}, []
+    document = {"neighbors": records} | ({"queries": verdicts} if verdicts else {}) | overall
+    if test and destination.format == "table":
         count = len(found.labels)
-        right = round(test.accuracy * count)
-        log.warning("leave-one-out accuracy: %.1f%% (%d of %d)", 100 * test.accuracy, right, count)
-        log.warning(
-            "do the classes differ? pseudo-F = %.4g, p = %.3g (%d permutations); "
-            "`kdcli groups` says more",
-            *(test.pseudo_f, test.p_value, test.permutations),
+        notes = [
+            f"Leave-one-out accuracy: {test.accuracy:.1%} ({round(test.accuracy * count)} of "
+            f"{count}).",
+            f"Do the classes differ? pseudo-F = {test.pseudo_f:.4g}, p = {test.p_value:.3g} "
+            f"({test.permutations} permutations); `kdcli groups` says more.",
+        ]
+    elif test:
+        records = [
+            record | {name: overall[name] for name in _OF_THE_COLLECTION} for record in records
+        ]
+    write_records(destination, records, found.settings, document, notes)
+    if strangers := [record["query"] for record in verdicts if record["novel"]]:
+        warn(
+            f"{listed(strangers)}: farther from everything than any member is from its neighbour, "
+            f"so perhaps of none of the classes; {POSE_ADVICE}"
         )
-    strangers = [row for row in rows if verdicts[0] and row[1] == 1 and row[-1]]
-    for query, _, neighbour, distance, *_ in strangers[:_MOST_NOVEL_NAMED]:
-        log.warning(
-            "%s is farther from everything (%.3g from %s) than any member is from its neighbour "
-            "(%.3g), so it may be of none of the classes; %s",
-            *(query, distance, neighbour, test.largest_gap, POSE_ADVICE),
-        )
-    if len(strangers) > _MOST_NOVEL_NAMED:
-        log.warning("and so are %d more queries", len(strangers) - _MOST_NOVEL_NAMED)

@@ -2,39 +2,59 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import chain
+from typing import Any
 
 from kdcli import __version__
-from kdcli.formats.own_outputs import VERSION_KEY
-from kdcli.output.atomic import open_output
+from kdcli.files.own_outputs import VERSION_KEY
+from kdcli.output.atomic import write_bytes
 from kdcli.output.destination import Destination
-from kdcli.output.text import SEPARATORS, delimited_field, printable, to_json
+from kdcli.output.text import SEPARATORS, delimited_field, digits_of, printable, to_json
 
 
 def write_records(
+    destination: Destination,
+    records: Sequence[Mapping[str, object]],
+    settings: dict[str, Any],
+    document: Mapping[str, object],
+    notes: Sequence[str] = (),
+) -> None:
+    """The records as rows, to the digits that the settings keep; or for JSON, the document."""
+    rows = ([*record.values()] for record in records)
+    whole = {**document, "settings": settings}
+    write_rows(
+        destination, [*records[0]], rows, document=whole, notes=notes, digits=digits_of(settings)
+    )
+
+
+def write_rows(
     destination: Destination,
     columns: Sequence[str],
     rows: Iterable[Sequence[object]],
     *,
     document: object = None,
-    title: str | None = None,
+    notes: Sequence[str] = (),
     digits: int | None = None,
 ) -> None:
-    """Rows as csv, tsv, json (`document`, if given) or a table of `digits` significant digits."""
+    """Rows as csv, tsv, json (`document`, if given) or a table of `digits` significant digits.
+
+    `notes` stand under a table.
+    """
     if destination.format == "table":
         from kdcli.output.tables import records_table, show
 
-        show(destination, records_table(columns, rows, digits), title=title)
+        show(destination, records_table(columns, rows, digits), notes=notes)
     elif destination.format == "json":
         if document is None:
             document = [dict(zip(columns, row, strict=True)) for row in rows]
         _write_lines(destination, [to_json(_with_version(document), indent=2)])
     else:
         separator = SEPARATORS.get(destination.format, ",")
-        lines = (
-            separator.join(delimited_field(value, separator) for value in row)
-            for row in chain([columns], rows)
-        )
-        _write_lines(destination, lines)
+        write_bytes(destination.path, delimited(chain([columns], rows), separator))
+
+
+def delimited(rows: Iterable[Iterable[object]], separator: str = ",") -> bytes:
+    lines = (separator.join(delimited_field(value, separator) for value in row) for row in rows)
+    return "".join(f"{line}\n" for line in lines).encode()
 
 
 def write_facts(
@@ -44,7 +64,7 @@ def write_facts(
     document: Mapping[str, object],
     plain: str,
 ) -> None:
-    """`facts` as a table, `plain` as text, or `document` as json or as one row of csv or tsv."""
+    """`facts` as a table, `plain` as text, or `document` as json."""
     if destination.format == "table":
         from kdcli.output.tables import facts_table, show
 
@@ -53,8 +73,7 @@ def write_facts(
         lines = plain.removesuffix("\n").split("\n")
         _write_lines(destination, ("\t".join(map(printable, line.split("\t"))) for line in lines))
     else:
-        flat = {key: value for key, value in document.items() if not isinstance(value, Mapping)}
-        write_records(destination, list(flat), [list(flat.values())], document=document)
+        write_rows(destination, [], [], document=document)
 
 
 def _with_version(document: object) -> object:
@@ -65,5 +84,4 @@ def _with_version(document: object) -> object:
 
 
 def _write_lines(destination: Destination, lines: Iterable[str]) -> None:
-    with open_output(destination.path) as stream:
-        stream.writelines(f"{line}\n".encode() for line in lines)
+    write_bytes(destination.path, "".join(f"{line}\n" for line in lines).encode())

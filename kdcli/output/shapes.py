@@ -1,10 +1,9 @@
-"""Shapes as PLY, OBJ or VTK files that kdcli, MeshLab and ParaView read, and names for the files.
+"""Shapes as PLY, OBJ or VTK files that kdcli, MeshLab and ParaView read.
 
 A shape in the plane is written at z = 0, which kdcli reads as the plane again.
 """
 
 import re
-from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import combinations
@@ -14,71 +13,54 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from kdcli.arrays import Floats, Ints
+from kdcli.arrays import Floats, Ints, with_columns
 from kdcli.errors import KdcliError
-from kdcli.formats.table import ARBITRARY_DIRECTIONS
-from kdcli.output.archives import write_archive
-from kdcli.output.atomic import check_writable, open_output
-from kdcli.shapes.shape import Shape
+from kdcli.files.own_outputs import SHAPE_SUFFIXES
+from kdcli.formats.catalogue import ARBITRARY_DIRECTIONS
+from kdcli.formats.geometry import WEIGHT
+from kdcli.formats.npz import mark_array
+from kdcli.output.archives import archive_bytes
+from kdcli.output.atomic import check_writable, write_bytes
+from kdcli.shapes.shape import Shape, mark_for, shape_arrays
 
-SHAPE_SUFFIXES = (".ply", ".obj", ".vtk")
-# Other programs store unrelated things as `weight`, so this name is kdcli's own.
-WEIGHT = "kdcli_weight"
+WITNESS_SUFFIXES = (".ply", ".vtk")  # OBJ has no place for a number at each vertex.
 Arrays = Mapping[str, NDArray[Any]]
 
 _PLY_TYPES = {"f8": "double", "f4": "float", "i4": "int", "u1": "uchar"}
-_LABEL = re.compile(r"(.*?)(?:\.(\w+)(?:\.gz)?(?::(.*))?)?", re.DOTALL | re.IGNORECASE)
-_NOT_ON_WINDOWS = re.compile(r'[<>:"/\\|?*\x00-\x1f]|[. ]$')
-_DEVICE_ON_WINDOWS = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)(?=$|\.)", re.IGNORECASE)
 
 
-def check_shape_path(path: Path, what: str = "a shape") -> None:
-    """Refuse, before any work is done, a file that `write_shape` could not write."""
-    if path.suffix.lower() not in SHAPE_SUFFIXES:
-        raise KdcliError(
-            f"{path}: {what} is written as PLY, OBJ or VTK; end the name in .ply, .obj or .vtk"
-        )
+def check_shape_path(path: Path, what: str, suffixes: Sequence[str]) -> None:
+    """Refuse, before any work is done, a file that could not hold the shape."""
+    if path.suffix.lower() not in suffixes:
+        raise KdcliError(f"{path}: for {what}, end the name in one of {', '.join(suffixes)}")
     check_writable(path)
 
 
-def check_directory(output: Path | None) -> None:
-    """-o names a directory here, which is easy to forget."""
-    if output is None or output.is_dir():
-        return
-    if (
-        output.exists()
-        or str(output) == "-"
-        or output.suffix.lower() in (*SHAPE_SUFFIXES, ".npz", ".csv")
-    ):
-        raise KdcliError(f"{output}: -o names a directory here, which gets a file for each shape")
+def write_shape(path: Path, shape: Shape | Sequence[Shape], **extras: Any) -> None:
+    check_shape_path(path, "a shape", (*SHAPE_SUFFIXES, ".npz"))
+    write_bytes(path, encoded(path, shape, **extras))
 
 
-def write_shape(
+def encoded(
     path: Path,
     shape: Shape | Sequence[Shape],
     *,
     arrays: Arrays | None = None,
     colours: Floats | None = None,
-    comment: str = "",
-) -> None:
-    """Write a shape, or several as one, in the format that the extension names.
+) -> bytes:
+    """A shape, or several as one, in the format that the extension names.
 
     arrays hold a number for each vertex. OBJ has no place for them.
     colours (n, 3) are red, green and blue, from 0 to 1.
-    comment is one line for the header, such as "kdcli mean".
     NPZ takes one shape of any dimension, and nothing beside it.
     """
     if path.suffix.lower() == ".npz" and isinstance(shape, Shape):
-        stored = {name: vars(shape)[name] for name in ("vertices", "cells", "weights", "normals")}
-        write_archive(path, {name: array for name, array in stored.items() if array is not None})
-        return
-    check_shape_path(path)
-    model = _model([shape] if isinstance(shape, Shape) else shape, arrays or {}, colours, comment)
+        return archive_bytes(shape_arrays(shape) | mark_array(shape))
+    model = _model([shape] if isinstance(shape, Shape) else shape, arrays or {}, colours)
     encode = {".ply": _ply, ".obj": _obj, ".vtk": _vtk}[path.suffix.lower()]
     if encode is _obj and model.weights:
         raise KdcliError(f"{path}: OBJ cannot hold this shape's weights; end the name in .ply")
-    with open_output(path) as stream:
-        stream.writelines(encode(model))
+    return b"".join(encode(model))
 
 
 def suffix_for(shape: Shape, label: str = "") -> str:
@@ -89,45 +71,6 @@ def suffix_for(shape: Shape, label: str = "") -> str:
     return own if own == ".vtk" or (own == ".obj" and shape.weights is None) else ".ply"
 
 
-def output_paths(directory: Path, labels: Sequence[str], suffix: str | Sequence[str]) -> list[Path]:
-    """A file below `directory` for each label. Makes the folders, and checks each file.
-
-    `scans/a.stl` becomes `scans/a.ply`, and the part `a.tps:7` becomes `a_7.ply`. Where two would
-    have one name, even in different case, they keep their old extension: `a_stl.ply`.
-    suffix is one for all, such as ".ply", or one for each label.
-    """
-    suffixes = [suffix] * len(labels) if isinstance(suffix, str) else suffix
-    wanted = [_file_name(label, new, False) for label, new in zip(labels, suffixes, strict=True)]
-    counts = Counter(name.casefold() for name in wanted)
-    paths, taken = [], set()
-    for label, new, name in zip(labels, suffixes, wanted, strict=True):
-        first = name = _file_name(label, new, counts[name.casefold()] > 1)
-        number = 1
-        while name.casefold() in taken:
-            number += 1
-            name = f"{first.removesuffix(new)}_{number}{new}"
-        taken.add(name.casefold())
-        paths.append(directory / name)
-    for path in paths:
-        try:
-            path.parent.mkdir(parents=True, exist_ok=True)
-        except OSError as error:
-            raise KdcliError(f"cannot make the folder {path.parent}: {error.strerror}") from error
-        check_writable(path)
-    return paths
-
-
-def _file_name(label: str, suffix: str, keep_extension: bool) -> str:
-    match = _LABEL.fullmatch(label)
-    assert match, "every part of the pattern is optional"
-    stem, extension, part = match.groups("")
-    extension *= keep_extension and f".{extension}" != suffix
-    *folders, base = stem.split("/")
-    names = [*folders, "_".join(filter(None, (base, extension, part)))]
-    names = [_NOT_ON_WINDOWS.sub("_", name) or "_" for name in names]
-    return "/".join(f"_{n}" if _DEVICE_ON_WINDOWS.match(n) else n for n in names) + suffix
-
-
 def positions_in_space(shape: Shape) -> Floats:
     """The vertices as (n, 3), with 0 on the axes that the shape lacks."""
     if shape.dimension > 3:
@@ -135,11 +78,7 @@ def positions_in_space(shape: Shape) -> Floats:
             f"a mesh or a picture can be made in up to 3 dimensions, "
             f"but {shape.name or 'a shape'} has {shape.dimension}"
         )
-    return _padded(shape.vertices)
-
-
-def _padded(rows: Floats) -> Floats:
-    return rows if rows.shape[1] == 3 else np.pad(rows, ((0, 0), (0, 3 - rows.shape[1])))
+    return with_columns(shape.vertices, 3)
 
 
 def drawn_cells(shape: Shape) -> Ints:
@@ -164,12 +103,12 @@ class _Model:
     comments: list[str]
 
 
-def _model(shapes: Sequence[Shape], arrays: Arrays, colours: Floats | None, comment: str) -> _Model:
+def _model(shapes: Sequence[Shape], arrays: Arrays, colours: Floats | None) -> _Model:
     first, single = shapes[0], len(shapes) == 1
     offsets = np.cumsum([0, *(len(shape.vertices) for shape in shapes[:-1])])
     cells = [drawn_cells(shape) + offset for shape, offset in zip(shapes, offsets, strict=True)]
     comments = [
-        " ".join(comment.split()),
+        mark_for(first).line(),
         f"SPACE={first.frame}" if first.frame else "",  # as 3D Slicer marks it
         ARBITRARY_DIRECTIONS if first.arbitrary_direction else "",
     ]
@@ -180,7 +119,7 @@ def _model(shapes: Sequence[Shape], arrays: Arrays, colours: Floats | None, comm
             for size in (1, 2, 3)
         ],
         {first.order: first.weights} if single and first.weights is not None else {},
-        _padded(first.normals) if single and first.normals is not None else None,
+        with_columns(first.normals, 3) if single and first.normals is not None else None,
         {
             re.sub(r"\W", "_", name, flags=re.ASCII): np.asarray(
                 values, "f8" if values.dtype.kind == "f" else "i4"
@@ -266,8 +205,8 @@ def _vtk(model: _Model) -> Iterator[bytes]:
         for name, values in arrays.items():
             yield block(f"{name} 1 {len(values)} {_type_name(values)}", values)
 
-    title, count = " ".join(model.comments) or "written by kdcli", len(model.vertices)
-    yield f"# vtk DataFile Version 4.2\n{title[-255:]}\nBINARY\nDATASET POLYDATA\n".encode()
+    title, count = " ".join(model.comments), len(model.vertices)
+    yield f"# vtk DataFile Version 4.2\n{title}\nBINARY\nDATASET POLYDATA\n".encode()
     yield block(f"POINTS {count} double", model.vertices)
     for section, cells in zip(("VERTICES", "LINES", "POLYGONS"), model.cells, strict=True):
         if not len(cells):

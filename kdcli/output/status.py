@@ -8,8 +8,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from time import monotonic
 
+from kdcli.messages import for_shell
 from kdcli.output.text import printable
-from kdcli.runtime import progress
+from kdcli.runtime.progress import Advance, Listener
 
 SECONDS_BEFORE_BAR = 0.5
 _SECONDS_BETWEEN_FRAMES = 0.1
@@ -30,13 +31,13 @@ class _StatusLine:
         self._next_frame = 0.0
 
     @contextmanager
-    def track(self, label: str, total: int) -> Iterator[progress.Advance]:
+    def track(self, label: str, total: int) -> Iterator[Advance]:
         started = monotonic()
         done = 0
 
         def advance(steps: int) -> None:
             nonlocal done
-            if os.getpid() != self._owner or progress.log.level > logging.INFO:
+            if os.getpid() != self._owner:
                 return
             with self._lock:
                 done += steps
@@ -64,17 +65,19 @@ _status_line = _StatusLine()
 def say(message: str) -> None:
     """Print each line of a message on stderr, behind the program's name."""
     _status_line.erase()
-    _write("".join(f"kdcli: {printable(line)}\n" for line in message.rstrip("\n").split("\n")))
+    lines = for_shell(message).rstrip("\n").split("\n")
+    _write("".join(f"kdcli: {printable(line)}\n" for line in lines))
 
 
-@contextmanager
-def showing_progress() -> Iterator[None]:
-    token = progress.tracker.set(_status_line.track)
-    try:
-        yield
-    finally:
-        _status_line.erase()
-        progress.tracker.reset(token)
+def with_progress_bar(plain: Listener) -> Listener:
+    return plain._replace(track=_status_line.track)
+
+
+def on_stderr(quiet: bool = False) -> Listener:
+    """Shows warnings and, unless `quiet`, notes too, with progress on a terminal."""
+    plain = Listener(lambda level, text: None if quiet and level < logging.WARNING else say(text))
+    drawable = sys.stderr and sys.stderr.isatty() and os.environ.get("TERM") != "dumb"
+    return with_progress_bar(plain) if drawable and not quiet else plain
 
 
 def _bar(label: str, share: float, elapsed: float) -> str:

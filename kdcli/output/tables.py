@@ -11,7 +11,7 @@ from rich.console import Console, RenderableType
 from rich.table import Table
 from rich.text import Text
 
-from kdcli.output.atomic import open_output
+from kdcli.output.atomic import write_bytes
 from kdcli.output.destination import Destination
 from kdcli.output.text import plain_data, printable
 
@@ -51,8 +51,7 @@ def show(
         for part in [*parts, *(literal(note, "dim") for note in notes)]:
             console.print(part)
     text = "".join(f"{line.rstrip()}\n" for line in capture.get().splitlines())
-    with open_output(destination.path) as stream:
-        stream.write(text.encode(encoding, "replace"))
+    write_bytes(destination.path, text.encode(encoding, "replace"))
 
 
 def records_table(

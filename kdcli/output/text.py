@@ -4,10 +4,12 @@ import json
 import math
 import re
 from collections.abc import Mapping
+from typing import Any, cast
 
 # Controls, line separators, direction overrides, and the stand-ins for bytes that are not UTF-8.
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
-_FORMULA_STARTS = ("=", "+", "-", "@")
+# A spreadsheet runs what starts with one of these, unless it is a number or only signs, as +/- is.
+_FORMULA = re.compile(r"\s*(?![-+/ ]+$|[-+]?\d*[.,]?\d+$)[=+@-]")
 
 SEPARATORS = {"csv": ",", "tsv": "\t"}
 QUANTITY_NAMES = {
@@ -34,7 +36,7 @@ def shortened(label: str, length: int) -> str:
 def spreadsheet_label(label: str) -> str:
     """A label as CSV and TSV hold it. `./` names the same file, and is not a formula."""
     text = printable(label)
-    return f"./{text}" if text.lstrip().startswith(_FORMULA_STARTS) else text
+    return f"./{text}" if _FORMULA.match(text) else text
 
 
 def delimited_field(value: object, separator: str) -> str:
@@ -42,10 +44,7 @@ def delimited_field(value: object, separator: str) -> str:
     value = plain_data(value)
     if not isinstance(value, str):
         return "" if value is None else _quoted(json.dumps(value), separator)
-    label = spreadsheet_label(value)
-    # scikit-bio takes a line of TSV that starts with # for a comment.
-    is_comment = separator == "\t" and label.lstrip().startswith("#")
-    return _quoted(f"./{label}" if is_comment else label, separator)
+    return _quoted(spreadsheet_label(value), separator)
 
 
 def to_json(document: object, indent: int | None = None) -> str:
@@ -78,3 +77,19 @@ def _escape(match: re.Match[str]) -> str:
     if 0xDC80 <= code <= 0xDCFF:
         return f"\\x{code - 0xDC00:02x}"
     return match[0].encode("unicode_escape").decode()
+
+
+def caption(settings: dict[str, Any]) -> str:
+    sigma = f", σ = {settings['sigma']:g}" if settings["sigma"] else ""
+    return f"{settings['representation']}, {settings['kernel']} kernel{sigma}"
+
+
+def digits_of(settings: dict[str, Any]) -> int:
+    """The significant digits that tol supports."""
+    return max(round(-math.log10(settings["tol"])), 2)
+
+
+def records_of(**columns: object) -> list[dict[str, Any]]:
+    """From columns of equal length to a record for each row."""
+    values = cast(dict[str, list[Any]], plain_data(columns)).values()
+    return [dict(zip(columns, row, strict=True)) for row in zip(*values, strict=True)]

@@ -12,31 +12,27 @@ from kdcli.definiteness.counterexample import Counterexample
 from kdcli.definiteness.patterns import HIGHEST_LATTICE
 from kdcli.definiteness.sample import ShapeTest
 from kdcli.definiteness.spectrum import Spectrum
-from kdcli.output.atomic import open_outputs
 from kdcli.output.destination import Destination
+from kdcli.output.folders import OutputFolder
 from kdcli.output.matrices import write_matrix
-from kdcli.output.records import write_facts
+from kdcli.output.records import delimited, write_facts
+from kdcli.shapes.marks import Mark
 from kdcli.shapes.shape import Shape
 
 Facts = list[tuple[str, str]]
 
 MOST_POINTS_SHOWN = 8
 MOST_AXES_SHOWN = 5
+_COUNTEREXAMPLE_FILES = ("a.csv", "b.csv")
 
 
-def counterexample_paths(folder: Path) -> tuple[Path, Path]:
-    return folder / "a.csv", folder / "b.csv"
-
-
-def write_counterexample(example: Counterexample, folder: Path) -> None:
-    dimension = example.a.dimension
+def write_counterexample(example: Counterexample, folder: OutputFolder) -> None:
+    dimension, mark = example.a.dimension, Mark("counterexample")
     axes = "xyz"[:dimension] if dimension <= 3 else [f"x{i + 1}" for i in range(dimension)]
-    folder.mkdir(parents=True, exist_ok=True)
-    with open_outputs(*counterexample_paths(folder)) as streams:
-        for stream, shape in zip(streams, (example.a, example.b), strict=True):
-            rows = np.column_stack([shape.vertices, np.asarray(shape.weights)]).tolist()
-            lines = [[*axes, "weight"], *(map(repr, row) for row in rows)]
-            stream.writelines(f"{','.join(line)}\n".encode() for line in lines)
+    files = folder.reserve(_COUNTEREXAMPLE_FILES, [mark])
+    for file, shape in zip(files, (example.a, example.b), strict=True):
+        rows = np.column_stack([shape.vertices, np.asarray(shape.weights)]).tolist()
+        folder.write(file, delimited([[f"# {mark.line()}"], [*axes, "weight"], *rows]))
 
 
 def write_lift(destination: Destination, report: MatrixReport, labels: Sequence[str]) -> None:
@@ -149,7 +145,7 @@ def _verdict(report: KernelReport) -> str:
 
 
 def _reproducing_command(report: KernelReport, folder: Path) -> list[str]:
-    paths = [str(path) for path in counterexample_paths(folder)]
+    paths = [str(folder / name) for name in _COUNTEREXAMPLE_FILES]
     return [
         "kdcli compare --squared",
         shlex.join(["-k", " ".join(report.kernel.name.split()), "-s", _plain(report.sigma)]),

@@ -7,8 +7,6 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from kdcli.arrays import Floats
-from kdcli.errors import KdcliError
-from kdcli.output.atomic import check_writable
 from kdcli.output.colours import diverging_colours
 from kdcli.output.shapes import write_shape
 from kdcli.shapes.cells import cell_masses
@@ -19,15 +17,6 @@ if TYPE_CHECKING:
 
 # The relative difference at which the colours end. Molars of two genera reach about this.
 FULL_COLOUR = 0.5
-
-
-def check_witness_path(path: Path) -> None:
-    """Refuse, before any work is done, a file that could not hold a witness."""
-    if path.suffix.lower() not in (".ply", ".vtk"):
-        raise KdcliError(
-            f"{path}: the witness is written as PLY or VTK; end the name in .ply or .vtk"
-        )
-    check_writable(path)
 
 
 def relative_differences(
@@ -58,4 +47,4 @@ def write_witness(
         "relative_difference": relative,
     }
     colours = diverging_colours(relative, FULL_COLOUR)
-    write_shape(path, shapes, arrays=arrays, colours=colours, comment="kdcli witness")
+    write_shape(path, shapes, arrays=arrays, colours=colours)

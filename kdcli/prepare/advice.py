@@ -1,19 +1,17 @@
 """Warnings for a run that is sound, but whose D would say something other than it seems to."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 import numpy as np
 
+from kdcli.arrays import Floats
 from kdcli.kernels import smoothness
+from kdcli.kernels.catalogue import Kernel
 from kdcli.prepare.discretizer import Discretizer
-from kdcli.prepare.estimates import pair_terms, sampled_atoms
+from kdcli.prepare.estimates import sampled_kappas
 from kdcli.prepare.members import Member
 from kdcli.prepare.summary import describe_strays
-from kdcli.runtime.progress import log
-
-if TYPE_CHECKING:
-    from kdcli.prepare.collection import Collection
+from kdcli.runtime.progress import warn
 
 _SAMPLED_PAIRS = 997
 _UNEQUAL_TOTALS = 1.2
@@ -27,57 +25,42 @@ POSE_ADVICE = (
 )
 
 
-def warn_if_misleading(collection: "Collection") -> None:
-    if len(collection.members) > 1 and collection.discretizer.kernel.has_sigma:
-        _warn_if_apart(collection)
-        _warn_of_totals(collection.members, collection.discretizer)
-
-
-def _warn_if_apart(collection: "Collection") -> None:
-    discretizer, boxes = collection.discretizer, collection.boxes
+def warn_if_apart(names: Sequence[str], boxes: Floats, kernel: Kernel, sigma: float) -> None:
+    """`boxes` (shapes, 2, d) hold each shape's lowest and highest corner."""
     a = np.arange(min(len(boxes) ** 2, _SAMPLED_PAIRS)) % len(boxes)
     b = (a + 1 + np.arange(len(a)) * 7919 % (len(boxes) - 1)) % len(boxes)  # A prime scatters them.
     gaps = np.maximum(np.maximum(boxes[a, 0] - boxes[b, 1], boxes[b, 0] - boxes[a, 1]), 0)
-    level = 0.01 * (smoothness.peak(discretizer.kernel, 1.0) or 1)
-    reach = smoothness.reach(discretizer.kernel, level) * discretizer.sigma
+    reach = smoothness.reach(kernel, 0.01 * (smoothness.peak(kernel, 1.0) or 1)) * sigma
     if ((gaps**2).sum(axis=1) > reach**2).mean() > 0.5:
-        log.warning(
-            "%s lie so far apart, for this σ, that D carries only their sizes; "
-            "try --align center or rigid, or a wider σ",
-            "the shapes" if len(boxes) == 2 else "most of the shapes",
+        warn(
+            f"{' and '.join(names) if len(names) == 2 else 'most of the shapes'} lie so far apart, "
+            "for this σ, that D carries only their sizes; try `--align center` or rigid, or a "
+            "wider σ"
         )
 
 
-def _warn_of_totals(members: Sequence[Member], discretizer: Discretizer) -> None:
+def warn_of_totals(members: Sequence[Member], discretizer: Discretizer) -> None:
     """If D² between a light and a heavy member would halve, were their totals made equal."""
-    if discretizer.settings.normalize:
-        return
     plain = (
         m for m in members if not m.summary.provenance and m.summary.total == m.summary.extent.mass
     )
-    ranked = sorted(plain, key=discretizer.mass)
-    pair = ranked[len(ranked) // 10 :][:1] + ranked[: len(ranked) - len(ranked) // 10][-1:]
-    if (
-        not pair
-        or (ratio := discretizer.mass(pair[1]) / discretizer.mass(pair[0])) < _UNEQUAL_TOTALS
-    ):
+    if discretizer.settings.normalize or not (ranked := sorted(plain, key=discretizer.mass)):
         return
+    light, heavy = pair = ranked[len(ranked) // 10], ranked[-1 - len(ranked) // 10]
+    ratio = discretizer.mass(heavy) / discretizer.mass(light)
     # A curve or a surface that weighs more because it is larger does differ in shape or size.
     smaller, larger = sorted(member.radius for member in pair)
-    if pair[0].summary.order == pair[1].summary.order > 0 and larger > _LIKE_RADII * smaller:
+    larger_in_size = (
+        light.summary.order == heavy.summary.order > 0 and larger > _LIKE_RADII * smaller
+    )
+    if ratio < _UNEQUAL_TOTALS or larger_in_size:
         return
-    a, b = (sampled_atoms(member, discretizer) for member in pair)
-    both = np.vstack([a.positions, b.positions]), np.vstack([a.weights, b.weights])
-    terms = np.multiply(*pair_terms(*both, discretizer.sigma))
-    half = len(terms) // 2
-    aa, bb, ab = terms[:half, :half].sum(), terms[half:, half:].sum(), terms[:half, half:].sum()
+    aa, bb, ab = sampled_kappas(pair, discretizer)
     if aa + ratio**2 * bb - 2 * ratio * ab > 2 * ratio * (aa + bb - 2 * ab):
-        light, heavy = ((member.label, discretizer.mass(member)) for member in pair)
-        log.warning(
-            "unequal total weights make up most of D (%s has %.6g, and %s %.6g); "
-            "to compare the shapes alone, add --normalize",
-            *light,
-            *heavy,
+        warn(
+            f"unequal total weights make up most of D ({light.label} has "
+            f"{discretizer.mass(light):.6g}, and {heavy.label} {discretizer.mass(heavy):.6g}); "
+            "to compare the shapes alone, add `--normalize`"
         )
 
 

@@ -6,13 +6,15 @@ from typing import Any
 
 import numpy as np
 
+from kdcli.messages import for_shell
 from kdcli.prepare.members import Member
 from kdcli.prepare.summary import describe_strays
 from kdcli.settings import Settings
 from kdcli.shapes import topology
-from kdcli.shapes.cells import edge_lengths, row_norms
+from kdcli.shapes.cells import edge_lengths
 from kdcli.shapes.orientation import winding_name
 from kdcli.shapes.shape import Shape
+from kdcli.shapes.vectors import row_norms
 
 # Specimens of one study seldom differ this much in size, and units differ by more.
 _ODD_SIZE = 4
@@ -48,7 +50,7 @@ def _record(member: Member, settings: Settings) -> dict[str, Any]:
         "disagreeing_area": directions.disagreement,
         "reversed_strands": directions.reversed_strands,
         "doubled_area": directions.doubled,
-        "left_out": [*shape.warnings, *shape.notes, *shape.details],
+        "left_out": [*map(for_shell, (*shape.warnings, *shape.notes, *shape.details))],
     }
 
 

@@ -21,11 +21,11 @@ from kdcli.errors import KdcliError
 from kdcli.kernels.catalogue import Kernel
 from kdcli.kernels.smoothness import smoothness
 from kdcli.prepare.members import Member
-from kdcli.runtime.progress import log
+from kdcli.runtime.progress import warn
 from kdcli.settings import COARSEST_TOL, Settings
 from kdcli.shapes.atoms import Atoms
 from kdcli.shapes.cells import cell_sizes, edge_lengths
-from kdcli.shapes.chunks import ChunkedAtoms
+from kdcli.shapes.chunks import ChunkedAtoms, some_cells
 from kdcli.shapes.quadrature import Quadrature
 
 # Where a rough kernel is sampled, points start no closer than this share of σ on curves, surfaces
@@ -100,14 +100,11 @@ class Discretizer:
     def sample(self, member: Member, error: float) -> Sample:
         """From the atoms of only some of its cells."""
         shape = member.shape(self.settings, self.dimension)
-        if shape.cells is None or not self.integrates(member):
-            whole = shape.vertices if shape.cells is None else shape.vertices[shape.cells[:, 0]]
-            return Sample(whole[scattered(shape.count, _SAMPLED_CELLS)], shape.count)
         picks = scattered(shape.count, _SAMPLED_CELLS)
-        weights = None if shape.weights is None else shape.weights[picks]
-        part = replace(
-            member, source=shape.replace(cells=shape.cells[picks], weights=weights), motion=None
-        )
+        if shape.cells is None or not self.integrates(member):
+            corners = picks if shape.cells is None else shape.cells[picks, 0]
+            return Sample(shape.vertices[corners], shape.count)
+        part = replace(member, source=some_cells(shape, picks), motion=None)
         positions = self.atoms_under(part, self._engine_quadrature(member, error)).positions
         kept = positions[scattered(len(positions), _SAMPLED_CELLS)]
         return Sample(kept, len(positions) * shape.count / len(picks))
@@ -168,9 +165,9 @@ class Discretizer:
         crowding = max(min(masses) * filled / (2 * unit) ** order, 1)
         tol = min(resolution.default_tol(settings.tol, sum(masses), crowding), COARSEST_TOL)
         if "tol" not in settings.given and tol > settings.tol:
-            log.warning(
+            warn(
                 f"the kernel {self.kernel.name!r} is not smooth, so its integral is held to "
-                f"--tol {tol:g}; a smaller one takes longer"
+                f"`--tol {tol:g}`; a smaller one takes longer"
             )
             settings = replace(settings, tol=tol)
         if not folds:
@@ -214,9 +211,9 @@ class Discretizer:
         if finer.length < finer.finest_length:
             cheaply = missed * before.share_at(before.cheap_length) / before.share_at(before.length)
             offer = 10.0 ** math.ceil(math.log10(max(math.sqrt(cheaply) / norm, 2 * tol)))
-            way_out = f"--tol {offer:g} or " if offer <= COARSEST_TOL else ""
+            way_out = f"`--tol {offer:g}` or " if offer <= COARSEST_TOL else ""
             raise KdcliError(
-                f"--tol {tol:g} cannot be kept for these shapes, because the kernel "
+                f"`--tol {tol:g}` cannot be kept for these shapes, because the kernel "
                 f"{self.kernel.name!r} is not smooth; use {way_out}--quadrature centroid"
             )
         return replace(self, resolution=finer)

@@ -2,15 +2,14 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import replace
-from functools import cache
 from typing import NamedTuple
 
 import numpy as np
 
 from kdcli.arrays import Floats
 from kdcli.engines import planning
-from kdcli.engines.accuracy import Precision
+from kdcli.engines.accuracy import Precision, cosines_of
+from kdcli.engines.features import squared_distances
 from kdcli.engines.space import sum_pair
 from kdcli.engines.workload import Sample, Workload, scattered
 from kdcli.kernels.catalogue import GAUSSIAN
@@ -18,16 +17,15 @@ from kdcli.prepare.discretizer import Discretizer
 from kdcli.prepare.members import Member
 from kdcli.runtime.workers import Workers
 from kdcli.shapes.atoms import Atoms, scaled_weights
-from kdcli.shapes.cells import row_norms
+from kdcli.shapes.chunks import some_cells
 from kdcli.shapes.quadrature import CENTROIDS, Quadrature
-from kdcli.shapes.shape import Shape
+from kdcli.shapes.vectors import row_norms, unit_rows
 
 _ROUGH = Precision(tol=0.02, cancellation=2.0, separation=1.0, integrates=True)
 _ROUGH_QUADRATURE = 0.01
-_SAMPLED_ATOMS = 80
 _CELLS_TO_DRAW_FROM = 2000
 # Multiples of an irrational number spread evenly, and do not fall in step with rows of cells.
-_STEPS = np.arange(1, _SAMPLED_ATOMS + 1)
+_STEPS = np.arange(1, 81)
 _SPREAD = _STEPS * (1 + math.sqrt(5)) / 2 % 1
 
 
@@ -38,7 +36,7 @@ class Kappas(NamedTuple):
 
     @property
     def cosine(self) -> float:
-        return self.ab / math.sqrt(self.aa * self.bb) if min(self.aa, self.bb) > 0 else 0.0
+        return cosines_of(*np.array([[self.squared_distance], [self.aa], [self.bb]])).item()
 
     @property
     def squared_distance(self) -> float:
@@ -70,49 +68,28 @@ def rough_kappas(pair: Sequence[Member], discretizer: Discretizer, workers: Work
     return Kappas(aa, bb, sums.cross)
 
 
-def sampled_atoms(member: Member, discretizer: Discretizer) -> Atoms:
-    """A few atoms of unit weight that stand for the member's mass, at a cost that does not grow."""
-    settings, dimension = discretizer.settings, discretizer.dimension
-    if member.summary.count <= _CELLS_TO_DRAW_FROM or member.summary.provenance:
-        shape = member.shape(settings, dimension)
-    else:
-        shape = _some_cells(replace(member, motion=None).shape(settings, dimension))
-        shape = member.motion.move(shape) if member.motion else shape
-    weights = scaled_weights(shape, settings.representation_row, 1.0)
-    masses = row_norms(weights)
-    totals = masses.cumsum()
-    drawn = totals.searchsorted(_SPREAD * totals[-1])
-    if shape.cells is None:
-        positions = shape.vertices[drawn]
-    else:
-        positions = (_barycentric(shape.order) @ shape.vertices[shape.cells[drawn]])[:, 0]
-    return Atoms(positions - discretizer.origin, weights[drawn] / (masses[drawn, None] + 1e-300))
+def sampled_kappas(pair: Sequence[Member], discretizer: Discretizer) -> Kappas:
+    """For a total weight of 1 each, from a few cells, at a cost that does not grow."""
+    samples = []
+    for member in pair:
+        shape = member.shape(discretizer.settings, discretizer.dimension)
+        shape = some_cells(shape, scattered(shape.count, _CELLS_TO_DRAW_FROM))
+        weights = scaled_weights(shape, discretizer.settings.representation_row, 1.0)
+        totals = row_norms(weights).cumsum()
+        drawn = totals.searchsorted(_SPREAD * totals[-1])
+        corners = shape.vertices[drawn[:, None] if shape.cells is None else shape.cells[drawn]]
+        places = np.einsum("ij,ijk->ik", _barycentric(shape.order), corners)
+        samples.append(Atoms(places / discretizer.scale, unit_rows(weights[drawn])))
+
+    def kappa(a: Atoms, b: Atoms) -> float:
+        nearness = np.exp(-squared_distances(a.positions, b.positions))
+        return float(np.vdot(nearness, a.weights @ b.weights.T)) / len(_STEPS) ** 2
+
+    a, b = samples
+    return Kappas(kappa(a, a), kappa(b, b), kappa(a, b))
 
 
-def _some_cells(shape: Shape) -> Shape:
-    picks = scattered(shape.count, _CELLS_TO_DRAW_FROM)
-    weights = None if shape.weights is None else shape.weights[picks]
-    if shape.cells is None:
-        normals = None if shape.normals is None else shape.normals[picks]
-        return shape.replace(vertices=shape.vertices[picks], weights=weights, normals=normals)
-    used = shape.vertices[shape.cells[picks].ravel()]
-    cells = np.arange(len(used)).reshape(len(picks), -1)
-    return shape.replace(vertices=used, cells=cells, weights=weights)
-
-
-@cache
 def _barycentric(order: int) -> Floats:
-    """(atoms, 1, corners): places spread evenly over a simplex."""
+    """(atoms, corners): places spread evenly over a simplex."""
     shares = -np.log(np.outer(_STEPS, np.sqrt(np.arange(order + 1) + math.pi)) % 1)
-    return np.asarray(shares / shares.sum(axis=1, keepdims=True))[:, None]
-
-
-def pair_terms(positions: Floats, weights: Floats, width: float) -> tuple[Floats, Floats]:
-    """For each pair of a few atoms: the Gaussian of their distance, and their weights' product."""
-    scaled = (positions - positions[0]) / width
-    exponents = 2 * scaled @ scaled.T
-    squares = exponents.diagonal() / 2
-    exponents -= squares
-    exponents -= squares[:, None]
-    # Single precision is enough here, and its exponential is several times as quick.
-    return np.exp(exponents.clip(-80, 0), dtype=np.float32), weights @ weights.T
+    return np.asarray(shares / shares.sum(axis=1, keepdims=True))

@@ -1,6 +1,5 @@
 """Putting the members of a run in one coordinate system, before any search for a rotation."""
 
-import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -8,13 +7,14 @@ import numpy as np
 
 from kdcli.arrays import Floats
 from kdcli.errors import KdcliError
-from kdcli.formats.files import counted
+from kdcli.messages import counted, listed
 from kdcli.prepare.members import Member
 from kdcli.prepare.summary import describe_strays
-from kdcli.runtime.progress import log
+from kdcli.runtime.progress import note
 from kdcli.settings import Settings
+from kdcli.shapes.marks import digest
 from kdcli.shapes.motion import Motion
-from kdcli.shapes.shape import Shape
+from kdcli.shapes.shape import TO_OTHER_FRAME, Shape
 
 
 @dataclass(frozen=True)
@@ -27,6 +27,7 @@ class CoordinateSystem:
     reference: Shape | None = None  # as aligned
     frame: str | None = None  # "LPS" or "RAS"
     reference_id: str | None = None
+    poses: str | None = None  # as in a shape's mark; None if that is not known
 
 
 def choose_frame(members: Sequence[Member], stored: CoordinateSystem | None) -> str | None:
@@ -43,16 +44,11 @@ def choose_frame(members: Sequence[Member], stored: CoordinateSystem | None) -> 
         raise KdcliError(
             f"{examples['LPS']} is in the frame LPS and {examples['RAS']} in RAS, but "
             f"{examples[None]} declares none, so it may be either; save it with its frame, "
-            "compare it with the files of one frame only, or use --align rigid"
+            "compare it with the files of one frame only, or use `--align rigid`"
         )
     other = "RAS" if declared == "LPS" else "LPS"
-    count = sum(frame == other for _, frame in frames)
-    log.info(
-        "brought %s from %s to %s",
-        examples[other] if count == 1 else f"{count} shapes",
-        other,
-        declared,
-    )
+    turned = listed((name for name, frame in frames if frame == other), most=1)
+    note(f"brought {turned} from {other} to {declared}")
     return declared
 
 
@@ -61,15 +57,14 @@ def note_strays(members: Sequence[Member]) -> None:
     if found := [member for member in members if member.summary.strays]:
         others = f", and likewise {counted(len(found) - 1, 'other shape')}" * (len(found) > 1)
         strays = describe_strays(found[0].summary)
-        log.info("placed %s without regard to its %s%s", found[0].label, strays, others)
+        note(f"placed {found[0].label} without regard to its {strays}{others}")
 
 
 def placed(member: Member, settings: Settings, dimension: int, frame: str | None) -> Member:
     """With the motion that brings it to `frame`, and centres and scales it as --align asks."""
     summary, zeros, rotation = member.summary, np.zeros(dimension), None
     if frame and summary.frame not in (None, frame):
-        # LPS and RAS differ in the signs of x and y: a half turn, which keeps the winding.
-        rotation = np.diag(np.where(np.arange(dimension) < 2, -1.0, 1.0))
+        rotation = np.diag(TO_OTHER_FRAME[:dimension])
     if settings.align == "none" or summary.provenance:  # A mean's shapes were centred already.
         motion = None if rotation is None else Motion(zeros, 1.0, rotation, zeros)
     else:
@@ -91,4 +86,4 @@ def reference_id(reference: Member) -> str | None:
     sizes = [summary.count, extent.mass, extent.radius]
     facts = np.concatenate([sizes, extent.low, extent.high, summary.vertex])
     numbers = np.append(facts, [] if turn is None else turn)
-    return hashlib.sha256(" ".join(f"{x:.9g}" for x in numbers).encode()).hexdigest()[:16]
+    return digest(*(f"{x:.9g}" for x in numbers))

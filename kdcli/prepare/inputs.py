@@ -1,7 +1,9 @@
 """What a caller passes as a shape or as many, in the two forms that the rest of kdcli knows."""
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
+from functools import partial
+from itertools import groupby
 from numbers import Real
 from pathlib import Path
 from typing import Any
@@ -9,14 +11,19 @@ from typing import Any
 import numpy as np
 
 from kdcli.errors import KdcliError
+from kdcli.files.discovery import find_files
 from kdcli.formats import Reading
-from kdcli.formats.discovery import find_files
+from kdcli.formats.catalogue import format_of
 from kdcli.prepare.foreign import foreign_shape, is_foreign
 from kdcli.settings import Settings
 from kdcli.shapes.shape import AtomShape, Shape
 from kdcli.shapes.validation import is_masked
 
 Input = Path | Shape
+
+
+class Embedded:
+    """The base of `Embedding`, by which one is known here without importing its package."""
 
 
 def as_input(value: Any, settings: Settings | None = None, copy: bool = False) -> Input:
@@ -33,18 +40,28 @@ def as_input(value: Any, settings: Settings | None = None, copy: bool = False) -
 def expand(values: Any, settings: Settings) -> list[Input]:
     """One input or many, with each directory replaced by its shape files."""
     reading = Reading.of(settings)
+    items = [item for value in _each(values, reading) for item in _inputs(value, reading, False)]
+    find = partial(find_files, recursive=settings.recursive, glob=settings.glob, kind=settings.kind)
     found: list[Input] = []
-    for value in _each(values, reading):
-        for item in _inputs(value, reading, copy=False):
-            if isinstance(item, Path):
-                found += find_files(
-                    [item], recursive=settings.recursive, glob=settings.glob, kind=settings.kind
-                )
-            else:
-                found.append(item)
+    for are_paths, run in groupby(items, lambda item: isinstance(item, Path)):
+        some: list[Any] = list(run)
+        found += find(some) if are_paths else some
     if not found:
         raise KdcliError("there are no shapes; name some files or a directory")
     return found
+
+
+def expand_with_embeddings(values: Any, settings: Settings) -> Sequence[Input | Embedded]:
+    each = values if isinstance(values, list | tuple) else [values]
+    if not any(isinstance(value, Embedded) for value in each):
+        return expand(values, settings)
+    parts = ([v] if isinstance(v, Embedded) else expand([v], settings) for v in each)
+    return [item for part in parts for item in part]
+
+
+def is_label_map(item: Input | np.ndarray, settings: Settings) -> bool:
+    row = format_of(item.name, settings.kind) if isinstance(item, Path) else None
+    return row.label_map if row else isinstance(item, np.ndarray)
 
 
 def _each(values: Any, reading: Reading) -> list[Any]:
@@ -146,5 +163,5 @@ def _as_kind(shape: Shape, reading: Reading) -> Shape:
     if joins or shape.weights is None:
         return shape.replace(cells=curve.cells, weights=curve.weights, normals=None)
     if curve.count > shape.count:
-        raise KdcliError("a closing segment would have no weight; add it, and drop --closed")
+        raise KdcliError("a closing segment would have no weight; add it, and drop `--closed`")
     return shape

@@ -9,7 +9,7 @@ import numpy as np
 from kdcli.prepare.discretizer import Discretizer
 from kdcli.prepare.estimates import rough_kappas
 from kdcli.prepare.members import Member
-from kdcli.runtime.progress import log
+from kdcli.runtime.progress import note
 from kdcli.runtime.workers import Workers
 from kdcli.settings import Settings
 from kdcli.shapes.motion import Motion
@@ -70,9 +70,7 @@ def settled(
             rounding = 1e-3 * before.aa
             if after.squared_distance + rounding > _SAME_POSE**2 * before.squared_distance:
                 return stored
-        log.info(
-            "turned %s to %s, as it was made with another reference", member.label, reference.label
-        )
+        note(f"turned {member.label} to {reference.label}, as it was made with another reference")
         return member
 
     return [settle(member) for member in members]

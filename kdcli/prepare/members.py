@@ -8,19 +8,20 @@ from itertools import accumulate
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
+
 from kdcli.arrays import Floats
 from kdcli.errors import KdcliError
-from kdcli.formats import Reading, ending_of, format_of, read_shapes
-from kdcli.formats.discovery import labels_for
-from kdcli.formats.files import EmptyFile
-from kdcli.prepare.inputs import Input
+from kdcli.files.names import labels_for
+from kdcli.formats import Reading, ending_of, read_shapes
+from kdcli.prepare.inputs import Input, is_label_map
 from kdcli.prepare.resources import Resources
 from kdcli.prepare.summary import Summary, summarise
 from kdcli.runtime.memory import show_size
-from kdcli.runtime.progress import log, track
+from kdcli.runtime.progress import track, warn
 from kdcli.runtime.workers import SERIAL, processes
 from kdcli.settings import Settings
-from kdcli.shapes.motion import Motion, flattened
+from kdcli.shapes.motion import Motion, in_dimension
 from kdcli.shapes.orientation import turned_outward
 from kdcli.shapes.shape import Shape
 
@@ -40,7 +41,6 @@ _PEAK_PER_FILE_BYTE, _PEAK_PER_PACKED_BYTE = 4, 6.5
 _PACKED_ENDINGS = (".gz", ".trk", ".tck")
 # A file with more parts than this would be read too often, so its parts are always held.
 _MOST_PARTS_READ_AGAIN = 4
-_MOST_NOTES = 5
 
 
 @dataclass(frozen=True)
@@ -60,6 +60,11 @@ class Member:
         """The RMS radius without stray points, after any scaling."""
         return self.summary.bulk.radius * (self.motion.scale if self.motion else 1)
 
+    @property
+    def scanned_size(self) -> float:
+        """The radius before this run, or any earlier one, scaled it."""
+        return (self.summary.mark and self.summary.mark.size) or self.summary.bulk.radius
+
     def locate(self, point: Floats) -> Floats:
         """Where a point of the stored shape lies in the run."""
         return self.motion.apply(point) if self.motion else point
@@ -71,8 +76,32 @@ class Member:
             if _stamp(shape) != self.stamp:
                 raise KdcliError(f"{self.name}: the file changed while kdcli was running")
             shape = _oriented(read_shapes(shape, Reading.of(settings))[self.place], settings)
-        shape = flattened(shape, dimension)
+        shape = in_dimension(shape, dimension)
         return self.motion.move(shape) if self.motion else shape
+
+    def put_back(self, shape: Shape) -> Shape:
+        """Any shape of the run in this member's stored coordinates: the inverse of `shape`."""
+        moved = self.motion.inverse().move(shape) if self.motion else shape
+        return in_dimension(moved, self.summary.dimension, self.summary.extent.low[-1])
+
+    def matrix(self, size: int) -> Floats:
+        """Its motion on columns (x, 1), for x of this size. A flat shape is laid at z = 0."""
+        matrix = np.eye(size + 1)
+        if self.motion:
+            moved = [*range(len(self.motion.centre)), size]
+            matrix[np.ix_(moved, moved)] = self.motion.matrix()
+            if len(self.motion.centre) < size:
+                height = self.summary.extent.low[2:].sum()
+                matrix[2, 2:] = self.motion.scale * np.array([1, -height])
+        return matrix
+
+    def transform_to(self, other: "Member | None") -> Floats:
+        """From its stored coordinates to those of another member, or with None to the run's."""
+        size = max(member.summary.dimension for member in (self, other) if member)
+        return (
+            np.linalg.solve(other.matrix(size) if other else np.eye(size + 1), self.matrix(size))
+            + 0.0
+        )
 
 
 class _Found(NamedTuple):
@@ -86,22 +115,18 @@ class _Found(NamedTuple):
 
 
 def read_members(
-    groups: Sequence[Sequence[Input]],
+    sides: Sequence[Sequence[Input]],
     settings: Settings,
     resources: Resources,
-    allow_empty: bool = False,
 ) -> list[list[Member]]:
-    """Each group's members. One bad file stops the run, after every bad file has been found.
-
-    With `allow_empty`, a label map that holds nothing gives no member, and is no fault.
-    """
-    inputs = [item for group in groups for item in group]
+    """Each side's members. One bad file stops the run, after every bad file has been found."""
+    inputs = [item for side in sides for item in side]
     labels = iter(labels_for([item for item in inputs if isinstance(item, Path)]))
     remote = resources.workers.remote
-    members: list[list[Member]] = [[] for _ in groups]
-    owners = (own for own, group in zip(members, groups, strict=True) for _ in group)
+    members: list[list[Member]] = [[] for _ in sides]
+    owners = (own for own, side in zip(members, sides, strict=True) for _ in side)
     faults: dict[str, None] = {}
-    surveyed = _survey_all(inputs, settings, resources, allow_empty)
+    surveyed = _survey_all(inputs, settings, resources)
     for number, (own, item, parts) in enumerate(zip(owners, inputs, surveyed, strict=True)):
         if isinstance(item, Path):
             file, label, item = str(item), next(labels), item.absolute() if remote else item
@@ -117,33 +142,25 @@ def read_members(
     if faults and not settings.skip_bad:
         raise KdcliError("\n".join(faults))
     for fault in faults:
-        log.warning("skipped %s", fault)
-    if not (all(members) or allow_empty):
+        warn(f"skipped {fault}")
+    if not all(members):
         raise KdcliError("none of the files could be read")
     return members
 
 
-def report_notes(members: Sequence[Member], most: int | None = _MOST_NOTES) -> None:
-    """What the readers left out, once for each file."""
-    warnings = {f"{m.file}: {text}": None for m in members for text in m.summary.warnings}
-    notes = {f"{m.file}: {text}": None for m in members for text in m.summary.notes}
-    for remarks, say, noun in ((warnings, log.warning, "warnings"), (notes, log.info, "notes")):
-        for remark in list(remarks)[:most]:
-            say("%s", remark)
-        if most and len(remarks) > most:
-            say("and %d more such %s, which `kdcli info` lists", len(remarks) - most, noun)
-
-
 def _survey_all(
-    inputs: Sequence[Input], settings: Settings, resources: Resources, allow_empty: bool
+    inputs: Sequence[Input], settings: Settings, resources: Resources
 ) -> list[list[_Found]]:
     """What each input holds, found by processes, by threads or in turn, whichever is quickest."""
     workers, file_sizes = resources.workers, [_size(item) for item in inputs]
     sizes = [
-        size + (_LABEL_MAP_BYTES if _is_label_map(item, settings) else _OPENING_BYTES)
+        size + (_LABEL_MAP_BYTES if is_label_map(item, settings) else _OPENING_BYTES)
         for item, size in zip(inputs, file_sizes, strict=True)
     ]
-    total, room = sum(sizes), 0 if workers.remote else _KEPT_SHARE * resources.memory
+    total, room = (
+        sum(sizes),
+        0 if workers.remote else _KEPT_SHARE * resources.memory / resources.readers,
+    )
     # A shape that will not be held need not be sent back from a process.
     held = accumulate(_SHAPE_BYTES_PER_FILE_BYTE * size for size in file_sizes)
     jobs = [
@@ -152,10 +169,7 @@ def _survey_all(
     ]
     step = min(max(_BATCH_BYTES * len(sizes) // total, 1), len(sizes) // 8 + 1)
     options = replace(settings, reference=None)
-    tasks = (
-        partial(_survey_batch, jobs[i : i + step], options, allow_empty)
-        for i in range(0, len(jobs), step)
-    )
+    tasks = (partial(_survey_batch, jobs[i : i + step], options) for i in range(0, len(jobs), step))
     small = total < _SMALL_FILE_BYTES * len(sizes) and not workers.remote
     in_processes = (
         total > _BYTES_FOR_PROCESSES
@@ -199,35 +213,32 @@ def _files_at_once(
     if peak > resources.memory * (1 if settings.max_memory else 2):
         raise KdcliError(
             f"{path}: reading it takes about {show_size(peak)}, past the memory budget; "
-            "raise --max-memory"
+            "raise `--max-memory`"
         )
     return int(resources.memory // (peak + 1))
 
 
-def _survey_batch(
-    jobs: Sequence[tuple[Input, bool]], settings: Settings, allow_empty: bool
-) -> list[list[_Found]]:
+def _survey_batch(jobs: Sequence[tuple[Input, bool]], settings: Settings) -> list[list[_Found]]:
     batch = []
     for item, keep in jobs:
-        parts = _survey(item, settings, allow_empty)
+        parts = _survey(item, settings)
         batch.append(parts if keep else _released(parts))
     return batch
 
 
-def _survey(item: Input, settings: Settings, allow_empty: bool) -> list[_Found]:
+def _survey(item: Input, settings: Settings) -> list[_Found]:
     stamp = _stamp(item) if isinstance(item, Path) else None
     try:
         shapes = read_shapes(item, Reading.of(settings)) if isinstance(item, Path) else [item]
     except KdcliError as error:
-        excused = allow_empty and isinstance(error, EmptyFile)
-        return [] if excused else [_Found(None, None, fault=str(error))]
+        return [_Found(None, None, fault=error.marked)]
     parts = []
     for stored in shapes:
         try:
             shape = _oriented(stored, settings)
             parts.append(_Found(shape.part, summarise(shape, settings), shape, stamp))
         except KdcliError as error:
-            parts.append(_Found(stored.part, None, fault=f": {error}"))
+            parts.append(_Found(stored.part, None, fault=f": {error.marked}"))
     return parts
 
 
@@ -248,11 +259,6 @@ def _bytes(shape: Shape) -> int:
 
 def _size(item: Input) -> int:
     return item.vertices.nbytes if isinstance(item, Shape) else (_stamp(item) or (0, 0))[0]
-
-
-def _is_label_map(item: Input, settings: Settings) -> bool:
-    row = format_of(item.name, settings.kind) if isinstance(item, Path) else None
-    return row is not None and row.label_map
 
 
 def _stamp(path: Path) -> tuple[int, int] | None:

@@ -6,13 +6,15 @@ import numpy as np
 
 from kdcli.arrays import Floats
 from kdcli.errors import KdcliError
-from kdcli.formats.files import counted
+from kdcli.messages import counted
 from kdcli.settings import Settings
-from kdcli.shapes.cells import Extent, cell_sizes, cell_vectors, extent_of, row_norms
+from kdcli.shapes.cells import Extent, cell_sizes, cell_vectors, extent_of
+from kdcli.shapes.marks import Mark
 from kdcli.shapes.orientation import Directions, directions_of
 from kdcli.shapes.representations import REPRESENTATIONS, usual_representation
 from kdcli.shapes.shape import AtomShape, Provenance, Shape, kind_name
 from kdcli.shapes.strays import bulk_of
+from kdcli.shapes.vectors import row_norms
 
 _SIZES = {1: "length", 2: "area"}
 UNEXAMINED = Directions()
@@ -34,6 +36,7 @@ class Summary:
     frame: str | None
     arbitrary_direction: bool = False
     provenance: Provenance | None = None  # of a mean
+    mark: Mark | None = None
     warnings: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
 
@@ -73,6 +76,7 @@ def summarise(shape: Shape, settings: Settings) -> Summary:
         directions=directions_of(shape, vectors, masses, extent) if examined else UNEXAMINED,
         frame=shape.frame,
         arbitrary_direction=shape.arbitrary_direction,
+        mark=shape.mark,
         warnings=shape.warnings,
         notes=shape.notes,
     )
@@ -81,7 +85,6 @@ def summarise(shape: Shape, settings: Settings) -> Summary:
 def _summarise_mean(mean: AtomShape) -> Summary:
     masses = row_norms(mean.vectors)
     extent = extent_of(mean, masses)
-    drift = mean.vectors.sum(axis=0) / (extent.mass or 1)
     return Summary(
         mean.provenance.order,
         mean.dimension,
@@ -93,9 +96,10 @@ def _summarise_mean(mean: AtomShape) -> Summary:
         total=float(mean.vectors[:, 0].sum()),
         directed=True,
         planar=False,
-        directions=Directions(mean.provenance.winding, drift=drift),
+        directions=Directions(mean.provenance.winding),
         frame=mean.frame,
         provenance=mean.provenance,
+        mark=mean.mark,
     )
 
 
@@ -108,5 +112,5 @@ def _weightless(shape: Shape, has_size: bool) -> KdcliError:
         return KdcliError("it has no mass, since its weights are 0; drop the weights, or the shape")
     return KdcliError(
         f"it has no mass, since every cell has a {_SIZES.get(shape.order, 'volume')} of 0; "
-        "--kind points takes its vertices"
+        "`--kind points` takes its vertices"
     )

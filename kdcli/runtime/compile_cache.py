@@ -18,7 +18,7 @@ from pathlib import Path
 from typing import Any
 
 from kdcli.runtime import platforms
-from kdcli.runtime.progress import log
+from kdcli.runtime.progress import note
 
 _PACKAGE = Path(__file__).parent.parent
 _IMPORT = re.compile(r"(?m)^from (kdcli[\w.]*) import (\([^)]*|.*)")
@@ -107,7 +107,7 @@ def _checksum(folder: Path) -> str:
 
 @cache
 def _announce() -> None:
-    log.info("compiling for this processor; later runs reuse the result")
+    note("compiling for this processor; later runs reuse the result")
 
 
 @cache

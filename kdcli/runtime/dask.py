@@ -31,7 +31,7 @@ def _hushed() -> Iterator[None]:
 
 @contextmanager
 def dask_workers(address: str, local: Workers) -> Iterator[Workers]:
-    distributed = require("distributed", "dask", "--scheduler")
+    distributed = require("distributed", "dask", "`--scheduler`")
     try:
         with _hushed():
             client = distributed.Client(address, timeout=PATIENCE_SECONDS, set_as_default=False)

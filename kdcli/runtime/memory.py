@@ -66,7 +66,7 @@ class Workspace:
 
 @dataclass(frozen=True)
 class Spilled:
-    """An array in the store's file. It travels to a worker in place of the data."""
+    """An array in a file. It travels to a worker in place of the data."""
 
     file: str | int
     offset: int
@@ -113,7 +113,7 @@ def read_rows(runs: Sequence[tuple[Stored, int, int]]) -> Floats:
                 )
                 while len(rest):
                     if not (read := platforms.read_at(descriptors[file], rest, offset)):
-                        raise KdcliError(f"the scratch file {file} was cut short")
+                        raise KdcliError(f"{file}: it was cut short while kdcli was running")
                     rest, offset = rest[read:], offset + read
             done += count
     return rows
@@ -143,7 +143,7 @@ class SpillStore:
             raise KdcliError(
                 f"this needs about {show_size(size - self._room)} of scratch space, but "
                 f"{self._folder} has {show_size(free)} free; "
-                "name another folder with --scratch, or use a wider σ or a larger --tol"
+                "name another folder with `--scratch`, or use a wider σ or a larger `--tol`"
             )
 
     def put(self, array: Floats) -> Stored:
@@ -162,7 +162,7 @@ class SpillStore:
         except OSError as error:
             raise KdcliError(
                 f"cannot write scratch data in {self._folder}: {error.strerror}; "
-                "name another folder with --scratch"
+                "name another folder with `--scratch`"
             ) from error
         name = os.path.abspath(self._file.name) if self._shared else self._file.fileno()
         return Spilled(name, offset, array.shape, array.dtype)

@@ -13,7 +13,7 @@ offsets. `squared_differences` is the same with (a - b)² in place of a b.
 
     sum_products((out, pitch), (a, a_starts, a_step), (b, b_starts, b_step), (length, count, parts))
 
-adds up several products before it stores anything. For each of TILE rows r and i < length,
+adds up several products before it stores anything. For each of NODE_TILE rows r and i < length,
 
     out[r pitch + i] = Σ Σ a[a_starts[s] + k a_step + r] b[b_starts[s] + k b_step + i]
 
@@ -32,7 +32,7 @@ from numba.extending import intrinsic
 from kdcli.runtime.jit import processor_features
 from kdcli.runtime.simd import LANES, emit_fma, emit_prefetch, emit_splat, vector_address
 
-ROWS, TILE = 6, 4
+ROWS, NODE_TILE = 6, 4
 _INDEX = ir.IntType(64)
 # AVX-512 has 32 registers of 64 bytes. AVX2 has 16 of 32 bytes, and NEON as many bytes in all.
 _WIDE = "+avx512f" in processor_features()
@@ -113,7 +113,7 @@ def _emit_sum_products(builder: Any, operands: list[Any]) -> None:
 
     def emit(first: Any, vectors: int) -> None:
         columns = [offset(_INDEX(lanes), builder.add(first, _INDEX(v))) for v in range(vectors)]
-        sums = _emit_sums(builder, out, TILE, vectors, lanes)
+        sums = _emit_sums(builder, out, NODE_TILE, vectors, lanes)
         # From the last k down: the small terms of a series come first, and are rounded least.
         with cgutils.for_range(builder, count) as outer:
             k = builder.sub(count, builder.add(outer.index, _INDEX(1)))
@@ -122,7 +122,7 @@ def _emit_sum_products(builder: Any, operands: list[Any]) -> None:
             with cgutils.for_range(builder, parts) as loop:
                 left = builder.gep(a_row, [offset(a_starts, loop.index)])
                 right = builder.gep(b_row, [offset(b_starts, loop.index)])
-                scalars = [builder.gep(left, [_INDEX(r)]) for r in range(TILE)]
+                scalars = [builder.gep(left, [_INDEX(r)]) for r in range(NODE_TILE)]
                 factors = [
                     vector_address(builder, right, _INDEX(v * lanes), lanes) for v in range(vectors)
                 ]
@@ -131,7 +131,7 @@ def _emit_sum_products(builder: Any, operands: list[Any]) -> None:
                 coming = builder.gep(right, [offset(b_step, count)])
                 for v in range(0, vectors, 2):
                     emit_prefetch(builder, coming, _INDEX(v * lanes))
-        for r in reversed(range(TILE)):
+        for r in reversed(range(NODE_TILE)):
             start = builder.gep(out, [offset(pitch, _INDEX(r))])
             for column, total in zip(columns, sums[r], strict=True):
                 target = vector_address(builder, start, column, lanes)

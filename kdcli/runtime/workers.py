@@ -17,7 +17,7 @@ from typing import Any, TypeVar
 from kdcli.errors import KdcliError
 from kdcli.runtime import platforms
 from kdcli.runtime.blas import limit_this_thread, serial_blas
-from kdcli.runtime.progress import track
+from kdcli.runtime.progress import Listener, listener, track
 
 Result = TypeVar("Result")
 Submit = Callable[[Callable[[], Any]], Future[Any]]
@@ -68,7 +68,7 @@ class Workers:
                 yield _result(pending.popleft())
         except BrokenExecutor as error:
             raise KdcliError(
-                "a worker died, perhaps for lack of memory; try fewer --threads"
+                "a worker died, perhaps for lack of memory; try fewer `--threads`"
             ) from error
         finally:
             for future in pending:
@@ -88,6 +88,11 @@ def _result(future: Future[Result]) -> Result:
                 return future.result()
 
 
+def _start_thread(without_progress: Listener) -> None:
+    listener.set(without_progress)
+    limit_this_thread()
+
+
 @contextmanager
 def threads(count: int) -> Iterator[Workers]:
     with ExitStack() as stack:
@@ -95,7 +100,7 @@ def threads(count: int) -> Iterator[Workers]:
         if count == 1:
             yield SERIAL
             return
-        pool = ThreadPoolExecutor(count, "kdcli", limit_this_thread)
+        pool = ThreadPoolExecutor(count, "kdcli", _start_thread, (Listener(listener.get().say),))
         try:
             yield Workers(pool.submit, count)
         except BaseException:
@@ -145,4 +150,5 @@ def _follow_parent() -> None:
         os._exit(1)
 
     signal.signal(signal.SIGINT, signal.SIG_IGN)
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
     threading.Thread(target=wait, daemon=True).start()

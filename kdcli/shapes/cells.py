@@ -7,13 +7,11 @@ from typing import NamedTuple
 import numpy as np
 
 from kdcli.arrays import Floats, Ints
-from kdcli.errors import KdcliError
 from kdcli.runtime import simd
 from kdcli.runtime.jit import jit
 from kdcli.runtime.simd import LANES, fma, splat
 from kdcli.shapes.shape import AtomShape, Shape
-
-MOST_CHANNELS = 100_000
+from kdcli.shapes.vectors import require_channels, row_norms, unit_rows
 
 
 def cell_vectors(shape: Shape) -> Floats:
@@ -23,8 +21,7 @@ def cell_vectors(shape: Shape) -> Floats:
     """
     if shape.cells is None:
         assert shape.normals is not None
-        lengths = row_norms(shape.normals)[:, None]
-        return shape.normals / np.where(lengths > 0, lengths, 1)
+        return unit_rows(shape.normals)
     if shape.order == 2 and shape.dimension == 3:
         normals = np.empty((shape.count, 3))
         _triangle_normals(shape.vertices, shape.cells, normals)
@@ -37,42 +34,6 @@ def cell_vectors(shape: Shape) -> Floats:
     minors = combinations(range(shape.dimension), shape.order)
     wedge: Floats = np.stack([np.linalg.det(edges[:, :, axes]) for axes in minors], axis=1)
     return wedge / math.factorial(shape.order)
-
-
-def varifold_weights(vectors: Floats) -> Floats:
-    """Weights w with <w_i, w_j> = |v_i| |v_j| cos²(v_i, v_j).
-
-    (n, c) -> (n, c(c+1)/2): the upper triangle of v vᵀ / |v|, with √2 off the diagonal.
-    """
-    channels = vectors.shape[1] * (vectors.shape[1] + 1) // 2
-    require_channels(channels)
-    weights = np.empty((len(vectors), channels))
-    _outer_products(np.ascontiguousarray(vectors), weights)
-    return weights
-
-
-@jit("void(f8[:, ::1], f8[:, ::1])")
-def _outer_products(vectors: Floats, weights: Floats) -> None:
-    size = vectors.shape[1]
-    for i in range(len(vectors)):
-        square = 0.0
-        for j in range(size):
-            square += vectors[i, j] * vectors[i, j]
-        inverse = 1 / math.sqrt(square) if square > 0 else 0.0
-        column = 0
-        for j in range(size):
-            unit = vectors[i, j] * inverse
-            for k in range(j, size):
-                weights[i, column] = unit * vectors[i, k] * (1.0 if j == k else math.sqrt(2.0))
-                column += 1
-
-
-def require_channels(count: int) -> None:
-    if count > MOST_CHANNELS:
-        raise KdcliError(
-            f"a direction here has {count} components, past the limit of {MOST_CHANNELS}; "
-            "use --as measure"
-        )
 
 
 def cell_sizes(shape: Shape, vectors: Floats | None = None) -> Floats:
@@ -96,24 +57,6 @@ def edge_lengths(shape: Shape) -> Floats:
     assert shape.cells is not None
     ends = combinations(shape.cells.T, 2)
     return np.array([row_norms(shape.vertices[a] - shape.vertices[b]) for a, b in ends])
-
-
-def row_norms(rows: Floats) -> Floats:
-    norms = np.empty(len(rows) + LANES)
-    _row_norms(np.ascontiguousarray(rows), norms)
-    return norms[:-LANES]
-
-
-@jit("void(f8[:, ::1], f8[::1])")
-def _row_norms(rows: Floats, norms: Floats) -> None:
-    columns = rows.shape[1]
-    for i in range(0, len(rows), LANES):
-        square = splat(0.0)
-        for column in range(columns):
-            first = simd.advance(simd.pointer(rows), i * columns + column)
-            x = simd.load_spaced(first, columns, len(rows) - i)
-            square = fma(x, x, square)
-        simd.store(simd.pointer(norms), i, simd.sqrt(square))
 
 
 def _edges(vertices: Floats, cells: Ints) -> Floats:

@@ -59,7 +59,7 @@ class ChunkedAtoms:
                 self.shape, self.representation, self.quadrature, self.origin, self.scale
             )
         except KdcliError as error:
-            raise KdcliError(f"{self.name}: {error}") from None
+            raise KdcliError(f"{self.name}: {error.marked}") from None
         return self._balanced(made)
 
     def chunks(self) -> Iterator[Chunk]:
@@ -143,7 +143,7 @@ class ChunkedAtoms:
             weights = self._weights(part)
             return weights, choose_rules(part.vertices, part.cells, weights, self.quadrature)
         except KdcliError as error:
-            raise KdcliError(f"{self.name}: {error}") from None
+            raise KdcliError(f"{self.name}: {error.marked}") from None
 
     def _balanced(self, atoms: Atoms) -> Atoms:
         if not self.counterweighted:
@@ -166,10 +166,10 @@ class ChunkedAtoms:
             # A slice is taken off, since rounding may put an atom just below its cell.
             lows = np.append(low - self.origin[0] + (slices - 1.0) * thickness, math.inf)
             picks = order[start : start + length]
-            yield _part(shape, picks), lows[: len(picks) + 1]
+            yield some_cells(shape, picks), lows[: len(picks) + 1]
 
 
-def _part(shape: Shape, picks: np.ndarray) -> Shape:
+def some_cells(shape: Shape, picks: np.ndarray) -> Shape:
     """The shape with only some of its cells, or of its points."""
     names = ["vertices", "normals", "vectors"] if shape.cells is None else ["cells"]
     arrays = {name: getattr(shape, name, None) for name in [*names, "weights"]}

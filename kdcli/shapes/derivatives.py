@@ -15,10 +15,11 @@ from kdcli.errors import KdcliError
 from kdcli.runtime.jit import inlined, jit
 from kdcli.runtime.simd import Pointer, advance, pointer
 from kdcli.shapes.atoms import Atoms, scaled_weights
-from kdcli.shapes.cells import cell_masses, cell_vectors, row_norms
+from kdcli.shapes.cells import cell_masses, cell_vectors
 from kdcli.shapes.quadrature import CellRules, Quadrature, choose_rules, place_points_by
 from kdcli.shapes.representations import MEASURE, Representation
 from kdcli.shapes.shape import Shape
+from kdcli.shapes.vectors import row_norms
 
 # A cell below this share of the mean size is flat but for rounding, so its direction is noise.
 _FLAT = 1e-10

@@ -4,7 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kdcli.arrays import Floats
+from kdcli.arrays import Floats, with_columns
+from kdcli.shapes.orientation import winding_of
 from kdcli.shapes.representations import REPRESENTATIONS
 from kdcli.shapes.shape import AtomShape, Shape
 
@@ -44,6 +45,10 @@ class Motion(NamedTuple):
         weights = None if shape.weights is None else shape.weights[::rows]
         return moved.replace(cells=cells[::rows], weights=weights)
 
+    def inverse(self) -> "Motion":
+        turn = None if self.rotation is None else self.rotation.T
+        return Motion(self.target, 1 / self.scale, turn, self.centre)
+
     def matrix(self) -> Floats:
         """The (d+1, d+1) matrix that acts on columns (x, 1)."""
         size = len(self.centre)
@@ -64,16 +69,12 @@ def is_outline(shape: Shape) -> bool:
         return (shape.provenance.order, shape.dimension) == (1, 2) and bool(
             shape.provenance.winding
         )
-    if (shape.order, shape.dimension) != (1, 2):
-        return False
-    from kdcli.shapes.orientation import winding_of
-
-    return bool(winding_of(shape))
+    return (shape.order, shape.dimension) == (1, 2) and bool(winding_of(shape))
 
 
-def flattened(shape: Shape, dimension: int) -> Shape:
-    """Without the coordinates from `dimension` on."""
+def in_dimension(shape: Shape, dimension: int, height: float = 0.0) -> Shape:
+    """A flat shape taken from space into the plane, or put back in space at this height."""
     if shape.dimension == dimension:
         return shape
-    normals = None if shape.normals is None else shape.normals[:, :dimension].copy()
-    return shape.replace(vertices=shape.vertices[:, :dimension].copy(), normals=normals)
+    normals = None if shape.normals is None else with_columns(shape.normals, dimension)
+    return shape.replace(vertices=with_columns(shape.vertices, dimension, height), normals=normals)

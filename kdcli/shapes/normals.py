@@ -6,6 +6,7 @@ from kdcli.arrays import Floats, sums_by
 from kdcli.shapes.cells import cell_vectors
 from kdcli.shapes.orientation import turned_outward
 from kdcli.shapes.shape import Shape
+from kdcli.shapes.vectors import unit_rows
 
 
 def has_outside(shape: Shape) -> bool:
@@ -26,4 +27,4 @@ def outward_normals(shape: Shape) -> Floats | None:
     cone_volume = np.vdot(normals, corners - sizes @ corners / sizes.sum())
     rows = np.repeat(np.copysign(1, cone_volume) * normals, shape.order + 1, axis=0)
     sums = sums_by(shape.cells.ravel(), rows, len(shape.vertices))
-    return np.asarray(sums / np.maximum(np.linalg.norm(sums, axis=1, keepdims=True), 1e-300))
+    return unit_rows(sums)

@@ -23,7 +23,6 @@ _MOST_OPENNESS = 0.45
 _LEAST_BULGE, _BULGE_PER_OPENNESS = 0.05, 1.5
 # Where it is asked to turn shapes, kdcli also trusts any that bulges and is deeper than that.
 _DEEP_OPENNESS, CLEAR_BULGE = 0.49, 0.5
-_MOST_MOMENTS = 4096
 
 
 class Directions(NamedTuple):
@@ -33,8 +32,7 @@ class Directions(NamedTuple):
     doubled: float = 0.0  # the share of the mass that is stored in both directions
     bulge: float = 0.0  # from -1 to 1: how far the normals point away from the centroid
     thickness: float = 0.0  # of a closed shape: twice what it encloses, over its mass
-    drift: Floats | None = None  # the sum of the cells' vectors, over their mass
-    swirl: Floats | None = None  # their first moment, for a shape whose drift says little
+    openness: float = 0.0  # the length of the sum of the cells' vectors, over their mass
 
 
 def directions_of(
@@ -44,16 +42,13 @@ def directions_of(
     if shape.order > 2:
         return Directions()
     vectors = cell_vectors(shape) if vectors is None else vectors
-    drift, swirl = np.zeros(vectors.shape[1]), None
-    cones = _cones(shape, vectors, extent, drift)
-    winding, closed = cones.winding, cones.openness < _MOST_OPENNESS
-    if closed and not winding and len(drift) * shape.dimension <= _MOST_MOMENTS:
-        points = shape.vertices if shape.cells is None else shape.vertices[shape.cells[:, 0]]
-        swirl = vectors.T @ (points - extent.centroid) / (extent.mass * (extent.radius or 1))
+    cones = _cones(shape, vectors, extent)
     faults = (0.0, 0.0, 0.0)
     if shape.cells is not None:
         faults = (_curve_faults if shape.order == 1 else _surface_faults)(shape, vectors, masses)
-    return Directions(winding, *faults, cones.bulge, cones.thickness * abs(winding), drift, swirl)
+    return Directions(
+        cones.winding, *faults, cones.bulge, cones.thickness * abs(cones.winding), cones.openness
+    )
 
 
 def winding_name(winding: int, order: int) -> str:
@@ -149,23 +144,20 @@ class _Cones(NamedTuple):
         return UNDECIDED
 
 
-def _cones(shape: Shape, vectors: Floats, extent: Extent, drift: Floats | None = None) -> _Cones:
-    """`drift`, if given, receives the sum of the vectors over their total length."""
-    drift = np.zeros(vectors.shape[1]) if drift is None else drift
+def _cones(shape: Shape, vectors: Floats, extent: Extent) -> _Cones:
     if not _has_sides(shape, extent):
-        drift[:] = np.ones(len(vectors)) @ vectors / extent.mass
-        return _Cones(openness=math.sqrt(drift @ drift))
+        return _Cones(openness=math.hypot(*np.ones(len(vectors)) @ vectors) / extent.mass)
     cells = np.arange(shape.count)[:, None] if shape.cells is None else shape.cells
-    return _Cones(*_sum_cones(shape.vertices, cells, vectors, extent.centroid, drift))
+    return _Cones(*_sum_cones(shape.vertices, cells, vectors, extent.centroid))
 
 
-@jit("UniTuple(f8, 3)(f8[:, ::1], i8[:, ::1], f8[:, ::1], f8[::1], f8[::1])")
+@jit("UniTuple(f8, 3)(f8[:, ::1], i8[:, ::1], f8[:, ::1], f8[::1])")
 def _sum_cones(
-    vertices: Floats, cells: Ints, vectors: Floats, centre: Floats, drift: Floats
+    vertices: Floats, cells: Ints, vectors: Floats, centre: Floats
 ) -> tuple[float, float, float]:
     signed = unsigned = mass = sx = sy = sz = 0.0
-    last, is_curve = np.uint64(len(drift) - 1), cells.shape[1] == 2
-    spatial = len(drift) == 3 and not is_curve
+    last, is_curve = np.uint64(vectors.shape[1] - 1), cells.shape[1] == 2
+    spatial = vectors.shape[1] == 3 and not is_curve
     for i in range(len(cells)):
         at = np.uint64(cells[i, 0])
         x, y, z = vectors[i, 0], vectors[i, 1], vectors[i, last] if spatial else 0.0
@@ -178,8 +170,6 @@ def _sum_cones(
         sx, sy, sz = sx + x, sy + y, sz + z
     if not mass > 0:
         return 0.0, 1.0, 0.0
-    drift[last] = sz / mass
-    drift[0], drift[1] = sx / mass, sy / mass
     bulge = signed / unsigned if unsigned > 0 else 0.0
     enclosed = abs(signed) / (3 if spatial else 2)
     return bulge, math.sqrt(sx * sx + sy * sy + sz * sz) / mass, 2 * enclosed / mass

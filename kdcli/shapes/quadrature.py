@@ -18,7 +18,7 @@ MOST_ATOMS = 200_000_000
 # Where a shape's atoms are made all at once, they are copied when they are sorted, and two shapes
 # are in hand at a time.
 COPIES_IN_MEMORY = 4
-_WAY_OUT = "use a wider σ, a larger --tol, or --quadrature centroid"
+_WAY_OUT = "use a wider σ, a larger `--tol`, or `--quadrature centroid`"
 # A cell's key is EMPTY, a symmetric rule from 1, or a pair of levels from _FIRST_CONE.
 _EMPTY = 0
 _SMALL_TABLE = 1000
@@ -147,7 +147,7 @@ def _require_room(count: float, columns: int, quadrature: Quadrature) -> None:
     if (excess := 8 * count * columns * COPIES_IN_MEMORY / quadrature.memory) > 1:
         raise KdcliError(
             f"the integral takes {count:.1e} points, {excess:.1f} times "
-            f"what fits in memory; raise --max-memory, or {_WAY_OUT}"
+            f"what fits in memory; raise `--max-memory`, or {_WAY_OUT}"
         )
 
 

@@ -32,7 +32,7 @@ class Representation:
 
 
 def _lengths(vectors: Floats) -> Floats:
-    from kdcli.shapes.cells import row_norms
+    from kdcli.shapes.vectors import row_norms
 
     return row_norms(vectors)[:, None]
 
@@ -43,7 +43,7 @@ def _units(vectors: Floats) -> Floats:
 
 
 def _varifold_weights(vectors: Floats) -> Floats:
-    from kdcli.shapes.cells import varifold_weights
+    from kdcli.shapes.vectors import varifold_weights
 
     return varifold_weights(vectors)
 

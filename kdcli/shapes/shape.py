@@ -9,11 +9,14 @@ from numpy.typing import ArrayLike
 
 from kdcli.arrays import Floats, Ints
 from kdcli.errors import KdcliError
+from kdcli.shapes.marks import Mark
 from kdcli.shapes.representations import REPRESENTATIONS
 from kdcli.shapes.validation import as_cells, as_reals, is_masked, read_only
 
 KINDS = ("points", "curve", "surface")
 FRAMES = ("LPS", "RAS")
+# LPS and RAS differ in the signs of x and y: a half turn, which keeps the winding.
+TO_OTHER_FRAME = np.array([-1.0, -1.0, 1.0])
 _ROW_NOUNS = {"vertices": "vertex", "weights": "weight", "normals": "normal", "vectors": "weight"}
 
 
@@ -45,6 +48,8 @@ class Shape:
     arbitrary_direction : bool
         The cells' directions mean nothing, as in a tractogram. A run that includes such a shape
         compares varifolds by default.
+    mark : optional
+        What kdcli noted in the header of a file that it wrote, such as its set of poses.
     copy : bool
         False saves copying arrays that nobody will change afterwards.
 
@@ -76,6 +81,7 @@ class Shape:
     frame: str | None
     part: str | None
     arbitrary_direction: bool
+    mark: Mark | None
     ARRAYS: ClassVar[tuple[str, ...]] = ("vertices", "cells", "weights", "normals")
 
     def __init__(
@@ -92,10 +98,11 @@ class Shape:
         frame: str | None = None,
         part: str | None = None,
         arbitrary_direction: bool = False,
+        mark: Mark | None = None,
         copy: bool = True,
     ) -> None:
         vars(self).update(name=name, warnings=warnings, notes=notes, details=details, frame=frame)
-        vars(self).update(part=part, arbitrary_direction=arbitrary_direction)
+        vars(self).update(part=part, arbitrary_direction=arbitrary_direction, mark=mark)
         arrays = {"vertices": vertices, "cells": cells, "weights": weights, "normals": normals}
         self._take(_unmasked(arrays) if cells is None else arrays, copy)
 
@@ -152,6 +159,10 @@ class Shape:
         vars(changed).update(vars(self))
         changed._take(changes)
         return changed
+
+    def as_new(self, name: str, frame: str | None, mark: Mark) -> Self:
+        """A result that was made from this shape, without what the shape's own file said."""
+        return self.replace(name=name, frame=frame, mark=mark, part=None, warnings=(), notes=())
 
     def moved_to(self, vertices: Floats, rotation: Floats | None = None) -> Self:
         """The shape on new vertices. `rotation` turns the directions that it stores apart."""
@@ -234,7 +245,11 @@ class AtomShape(Shape):
         return self.replace(vertices=vertices, vectors=self.vectors @ turn)
 
 
-def atom_arrays(shape: AtomShape) -> dict[str, Any]:
+def shape_arrays(shape: Shape | None) -> dict[str, Any]:
+    """As an NPZ file holds it."""
+    if not isinstance(shape, AtomShape):
+        arrays = {name: getattr(shape, name, None) for name in Shape.ARRAYS}
+        return {name: array for name, array in arrays.items() if array is not None}
     return {
         "positions": shape.vertices,
         "weights": shape.vectors,
@@ -245,3 +260,8 @@ def atom_arrays(shape: AtomShape) -> dict[str, Any]:
 
 def kind_name(order: int) -> str:
     return KINDS[order] if order < len(KINDS) else f"{order}-simplices"
+
+
+def mark_for(shape: Shape) -> Mark:
+    """The one to write. A shape that no command made is the user's own, and was merely saved."""
+    return shape.mark if shape.mark and shape.mark.role else Mark("saved")

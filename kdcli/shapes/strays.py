@@ -5,8 +5,9 @@ import math
 import numpy as np
 
 from kdcli.arrays import Bools, Floats
-from kdcli.shapes.cells import Extent, extent_of, row_norms
+from kdcli.shapes.cells import Extent, extent_of
 from kdcli.shapes.shape import Shape
+from kdcli.shapes.vectors import row_norms
 
 _FEWEST_POINTS = 8
 _MOST_STRAYS = 0.05  # as a share of the points
@@ -85,3 +86,10 @@ def _corner(extent: Extent, centre: Floats) -> float:
     """The distance to the farthest corner of the box."""
     sides = zip(extent.low.tolist(), centre.tolist(), extent.high.tolist(), strict=True)
     return math.hypot(*[max(middle - low, high - middle) for low, middle, high in sides])
+
+
+def box_without_strays(points: Floats) -> tuple[Floats, Floats]:
+    """Its lowest and its highest corner, for a grid or a picture."""
+    extent = extent_of(cloud := Shape(points, copy=False), masses := np.ones(len(points)))
+    bulk, _ = bulk_of(cloud, masses, extent, crumbs=False)
+    return bulk.low, bulk.high

@@ -8,7 +8,7 @@ from scipy.spatial.distance import cdist
 from support import ROOT, SAMPLES
 
 import kdcli
-from kdcli.shapes.motion import flattened
+from kdcli.shapes.motion import in_dimension
 
 OUTLINES = sorted((SAMPLES / "outlines").iterdir())
 FIXTURES = ROOT / "tests" / "fixtures"
@@ -59,7 +59,10 @@ def test_separate_jobs_share_one_basis_and_join(kd):
 def test_like_inherits_an_alignments_reference(tmp_path):
     kdcli.save(tmp_path / "e.npz", stored := kdcli.embed(OUTLINES[4:8], align="similarity"))
     turned = figures.moved(
-        flattened(kdcli.load(OUTLINES[5]), 2), figures.rotation(np.random.default_rng(0), 2), 5, 3
+        in_dimension(kdcli.load(OUTLINES[5]), 2),
+        figures.rotation(np.random.default_rng(0), 2),
+        5,
+        3,
     )
     row = kdcli.embed([turned], like=tmp_path / "e.npz").features[0]
     assert np.linalg.norm(row - stored.features[1]) <= 1e-3 * np.linalg.norm(row)

@@ -12,9 +12,9 @@ from support import SAMPLES, SHARED, needs_shared
 
 import kdcli
 from kdcli import KdcliError, Shape
-from kdcli.analysis.fit.lbfgs import Curvature
-from kdcli.analysis.fit.splines import SplineGrid
-from kdcli.analysis.fit.strain import gauges_on, strain
+from kdcli.fitting.lbfgs import Curvature
+from kdcli.fitting.splines import SplineGrid
+from kdcli.fitting.strain import gauges_on, strain
 from kdcli.shapes.cells import cell_vectors
 
 

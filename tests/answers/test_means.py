@@ -12,9 +12,9 @@ from support import ROOT, SHARED, needs_shared
 
 import kdcli
 from kdcli import KdcliError
-from kdcli.analysis.fit.sums import fit_to_sums
 from kdcli.api.calling import session
-from kdcli.prepare.collection import gather
+from kdcli.fitting.sums import fit_to_sums
+from kdcli.prepare.intake import gather
 from kdcli.shapes.cells import cell_sizes
 
 FIXTURES = ROOT / "tests" / "fixtures"

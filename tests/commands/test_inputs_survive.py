@@ -71,7 +71,7 @@ def test_the_lines_use_every_option_that_takes_a_path():
         words = {word for line in LINES if line.split()[0] == name for word in line.split()}
         for option in cli.get_command(None, name).params:
             if isinstance(option.type, click.Path):
-                assert option.type in (base.SHAPES, base.INPUT, base.TABLE, base.OUTPUT, base.PLOT)
+                assert option.type in (base.SHAPES, base.INPUT, base.SHEET, base.OUTPUT, base.PLOT)
                 if isinstance(option, click.Option) and option.name != "scratch":
                     assert words & set(option.opts), (name, option.opts)
 

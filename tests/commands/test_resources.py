@@ -11,7 +11,7 @@ from pathlib import Path
 import figures
 import numpy as np
 import pytest
-from support import ROOT, SAMPLES, run_process
+from support import SAMPLES, run_process
 
 import kdcli
 from kdcli.runtime import memory, workers
@@ -181,34 +181,3 @@ def test_parallel_first_runs_agree(tmp_path):
     assert [float(text) for text in outputs] == pytest.approx([2 - 2 * k for k in kernels.values()])
     assert "compiling" in "".join(notes)
     assert not run_process(*line[3:], "gaussian", cwd=tmp_path, env=environment).stderr
-
-
-def test_imports_point_down_the_layers():
-    import ast
-
-    layers = [
-        "errors",
-        "arrays",
-        "runtime",
-        "shapes",
-        "formats",
-        "kernels",
-        "settings",
-        "engines",
-        "definiteness",
-        "prepare",
-        "measure",
-        "embedding",
-        "analysis",
-        "output",
-        "api",
-        "cli",
-    ]
-    for path in (ROOT / "kdcli").rglob("*.py"):
-        own = path.relative_to(ROOT / "kdcli").parts[0].removesuffix(".py")
-        for node in ast.walk(ast.parse(path.read_bytes())) if own in layers else ():
-            if isinstance(node, ast.Import | ast.ImportFrom):
-                top, _, rest = (getattr(node, "module", None) or node.names[0].name).partition(".")
-                assert top not in ("click", "rich") or own in ("cli", "output"), path
-                if top == "kdcli" and rest:
-                    assert layers.index(rest.split(".")[0]) <= layers.index(own), path

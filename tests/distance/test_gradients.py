@@ -13,7 +13,7 @@ from kdcli.api.calling import session
 from kdcli.engines.fields import LatticeLifter
 from kdcli.kernels.catalogue import BUILT_IN
 from kdcli.measure.fields import field_of, fields_along
-from kdcli.prepare.collection import gather
+from kdcli.prepare.intake import gather
 from kdcli.shapes.representations import REPRESENTATIONS
 
 ENGINES = ("direct", "expansion")

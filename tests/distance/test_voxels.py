@@ -5,9 +5,9 @@ import pytest
 from scipy.spatial.transform import Rotation
 
 import kdcli
+from kdcli.engines import voxels
 from kdcli.formats.imaging.boundary import boundary
 from kdcli.formats.imaging.masks import Mask
-from kdcli.measure import voxels
 
 
 @pytest.fixture(autouse=True)

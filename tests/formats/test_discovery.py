@@ -7,8 +7,9 @@ import pytest
 from formats.writers import PYRAMID, npy, npz, ply
 
 from kdcli import KdcliError
-from kdcli.formats.discovery import find_files, labels_for, read_path_list
-from kdcli.formats.run_files import recording
+from kdcli.files.discovery import find_files, read_path_list
+from kdcli.files.names import labels_for
+from kdcli.files.run_files import recording
 
 EARLIER_OUTPUTS = {
     "matrix.csv": b",a.obj,b.obj\na.obj,0,1\nb.obj,1,0\n",

@@ -16,7 +16,8 @@ from support import ROOT, SHARED, needs_shared, run_process
 
 import kdcli
 from kdcli import KdcliError, load
-from kdcli.formats import FORMATS, READERS, files, format_of, stem_of
+from kdcli.files.names import stem_of
+from kdcli.formats import FORMATS, READERS, format_of, opening
 
 POINTS = np.random.default_rng(0).normal(size=(5, 3))
 LINES = [[2, 1, 0], [3, 4]]
@@ -118,7 +119,7 @@ def test_outlines_and_directories_need_no_heavy_library(tmp_path):
     (tmp_path / "a.obj").write_bytes(FILES["curve"][0]["text.obj"])
     (tmp_path / "b.csv").write_bytes(FILES["points"][0]["text.csv"])
     script = (
-        "import sys; from kdcli.formats import discovery, load\n"
+        "import sys; from kdcli.files import discovery; from kdcli import load\n"
         "[load(path) for path in discovery.find_files(sys.argv[1:])]\n"
         "assert not {'trimesh', 'numba', 'nibabel'} & sys.modules.keys()"
     )
@@ -144,7 +145,7 @@ def test_gzip_changes_nothing(kind, name, read, refusal):
 
 
 def test_gzip_stops_at_the_limit(refusal, monkeypatch):
-    monkeypatch.setattr(files, "MOST_GZIP_BYTES", 1 << 20)
+    monkeypatch.setattr(opening, "MOST_GZIP_BYTES", 1 << 20)
     assert "limit" in refusal("a.xyz.gz", gzip.compress(b"0 0 0\n" * 200_000))
 
 

@@ -8,7 +8,7 @@ from formats.writers import corners, mass, vectors, volume
 from support import SHARED, needs_shared
 
 from kdcli import KdcliError, load
-from kdcli.formats.discovery import find_files
+from kdcli.files.discovery import find_files
 
 pytestmark = needs_shared
 FORMATS, DATA = SHARED / "formats", SHARED / "data"

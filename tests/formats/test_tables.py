@@ -8,8 +8,8 @@ import pytest
 from formats.writers import rows, vectors
 
 from kdcli import KdcliError
+from kdcli.files.sheets import read_rows
 from kdcli.formats.tables.delimited import Lines
-from kdcli.formats.tables.reader import read_rows
 
 POINTS = [[1.5, 2.25, -3.0], [4.0, 1250.5, 6.125], [-7.25, 8.5, 9.0]]
 CSV, SPACED = rows(POINTS, between=","), rows(POINTS)

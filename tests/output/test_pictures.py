@@ -11,9 +11,12 @@ from scipy.spatial.distance import cdist
 import kdcli
 from kdcli.errors import KdcliError
 from kdcli.measure.pair import Comparison
-from kdcli.output.plots import check_plot, heat_map, shape_map, witness_plot
 from kdcli.output.plots.drawing import view_of
+from kdcli.output.plots.figure import check_plot
+from kdcli.output.plots.heat import heat_map
 from kdcli.output.plots.raster import surface_image
+from kdcli.output.plots.scatter import shape_map
+from kdcli.output.plots.witness import witness_plot
 from kdcli.output.witness import write_witness
 from kdcli.shapes.shape import Shape
 

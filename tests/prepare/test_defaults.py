@@ -9,8 +9,8 @@ from support import SAMPLES, SHARED, needs_shared
 
 import kdcli
 from kdcli import KdcliError, Shape
-from kdcli.prepare.collection import gather
 from kdcli.prepare.inputs import expand
+from kdcli.prepare.intake import gather
 from kdcli.prepare.resources import open_resources
 from kdcli.settings import Settings
 

@@ -15,7 +15,7 @@ from typing import NamedTuple
 import numpy as np
 
 from kdcli.arrays import Floats, Ints, aligned_zeros
-from kdcli.runtime.products import ROWS, TILE
+from kdcli.runtime.products import NODE_TILE, ROWS
 from kdcli.runtime.simd import LANES
 
 # Enough for a box 2.2 widths wide, the widest that is planned, to be exact to rounding.
@@ -156,7 +156,7 @@ class Grid(NamedTuple):
 
 def block_sides(live: int, small: bool) -> tuple[int, int, int]:
     """Small blocks follow a surface closely, which repays their upkeep only in a long run."""
-    side = TILE if small and live == 3 else LANES
+    side = NODE_TILE if small and live == 3 else LANES
     return side if live == 3 else 1, side if live > 1 else 1, LANES
 
 

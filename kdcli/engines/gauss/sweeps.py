@@ -25,7 +25,7 @@ from kdcli.engines.gauss.moments import BATCH, Batch, add_moments, empty_batch, 
 from kdcli.runtime import simd
 from kdcli.runtime.jit import Function, inlined, inner, jit_for_both
 from kdcli.runtime.memory import Workspace
-from kdcli.runtime.products import ROWS, TILE, multiply, sum_products
+from kdcli.runtime.products import NODE_TILE, ROWS, multiply, sum_products
 from kdcli.runtime.simd import LANES, Pointer, advance, fma, load, pointer, splat
 from kdcli.shapes.atoms import Atoms
 
@@ -192,10 +192,10 @@ def _gather(
     (target, pitch), (table, table_pitch), (first_row, terms, length) = out, tables, rows
     head = end = queue * queues.capacity + queues.heads[queue]
     tail = queue * queues.capacity + queues.tails[queue]
-    for row in range(0, queues.side, TILE):
+    for row in range(0, queues.side, NODE_TILE):
         while head < tail and queues.nodes[head] + queues.window <= node + row:
             head += 1
-        while end < tail and queues.nodes[end] < node + row + TILE:
+        while end < tail and queues.nodes[end] < node + row + NODE_TILE:
             end += 1
         sum_products(
             (advance(target, row * pitch), pitch * (queues.side > 1)),

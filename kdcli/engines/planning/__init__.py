@@ -41,7 +41,7 @@ def plan(
         names = ", ".join(name for name, row in BUILT_IN.items() if row.made_of_gaussians)
         raise KdcliError(
             f"the expansion engine cannot sum {kernel.name!r} in {len(workload.low)}-D: "
-            f"it takes {names} up to 3-D; use --engine auto"
+            f"it takes {names} up to 3-D; use `--engine auto`"
         )
     if resolution:
         precision = replace(precision, tol=ENGINE_SHARE * min(precision.tol, COARSEST_STAGE_TOL))
@@ -50,7 +50,7 @@ def plan(
         if folded.seconds == math.inf:
             raise KdcliError(
                 f"the integral of the {kernel.name} kernel over these shapes does not fit in "
-                "memory; raise --max-memory, or use a larger --tol or --quadrature centroid"
+                "memory; raise `--max-memory`, or use a larger `--tol` or `--quadrature centroid`"
             )
         return folded.plan(workload, precision.squared)
     direct = _direct(kernel, sigma, precision, workload)
@@ -69,7 +69,7 @@ def plan(
     if expansion.seconds == math.inf:
         raise KdcliError(
             "σ is too narrow here for the expansion engine to fit in memory; "
-            "use --engine auto, or raise --max-memory"
+            "use `--engine auto`, or raise `--max-memory`"
         )
     return expansion.plan(workload, precision.squared)
 

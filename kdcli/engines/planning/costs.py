@@ -16,8 +16,7 @@ from kdcli.engines.gauss.dense import boxes_along, dense_steps, three_extents
 from kdcli.engines.gauss.grid import Staircase, block_sides, padded
 from kdcli.engines.gauss.lattice import Lattice
 from kdcli.engines.workload import Workload
-from kdcli.runtime.products import ROWS
-from kdcli.runtime.products import TILE as NODE_TILE
+from kdcli.runtime.products import NODE_TILE, ROWS
 from kdcli.runtime.simd import LANES
 from kdcli.shapes.chunks import MOST_ATOMS_IN_A_CHUNK
 from kdcli.shapes.quadrature import COPIES_IN_MEMORY

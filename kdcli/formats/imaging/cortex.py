@@ -13,8 +13,8 @@ from numpy.typing import ArrayLike
 from kdcli.arrays import Floats
 from kdcli.errors import KdcliError, require
 from kdcli.formats.cells import Runs
-from kdcli.formats.files import DAMAGED, cut_short, declared, decoding
 from kdcli.formats.geometry import Geometry
+from kdcli.formats.opening import DAMAGED, cut_short, declared, decoding
 from kdcli.formats.reading import ShapeFile
 
 # Where surface RAS takes the scan's three axes to point.

@@ -11,9 +11,10 @@ from numpy.typing import NDArray
 
 from kdcli.arrays import Bools, Floats, Ints
 from kdcli.errors import KdcliError
-from kdcli.formats.files import DAMAGED, EmptyFile, excerpt
 from kdcli.formats.imaging.masks import Mask, upright
+from kdcli.formats.opening import DAMAGED, EmptyFile, excerpt
 from kdcli.formats.reading import Reading
+from kdcli.messages import listed
 
 Voxels = NDArray[Any]
 
@@ -79,7 +80,9 @@ def wanted_values(reading: Reading) -> list[int]:
     region = reading.region
     words = region.split(",") if isinstance(region, str) else np.ravel(region).astype(str).tolist()
     if not (words and all(re.fullmatch(r" *-?[0-9]{1,18}(\.0)? *", word) for word in words)):
-        raise KdcliError(f"--region takes whole numbers, such as 17,53, not {excerpt(str(region))}")
+        raise KdcliError(
+            f"`--region` takes whole numbers, such as 17,53, not {excerpt(str(region))}"
+        )
     return list(dict.fromkeys(int(word.partition(".")[0]) for word in words))
 
 
@@ -151,7 +154,7 @@ def wanted_masks(regions: Mapping[int, Region], grid: Grid, reading: Reading) ->
     if len(chosen) > 1 and not (wanted or reading.split):
         raise KdcliError(
             f"it holds {len(regions)} regions: {_listed(regions)}; "
-            "choose with --region, or take each as a shape with --split"
+            "choose with `--region`, or take each as a shape with `--split`"
         )
     if absent := [str(value) for value in wanted if value not in regions]:
         grid.notes.append(f"it has no region {' or '.join(absent)}")
@@ -160,7 +163,7 @@ def wanted_masks(regions: Mapping[int, Region], grid: Grid, reading: Reading) ->
     if not (wanted or reading.split) and _surrounds(regions[chosen[0]]):
         raise KdcliError(
             f"the value {chosen[0]} fills every corner, so it may be the background; "
-            f"choose the shape with --region 0 or --region {chosen[0]}"
+            f"choose the shape with `--region 0` or `--region {chosen[0]}`"
         )
     if reading.split:
         return [_joined([regions[value]], grid, str(value)) for value in chosen]
@@ -190,4 +193,4 @@ def _joined(regions: Sequence[Region], grid: Grid, part: str | None) -> Mask:
 
 def _listed(regions: Mapping[int, Region]) -> str:
     names = [f"{value} {excerpt(r.name)}" if r.name else str(value) for value, r in regions.items()]
-    return ", ".join(names[:_MOST_LISTED]) + (", ..." if len(names) > _MOST_LISTED else "")
+    return listed(names, _MOST_LISTED)

@@ -10,14 +10,13 @@ import numpy as np
 
 from kdcli.arrays import Bools, Floats
 from kdcli.errors import imported
+from kdcli.formats.catalogue import ending_of, format_of
 from kdcli.formats.cells import Runs
-from kdcli.formats.files import read_bytes
 from kdcli.formats.geometry import Geometry
 from kdcli.formats.imaging.boundary import boundary
+from kdcli.formats.opening import read_bytes
 from kdcli.formats.reading import Reading, ShapeFile
-from kdcli.formats.table import Format, ending_of
-
-_LPS_TO_RAS = np.array([-1.0, -1.0, 1.0])
+from kdcli.shapes.shape import TO_OTHER_FRAME
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,10 +34,18 @@ class Mask:
     notes: tuple[str, ...]
     part: str | None
 
+    @property
+    def box(self) -> Floats:
+        """(2, d): the lowest and the highest corner."""
+        spans = np.array(self.inside.shape)[:, None] * self.axes
+        return np.array(
+            [self.origin + part.sum(axis=0) for part in (spans.clip(max=0), spans.clip(0))]
+        )
+
     def geometry(self) -> Geometry:
         vertices, cells = boundary(self.inside, self.axes, self.origin)
         if self.frame == "LPS":
-            vertices *= _LPS_TO_RAS
+            vertices *= TO_OTHER_FRAME
         runs = Runs.of_rows(cells)
         faces, lines = (runs, None) if self.inside.ndim == 3 else (None, runs)
         return Geometry(
@@ -51,7 +58,7 @@ def upright(
 ) -> tuple[Bools, Floats, Floats]:
     """The same voxels, arranged as a `Mask` has them."""
     if frame == "LPS":
-        axes, origin = axes * _LPS_TO_RAS, origin * _LPS_TO_RAS
+        axes, origin = axes * TO_OTHER_FRAME, origin * TO_OTHER_FRAME
     along = np.abs(axes / np.linalg.norm(axes, axis=1, keepdims=True)).tolist()
     nearest = max(
         permutations(range(axes.shape[1]), inside.ndim),
@@ -78,8 +85,10 @@ def gives_boundaries(
     return read_boundaries
 
 
-def read_masks(path: os.PathLike[str], row: Format, reading: Reading) -> list[Mask]:
+def read_masks(path: os.PathLike[str], reading: Reading) -> list[Mask]:
     """The wanted regions of a file in a label map's format."""
+    row = format_of(path, "mask")
+    assert row
     module, _, function = row.reader.partition(":")
     read = getattr(imported(f"kdcli.formats.{module}"), function or "read").__wrapped__
     return list(read(ShapeFile(read_bytes(path, False), ending_of(path), reading)))

@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 
 from kdcli.errors import KdcliError, require
-from kdcli.formats.files import DAMAGED, decoding
 from kdcli.formats.imaging.label_map import Grid, read_label_map
 from kdcli.formats.imaging.masks import Mask, gives_boundaries
 from kdcli.formats.imaging.voxels import in_millimetres, opened, read_voxels
+from kdcli.formats.opening import DAMAGED, decoding
 from kdcli.formats.reading import ShapeFile
 
 _LONGEST_HEADER = 2**28  # with its extensions

@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 
 from kdcli.errors import KdcliError, require
-from kdcli.formats.files import decoding
 from kdcli.formats.imaging.label_map import (
     Grid,
     Region,
@@ -20,6 +19,7 @@ from kdcli.formats.imaging.label_map import (
 )
 from kdcli.formats.imaging.masks import Mask, gives_boundaries
 from kdcli.formats.imaging.voxels import count_voxels, in_millimetres, opened
+from kdcli.formats.opening import decoding
 from kdcli.formats.reading import ShapeFile
 
 Header = dict[str, Any]

@@ -14,11 +14,11 @@ from typing import Any
 import numpy as np
 
 from kdcli.errors import KdcliError, require
-from kdcli.formats.files import decoding, gunzip
 from kdcli.formats.imaging.label_map import Grid, Voxels, masks_of_array, read_label_map
 from kdcli.formats.imaging.masks import Mask, gives_boundaries
 from kdcli.formats.imaging.voxels import GZIP_MAGIC, count_voxels, opened
 from kdcli.formats.npz import read_npy
+from kdcli.formats.opening import decoding, gunzip
 from kdcli.formats.reading import ShapeFile
 
 _changing_filters = threading.Lock()

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from kdcli.errors import KdcliError
-from kdcli.formats.files import DAMAGED, cut_short
 from kdcli.formats.imaging.label_map import Grid, Voxels
+from kdcli.formats.opening import DAMAGED, cut_short
 from kdcli.formats.units import to_millimetres
 
 MOST_VOXELS = 2**30

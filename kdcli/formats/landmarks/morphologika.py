@@ -3,9 +3,9 @@
 import re
 
 from kdcli.errors import KdcliError
-from kdcli.formats.files import DAMAGED, declared
 from kdcli.formats.geometry import Geometry
 from kdcli.formats.landmarks.specimens import Specimen, content_lines, parts, points_in
+from kdcli.formats.opening import DAMAGED, declared
 from kdcli.formats.reading import ShapeFile
 from kdcli.formats.text import decode
 

@@ -7,13 +7,14 @@ from typing import Any
 import numpy as np
 
 from kdcli.errors import KdcliError
-from kdcli.formats.files import DAMAGED, decoding, excerpt
 from kdcli.formats.geometry import Geometry
 from kdcli.formats.landmarks.specimens import Specimen, coordinate, parts
+from kdcli.formats.opening import DAMAGED, decoding, excerpt
 from kdcli.formats.reading import ShapeFile
 from kdcli.formats.tables.delimited import find_delimiter, is_value, rows_of
 from kdcli.formats.text import decode
 from kdcli.formats.units import to_millimetres
+from kdcli.shapes.shape import TO_OTHER_FRAME
 
 _FRAMES = {"RAS": "RAS", "0": "RAS", "LPS": "LPS", "1": "LPS"}
 _SYSTEM = re.compile(r'^\s*"?# *CoordinateSystem *= *(\w*)', re.MULTILINE | re.IGNORECASE)
@@ -74,7 +75,7 @@ def _specimen(markup: dict[str, Any], frame: str, notes: list[str]) -> Specimen:
     points = np.array(rows, float).reshape(len(rows), 3)
     points *= to_millimetres(unit if isinstance(unit, str) else unit[0], notes)
     if _frame(markup.get("coordinateSystem", "LPS")) != frame:
-        points[:, :2] *= -1
+        points *= TO_OTHER_FRAME
     specimen = Specimen(points if kind == "Fiducial" else points[:0], name=markup.get("name", ""))
     if kind != "Fiducial":
         (specimen.loops if kind == "ClosedCurve" else specimen.curves).append(points)

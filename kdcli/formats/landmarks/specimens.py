@@ -9,10 +9,11 @@ import numpy as np
 from kdcli.arrays import Floats
 from kdcli.errors import KdcliError
 from kdcli.formats.cells import Runs
-from kdcli.formats.files import DAMAGED, counted, excerpt
 from kdcli.formats.geometry import Geometry
+from kdcli.formats.opening import DAMAGED, excerpt
 from kdcli.formats.reading import Reading
 from kdcli.formats.tables.delimited import is_number, is_value, respelled
+from kdcli.messages import counted
 
 # A landmark that could not be placed has one of these as every coordinate.
 _MISSING_CODES = (9999, -9999, -999)
@@ -48,7 +49,7 @@ class Specimen:
             return Geometry(np.concatenate(arrays), warnings=warnings)
         if len(landmarks):
             left_out = counted(len(landmarks), "landmark")
-            notes.append(f"took the curves and left out {left_out}; --kind points takes both")
+            notes.append(f"took the curves and left out {left_out}; `--kind points` takes both")
         for at in range(len(self.curves), len(lines)):
             lines[at] = np.concatenate([lines[at], lines[at][:1]])
         sizes = [len(line) for line in lines if len(line)]

@@ -8,9 +8,9 @@ from pathlib import PureWindowsPath
 import numpy as np
 
 from kdcli.errors import KdcliError
-from kdcli.formats.files import DAMAGED, declared, excerpt
 from kdcli.formats.geometry import Geometry
 from kdcli.formats.landmarks.specimens import Specimen, content_lines, coordinate, parts, points_in
+from kdcli.formats.opening import DAMAGED, declared, excerpt
 from kdcli.formats.reading import ShapeFile
 from kdcli.formats.text import decode
 

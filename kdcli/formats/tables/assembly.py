@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 
 from kdcli.arrays import Ints
 from kdcli.formats.cells import Runs, grouped
-from kdcli.formats.files import listed
 from kdcli.formats.geometry import Geometry
+from kdcli.formats.opening import excerpts
 from kdcli.formats.tables.columns import AXES, Roles
 
 
@@ -51,7 +51,9 @@ def assemble(
         whole = _geometry(roles, table, polylines, as_curve)
         whole.notes = _notes(roles, as_curve, keys)
         if split and roles.ignored:
-            whole.notes.append("--split found no parts; --split-by divides the rows by a column")
+            whole.notes.append(
+                "`--split` found no parts; `--split-by` divides the rows by a column"
+            )
         return whole
     parts = [
         _geometry(
@@ -91,4 +93,4 @@ def _notes(roles: Roles, as_curve: bool, keys: Mapping[int, Keys]) -> list[str]:
     if roles.id is not None and roles.id not in keys:
         ignored.append("id")
     plural = "s" if len(ignored) > 1 else ""
-    return roles.notes + [f"ignored the column{plural} {listed(ignored)}"] * bool(ignored)
+    return roles.notes + [f"ignored the column{plural} {excerpts(ignored)}"] * bool(ignored)

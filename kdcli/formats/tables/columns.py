@@ -9,14 +9,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kdcli.errors import KdcliError
-from kdcli.formats.files import excerpt, listed
+from kdcli.formats.opening import excerpt, excerpts
 from kdcli.formats.reading import Reading
 
 AXES = ("x", "y", "z")
-# So many unnamed columns are as often three coordinates with normals or colours beside them.
-DOUBTFUL_WIDTHS = range(4, 11)
-# In a wider array of whole numbers, this share of equal neighbours makes it look like an image.
-IMAGE_LIKENESS = 0.9
+_ROWS_TO_SHOW_A_COUNT, _ROWS_LOOKED_AT, _MOST_STEPS = 6, 10_000, 0.7
 
 _NUMBERED = re.compile(r"x(0|[1-9][0-9]{0,6})")
 _KNOWN = re.compile(rf"n?[xyz]|weight|id|{_NUMBERED.pattern}")
@@ -97,10 +94,10 @@ def roles_of(
     places: dict[str, int] = {}
     for at, name in names.items():
         if places.setdefault(name, at) != at and _KNOWN.fullmatch(name) and not reading.columns:
-            raise KdcliError(f"two columns are named {name}; rename one, or give --columns")
+            raise KdcliError(f"two columns are named {name}; rename one, or give `--columns`")
     part = None
     if reading.split_by is not None:
-        part, *_ = chosen_columns([reading.split_by], headers, "--split-by")
+        part, *_ = chosen_columns([reading.split_by], headers, "`--split-by`")
     free = [
         at
         for at, name in names.items()
@@ -109,14 +106,14 @@ def roles_of(
     if takes_all(reading):
         roles = Roles([at for at in free if at not in texts], named=True)
     elif reading.columns is not None:
-        roles = Roles(chosen_columns(reading.columns, headers, "--columns"), named=True)
+        roles = Roles(chosen_columns(reading.columns, headers, "`--columns`"), named=True)
     elif (named := _named(places)) is not None:
         roles = named
     else:
         free = [at for at in free if not any(p.fullmatch(names[at]) for p in (_KNOWN, _OTHER_DATA))]
         roles = Roles(_unnamed(free, names, set(texts) - {part}, first_three))
     if not roles.coordinates:
-        raise KdcliError("no column holds coordinates; name them x y z, or give --columns")
+        raise KdcliError("no column holds coordinates; name them x y z, or give `--columns`")
     spelling = "".join(names.get(at, "") for at in roles.coordinates)
     roles.frame = next((frame for frame, letters in _FRAMES.items() if letters == spelling), None)
     taken = {*roles.coordinates, part}
@@ -154,7 +151,7 @@ def chosen_columns(
         elif word and (word in names or word in plain):
             chosen.append(names.index(word) if word in names else plain.index(word))
         else:
-            known = listed([header.lstrip("#") for header in headers if header])
+            known = excerpts([header.lstrip("#") for header in headers if header])
             raise KdcliError(f"{flag} asks for {excerpt(str(entry))}, but its columns are {known}")
     if len(set(chosen)) < len(chosen):
         raise KdcliError(f"{flag} names one column twice")
@@ -207,37 +204,35 @@ def _unnamed(
         free = numeric[:3] if first_three else numeric
     else:
         free = sorted({*free, *others})  # Reading them as numbers names the fault.
-    if not texts.intersection(free):
-        check_width(len(free))
     return free
 
 
-def check_width(width: int) -> None:
-    if width in DOUBTFUL_WIDTHS:
+def check_unnamed(table: NDArray[Any], spare_columns: bool = False) -> None:
+    """Columns that nobody named are coordinates only if there are three at most."""
+    width, counts = table.shape[1], _counts_rows(table)
+    if counts:
+        # Taken for x, the numbers of an outline's points would stretch it into a spiral.
+        rest = "2,3" if width == 3 and not spare_columns else "2-4"
+        raise KdcliError(
+            "its first column counts the rows, so it may not be a coordinate; "
+            f"`--columns {rest}` leaves it out, and `--columns all` takes it as x"
+        )
+    if width > len(AXES):
         raise KdcliError(
             f"it has {width} columns and none is named x, so some may be normals, colours or other "
-            "data; name the coordinates with --columns, as in --columns 1-3 or --columns all"
+            "data; name the coordinates with `--columns 1-3` or `--columns all`, with a row for "
+            "each point; or if it is an image, save it as NPY for `--kind mask`"
         )
 
 
-def check_unnamed(array: NDArray[Any], is_array_file: bool) -> None:
-    """Stop at an array (..., n, d) that is likely to be something else than n points in d-D."""
-    rows, width = array.shape[-2:]
-    check_width(width)
-    if width < DOUBTFUL_WIDTHS.stop or array.dtype.kind not in "biuf" or not array.size:
-        return
-    as_points = f"--columns all takes it as points in {width} dimensions"
-    if rows in (2, 3):
-        raise KdcliError(
-            f"it has {rows} rows of {width} numbers, so each point may be a column; "
-            f"save it transposed, or {as_points}"
-        )
-    two_valued = ((array == 0) | (array == array.max())).all()
-    if two_valued or (
-        (array[..., 1:] == array[..., :-1]).mean() > IMAGE_LIKENESS
-        and (array == np.trunc(array * 1.0)).all()
-    ):
-        saved = "" if is_array_file else "if it is saved as NPY "
-        raise KdcliError(
-            f"it looks like an image; {saved}--kind mask takes it as a label map, and {as_points}"
-        )
+def _counts_rows(table: NDArray[Any]) -> bool:
+    if table.shape[1] < 3 or len(table) < _ROWS_TO_SHOW_A_COUNT or table.dtype.kind not in "iuf":
+        return False
+    # A count may skip a deleted row, or start again, so most of its steps are enough.
+    with np.errstate(invalid="ignore", over="ignore"):
+        steps = np.diff(table[:_ROWS_LOOKED_AT, :3], axis=0)
+    usual = np.sort(steps, axis=0)[len(steps) // 2]
+    count, *others = (steps == usual).mean(axis=0)
+    # A grid, or a path typed by hand, may well step along x, but is then as regular along y or z.
+    whole = (table[:, 0] == table[:, 0].round()).all()
+    return bool(whole and usual[0] and count > _MOST_STEPS >= max(others))

@@ -111,11 +111,13 @@ def _is_lined_up(line: str) -> bool:
     return _is_spaced(line) and len(line.split()) != len(line.strip().split("\t"))
 
 
-def split(line: str, delimiter: str) -> list[str]:
+def split(line: str, delimiter: str, for_names: bool = False) -> list[str]:
+    """In "Rib #3,1,2" the mark is part of a name. `for_names` keeps it in "1,2,2021 #b" too."""
     if "#" in line:
         kept = _TRAILING_COMMENT.sub("", line)
-        # In "Rib #3,1,2" the mark is part of a name.
-        if delimiter == SPACES or is_number(kept.rpartition(delimiter)[2].strip()):
+        _, divided, last = kept.rpartition(delimiter)
+        in_name = for_names or not divided or line[len(kept) :].lstrip()[1:2].isdigit()
+        if delimiter == SPACES or (is_number(last.strip()) and not in_name):
             line = kept
     if '"' not in line:
         fields = line.split(None if delimiter == SPACES else delimiter)

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from itertools import dropwhile, islice
 
 from kdcli.errors import KdcliError
-from kdcli.formats.files import counted, excerpt
+from kdcli.formats.opening import excerpt
 from kdcli.formats.tables.columns import names_coordinates, plain_name
 from kdcli.formats.tables.delimited import (
     SAMPLE_ROWS,
@@ -19,10 +19,11 @@ from kdcli.formats.tables.delimited import (
     rows_of,
     split,
 )
+from kdcli.messages import counted
 
 NOT_A_SHAPE = (
     "if it is a specimen sheet or another file that is not a shape, move it out of the folder, "
-    'or choose the shapes by --glob, as in --glob "*.ply"'
+    'or choose the shapes by `--glob`, as in `--glob` "*.ply"'
 )
 _WRAPPED = re.compile(r'"[^",;\t]*+[,;\t][^"]*+"\s*')
 

@@ -4,7 +4,6 @@ The compiled scanner takes a regular body whole. Any other is read row by row, w
 line at fault.
 """
 
-import os
 import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -13,19 +12,19 @@ import numpy as np
 
 from kdcli.arrays import Floats, Ints
 from kdcli.errors import KdcliError
-from kdcli.formats.files import counted, cut_short, excerpt, naming, read_bytes
+from kdcli.formats.catalogue import format_of
 from kdcli.formats.geometry import Geometry
+from kdcli.formats.opening import cut_short, excerpt
 from kdcli.formats.reading import ShapeFile
-from kdcli.formats.table import format_of
 from kdcli.formats.tables import delimited
 from kdcli.formats.tables.assembly import Keys, assemble
 from kdcli.formats.tables.columns import Roles, check_unnamed, roles_of
 from kdcli.formats.tables.delimited import SPACES, Lines, Row, find_delimiter, rows_of
 from kdcli.formats.tables.layout import NOT_A_SHAPE, Layout, find_layout, is_count
-from kdcli.formats.text import NUMBER, decode
+from kdcli.formats.text import NUMBER
 from kdcli.formats.words import scanner_for
+from kdcli.messages import counted
 
-_ROWS_TO_SHOW_A_COUNT, _ROWS_LOOKED_AT, _MOST_STEPS = 6, 10_000, 0.7
 _SUMMARY = re.compile(r"(grand |sub)?totals?:?|(sum|mean|average):?", re.IGNORECASE)
 _COMMENT_MARK = re.compile(rb'\n[ \t"]*+[#/%]')
 _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
@@ -35,32 +34,6 @@ class Body(NamedTuple):
     table: Floats  # the columns that are used as numbers
     keys: dict[int, Keys]  # those that are used as names, by their place
     lines: Ints  # each row's line, counted from 1
-
-
-def read_rows(path: str | os.PathLike[str]) -> list[tuple[int, list[str]]]:
-    """The line number and fields of each row of a small table, less empty rows and comments."""
-    with naming(path):
-        lines = decode(read_bytes(path)).split("\n")
-        delimiter = find_delimiter(lines)
-        rows = list(rows_of(lines, delimiter))
-        if rows and delimiter != SPACES:
-            rows = sorted([*rows, *_marked_rows(lines, delimiter, rows[0])])
-        for number, fields in rows:
-            if any("\ufffd" in field for field in fields):
-                raise KdcliError(f"line {number} is not UTF-8 text; save the file as CSV UTF-8")
-        width = max(
-            (at + 1 for row in rows for at, cell in enumerate(row.fields) if cell), default=0
-        )
-        return [(number, fields[:width]) for number, fields in rows]
-
-
-def _marked_rows(lines: Sequence[str], delimiter: str, first: Row) -> Iterator[Row]:
-    """Whole rows whose name starts as a comment would, such as #12.obj."""
-    for number, line in enumerate(lines[first.line :], first.line + 1):
-        if (delimited.comment_text(line) or " ")[0].strip():
-            fields = delimited.split(line, delimiter)
-            if len(fields) == len(first.fields) > 1 and not delimited.is_number(fields[0][1:]):
-                yield Row(number, fields)
 
 
 def read(file: ShapeFile) -> Geometry | list[Geometry]:
@@ -78,8 +51,7 @@ def read(file: ShapeFile) -> Geometry | list[Geometry]:
     _refuse_numbered_header(layout, body)
     _refuse_total(lines, layout.delimiter)
     if not roles.named:
-        check_unnamed(body.table[:, : len(roles.coordinates)], is_array_file=False)
-        _refuse_row_numbers(body.table[:, : len(roles.coordinates)])
+        check_unnamed(body.table[:, : len(roles.coordinates)], spare_columns=bool(roles.ignored))
     # A spreadsheet's empty rows mean nothing, unless the user asks for parts and has no ids.
     spaced = file.suffix == ".polyline" or (not spreadsheet and layout.delimiter in (SPACES, "\t"))
     blank_divides = (as_curve and spaced) or (split and (spaced or roles.id is None))
@@ -150,6 +122,8 @@ def _any_body(lines: Lines, layout: Layout, roles: Roles, named: list[int]) -> B
     for number, fields in _full_rows(lines, layout):
         numbers.append(number)
         cells.extend([fields[at] for at in numeric])
+        if named and "#" in lines[number - 1]:
+            fields = delimited.split(lines[number - 1], layout.delimiter, for_names=True) + fields
         for at in named:
             if not fields[at]:
                 header = excerpt(str(layout.headers[at]).replace("#", "column "))[1:-1]
@@ -188,7 +162,7 @@ def _fault(cell: str, column_of_text: bool) -> str:
     if column_of_text:
         return (
             f"{excerpt(cell)} is not a number; {NOT_A_SHAPE}; otherwise name the coordinates x y z "
-            "or with --columns, or give --split-by if it names shapes"
+            "or with `--columns`, or give `--split-by` if it names shapes"
         )
     return f"{excerpt(cell)} is not a number; write plain numbers, with no units or separators"
 
@@ -237,27 +211,6 @@ def _refuse_total(lines: Lines, delimiter: str) -> None:
         raise KdcliError(
             f"line {last + 1} is labelled {excerpt(labels[0])}, so it may not be a point; "
             "remove it, or give it another label"
-        )
-
-
-def _refuse_row_numbers(table: Floats) -> None:
-    """Taken for x, the numbers of an outline's points would stretch it into a spiral."""
-    if (
-        table.shape[1] != 3
-        or len(table) < _ROWS_TO_SHOW_A_COUNT
-        or (table[:, 0] != table[:, 0].round()).any()
-    ):
-        return
-    # A count may skip a deleted row, or start again, so most of its steps are enough.
-    with np.errstate(invalid="ignore", over="ignore"):
-        steps = np.diff(table[:_ROWS_LOOKED_AT], axis=0)
-    usual = np.sort(steps, axis=0)[len(steps) // 2]
-    count, *others = (steps == usual).mean(axis=0)
-    # A grid, or a path typed by hand, may well step along x, but is then as regular along y or z.
-    if usual[0] and count > _MOST_STEPS >= max(others):
-        raise KdcliError(
-            "its first column counts the rows, so it may not be a coordinate; "
-            "--columns 2,3 leaves it out, and --columns all takes it as x"
         )
 
 

@@ -9,8 +9,9 @@ from numpy.typing import NDArray
 
 from kdcli.errors import KdcliError
 from kdcli.formats.cells import Runs, strip_triangles, whole
-from kdcli.formats.files import DAMAGED, counted, left_out
 from kdcli.formats.geometry import WEIGHT, Geometry
+from kdcli.formats.opening import DAMAGED, left_out
+from kdcli.messages import counted
 
 # Cell types of an unstructured grid -> the section of polygonal data that holds the same.
 _SECTIONS = {"verts": (1, 2), "lines": (3, 4), "strips": (6,), "polys": (5, 7, 8, 9)}

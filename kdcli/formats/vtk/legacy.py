@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 
 from kdcli.errors import KdcliError
 from kdcli.formats.cells import Runs
-from kdcli.formats.files import DAMAGED, cut_short, declared, excerpt
 from kdcli.formats.geometry import WEIGHT, Geometry
+from kdcli.formats.opening import DAMAGED, cut_short, declared, excerpt
 from kdcli.formats.reading import ShapeFile
 from kdcli.formats.text import check_text
 from kdcli.formats.vtk.cells import NORMALS, Attributes, by_type, from_offsets, polydata
@@ -109,7 +109,9 @@ class _Cursor:
         try:
             return self.words.numbers(block)
         except KdcliError as error:
-            raise KdcliError(f"among the {count} {noun} that it declares, {error}") from error
+            raise KdcliError(
+                f"among the {count} {noun} that it declares, {error.marked}"
+            ) from error
 
     def block(self, count: int, width: int, type_name: str, noun: str) -> slice:
         """Step past an array, and say which words of a text, or which bytes, it takes up."""

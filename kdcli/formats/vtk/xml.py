@@ -13,8 +13,8 @@ from numpy.typing import NDArray
 
 from kdcli.errors import KdcliError, require
 from kdcli.formats.cells import Runs
-from kdcli.formats.files import DAMAGED, check_unpacked, declared, decoding, excerpt, frame_in
 from kdcli.formats.geometry import Geometry
+from kdcli.formats.opening import DAMAGED, check_unpacked, declared, decoding, excerpt, frame_in
 from kdcli.formats.reading import ShapeFile
 from kdcli.formats.vtk.cells import NORMALS, Attributes, from_offsets, polydata
 from kdcli.formats.words import Words

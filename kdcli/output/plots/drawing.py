@@ -10,6 +10,7 @@ from kdcli.output.colours import DIVERGING_COLOURS, diverging_colours
 from kdcli.output.shapes import drawn_cells, positions_in_space
 from kdcli.shapes.cells import cell_vectors
 from kdcli.shapes.shape import Shape
+from kdcli.shapes.strays import box_without_strays
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -20,7 +21,6 @@ _OUTLINE = "0.45"  # the grey of a value near 0 would be lost on white
 _TILT = np.radians(20)  # off the flattest axis, so that depth shows
 _OPEN = 0.15  # a surface is open if its normals sum to this share of its area
 _MARGIN = 1.06
-_STRAY = 5  # a point this many times the shape's size away from it is left out of the view
 _MOST_AS_VECTORS = 5000
 _SAMPLED_VERTICES, _SAMPLED_SHAPES = 5000, 8
 _OVERSAMPLING = 1.5  # pixels painted along each one of the figure's, which smooths the edges
@@ -66,12 +66,8 @@ def view_of(shapes: Sequence[Shape], values: Sequence[Floats] | None = None) -> 
 
 def _without_strays(points: Floats) -> Floats:
     """A point at -99999 would shrink all the rest to a dot."""
-    sample = points[:: len(points) // _SAMPLED_VERTICES + 1]
-    low, high = np.quantile(sample, [0.05, 0.95], axis=0, method="nearest")
-    reach = _STRAY * (high - low).max() or np.inf
-    if (points.min() >= low.max() - reach) and (points.max() <= high.min() + reach):
-        return points
-    return points.compress(((points >= low - reach) & (points <= high + reach)).all(axis=1), axis=0)
+    low, high = box_without_strays(points)
+    return points.compress(((points >= low) & (points <= high)).all(axis=1), axis=0)
 
 
 def _directions(

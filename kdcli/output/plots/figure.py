@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from kdcli import __version__
 from kdcli.errors import KdcliError, require
-from kdcli.formats.own_outputs import PLOT_MAKER
+from kdcli.files.own_outputs import PLOT_MAKER
 from kdcli.output.atomic import check_writable, open_output
 from kdcli.output.text import printable
 

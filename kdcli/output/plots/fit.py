@@ -3,11 +3,13 @@
 import math
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
-from kdcli.analysis.fit.pairs import Fitted
+from kdcli.analysis.mean import Mean
+from kdcli.fitting.pairs import Fitted
 from kdcli.output.plots.drawing import draw_shape, view_of
 from kdcli.output.plots.figure import LONGEST_LABEL, new_figure, set_title
-from kdcli.output.text import printable
+from kdcli.output.text import caption, shortened
 from kdcli.shapes.shape import Shape
 
 _PANEL_INCHES, _TITLE_INCHES = 2.8, 0.35
@@ -33,14 +35,20 @@ def plot_fits(
                 axes.set_title(f"{when}: D = {distance:.3g}")
             if columns == 3:
                 draw_shape(row[2], target, view, colour=_TARGET)
-                row[2].set_title(_short(label))
+                row[2].set_title(shortened(label, LONGEST_LABEL))
             else:
-                row[0].set_ylabel(_short(label), color=_TARGET_BEHIND)
+                row[0].set_ylabel(shortened(label, LONGEST_LABEL), color=_TARGET_BEHIND)
         set_title(figure, title)
 
 
-def plot_means(path: Path, means: Sequence[tuple[str, Shape]], title: str) -> None:
-    """A panel for each (caption, mesh), all from one side and at one scale."""
+def plot_means(path: Path, by_group: dict[Any, Mean]) -> None:
+    """A panel for each mesh, all from one side and at one scale."""
+    means = [
+        (f"{'mean' if name is None else name} ({len(mean.labels)})", mean.mesh)
+        for name, mean in by_group.items()
+        if mean.mesh
+    ]
+    title = caption(next(iter(by_group.values())).settings)
     view = view_of([shape for _, shape in means])
     columns = math.ceil(math.sqrt(2 * len(means) - 1))
     rows, side = math.ceil(len(means) / columns), _PANEL_INCHES * (1.8 if len(means) == 1 else 1)
@@ -50,9 +58,5 @@ def plot_means(path: Path, means: Sequence[tuple[str, Shape]], title: str) -> No
         for number, (label, shape) in enumerate(means, 1):
             axes = figure.add_subplot(rows, columns, number)
             draw_shape(axes, shape, view)
-            axes.set_title(_short(label))
+            axes.set_title(shortened(label, LONGEST_LABEL))
         set_title(figure, title)
-
-
-def _short(label: str) -> str:
-    return printable(label if len(label) <= LONGEST_LABEL else f"…{label[1 - LONGEST_LABEL :]}")

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from kdcli.arrays import Floats
-from kdcli.embedding.principal import Scores
+from kdcli.measure.principal import Scores
 from kdcli.output.plots.drawing import colour_bar, draw_shape, view_of
 from kdcli.output.plots.figure import new_figure, set_title
 from kdcli.output.plots.scatter import draw_scores, name_scores

@@ -8,8 +8,9 @@ from numpy.typing import NDArray
 from kdcli.arrays import Floats, Ints, sums_by
 from kdcli.runtime.jit import jit
 from kdcli.shapes import topology
-from kdcli.shapes.cells import cell_vectors, row_norms
+from kdcli.shapes.cells import cell_vectors
 from kdcli.shapes.shape import Shape
+from kdcli.shapes.vectors import unit_rows
 
 _LIGHT = np.array([-0.35, 0.45, 0.675**0.5])  # from the upper left, as in anatomical drawings
 _AMBIENT = 0.42
@@ -44,14 +45,10 @@ def surface_image(
 
 def _brightness(vertices: Floats, triangles: Ints) -> Floats:
     """(m, 3), at each corner. Both sides of a face are lit alike, so winding does not matter."""
-
-    def units(rows: Floats) -> Floats:
-        return np.asarray(rows / np.maximum(row_norms(rows), 1e-300)[:, None])
-
     normals = cell_vectors(Shape(vertices, triangles))
     corners = topology.welded(vertices, triangles)
-    smooth = units(sums_by(corners.ravel(), np.repeat(normals, 3, axis=0)))
-    flat = units(normals)
+    smooth = unit_rows(sums_by(corners.ravel(), np.repeat(normals, 3, axis=0)))
+    flat = unit_rows(normals)
     cosines = np.abs(np.einsum("ijk,ik->ij", smooth[corners], flat))
     rounded = ((cosines - _CREASE) / (_CURVE - _CREASE)).clip(0, 1)
     facing = (

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from kdcli.analysis.permanova import numbered
-from kdcli.arrays import Bools, Floats, Ints, sums_by
-from kdcli.embedding.principal import Scores
+from kdcli.arrays import Bools, Floats, sums_by, with_columns
+from kdcli.measure.principal import Scores
 from kdcli.output.plots.figure import LONGEST_LABEL, new_figure, set_title
 from kdcli.output.text import shortened
 
@@ -31,25 +31,22 @@ _SIDES = np.array([(1, 0), (-1, 0), (0, 1), (0, -1), (1, 1), (-1, 1), (1, -1), (
 
 def shape_map(
     path: Path,
-    points: Floats,
+    scores: Scores,
     labels: Sequence[str],
-    *,
-    variance_shares: Sequence[float] | Floats = (),
-    groups: Sequence[Any] | None = None,
-    highlighted: Sequence[int] | Ints = (),
+    groups: Sequence[Any] | None,
     title: str,
+    highlighted: Sequence[int] = (),
 ) -> None:
-    """Points (n, 2), coloured by group, with the `highlighted` ringed and named first."""
-    scores = Scores(points, np.asarray(variance_shares))
+    """Coloured by group, with the `highlighted` ringed and named first."""
     with new_figure(path, figsize=(6.6, 5.4), dpi=200) as figure:
         axes = figure.subplots()
         draw_scores(axes, scores, groups)
         set_title(figure, title)
-        name_scores(axes, scores, labels, groups, [int(n) for n in highlighted])
+        name_scores(axes, scores, labels, groups, highlighted)
 
 
 def draw_scores(axes: "Axes", scores: Scores, groups: Sequence[Any] | None) -> None:
-    points = _in_plane(scores)
+    points = with_columns(scores.points, 2)
     names, numbers = numbered([""] * len(points) if groups is None else groups)
     handles = []
     for number in range(len(names)):
@@ -92,7 +89,7 @@ def name_scores(
     ringed: Sequence[int] = (),
 ) -> None:
     """Ring and name some shapes, and name others that fit. The figure must be otherwise final."""
-    points, figure = _in_plane(scores), axes.get_figure(root=True)
+    points, figure = with_columns(scores.points, 2), axes.get_figure(root=True)
     assert figure
     area = _area(points)
     x, y = points[list(ringed)].T
@@ -107,10 +104,6 @@ def name_scores(
         offsets = points - (sums_by(numbers, points) / np.bincount(numbers)[:, None])[numbers]
         most = min(most, max(_FEWEST_NAMED, int(_SHARE_NAMED * len(points))))
     _place_names(axes, points, labels, ringed, _naming_order(offsets, ringed, most), area**0.5 / 2)
-
-
-def _in_plane(scores: Scores) -> Floats:
-    return np.pad(scores.points[:, :2], ((0, 0), (0, max(0, 2 - scores.points.shape[1]))))
 
 
 def _area(points: Floats) -> float:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from kdcli.output.plots.drawing import draw_shape, view_of
 from kdcli.output.plots.figure import new_figure
 from kdcli.output.text import printable, shortened
-from kdcli.runtime.progress import log
+from kdcli.runtime.progress import note
 
 if TYPE_CHECKING:
     from kdcli.analysis.aligning import Alignment
@@ -26,7 +26,7 @@ def contact_sheet(path: Path, found: "Alignment", title: str) -> None:
     chosen = sorted(doubtful[:_MOST_SHAPES])
     if len(chosen) < len(numbers):
         title += f": the {len(chosen)} most doubtful of {len(numbers)}"
-        log.info("%s shows the %d most doubtful shapes", path, len(chosen))
+        note(f"{path} shows the {len(chosen)} most doubtful shapes")
     shapes = [found.shape(number) for number in chosen]
     view = view_of(shapes)
     proportion = min(max(float(view.half_size[1] / view.half_size[0]), 0.3), 1.5)

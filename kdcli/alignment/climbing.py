@@ -1,0 +1,239 @@
+"""Climbing from a pose to the nearest peak of κ, by BFGS in compiled loops.
+
+A pose is two matrices, each padded to (8, 8): one moves the rows (x, y, z, 1), and the other
+turns the weights. The derivatives of κ for their entries are the *moments*. A step s multiplies
+the pose by exp(Σ s_k G_k), where the *generators* G are the small turns and shifts.
+"""
+
+import math
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from kdcli.alignment.lookup import Lookup, overlap
+from kdcli.arrays import Floats
+from kdcli.runtime.jit import inner, jit
+from kdcli.runtime.simd import LANES, Pointer, fma, load, pointer, splat, store, total
+from kdcli.shapes.atoms import Atoms
+
+POSE = (2, LANES, LANES)
+_SIZE = LANES * LANES
+# The rows of `vectors` and the entries of `matrices`, which one climb works in.
+_GRADIENT, _STEP, _CHANGE, _IMAGE = range(4)
+_TRIAL, _MOMENTS, _TANGENT, _TERM, _PRODUCT = range(5)
+_MOST_TERMS = 40  # of the exponential's series: enough for a whole turn
+_FIRST_STEP = 0.3  # of the longest, while nothing is known of the curvature
+
+
+class Climbers(NamedTuple):
+    poses: Floats  # (n, *POSE)
+    overlaps: Floats  # κ in each pose
+    curvatures: Floats  # (n, k, k): the inverse Hessian of -κ as learnt so far, or 0
+
+    @classmethod
+    def at(cls, poses: Floats, freedoms: int) -> "Climbers":
+        return cls(poses, np.zeros(len(poses)), np.zeros((len(poses), freedoms, freedoms)))
+
+    def take(self, chosen: np.ndarray) -> "Climbers":
+        return Climbers(*(array[chosen] for array in self))
+
+    def joined(self, others: "Climbers") -> "Climbers":
+        return Climbers(*map(np.concatenate, zip(self, others, strict=True)))
+
+
+class Steps(NamedTuple):
+    generators: Floats  # (k, *POSE), scaled so that a step of 1 moves a typical point by 1
+    bias: Floats  # (k,): the gradient's known error, which is taken off it
+    longest: float
+    shortest: float  # a climb ends with a step this short
+    most: int
+
+
+def climb(climbers: Climbers, atoms: Atoms, lookup: Lookup, steps: Steps) -> Floats:
+    """Move each climber up the lookup's κ. Gives the gradient where the last one ended."""
+    matrices, vectors = np.zeros((5, *POSE)), np.zeros((4, LANES))
+    arguments: list[Any] = [*climbers, *lookup, *atoms, *steps, matrices, vectors]
+    _climb(*arguments)
+    return vectors[_GRADIENT, : len(steps.generators)]
+
+
+def measure(pose: Floats, atoms: Atoms, lookup: Lookup, generators: Floats) -> tuple[float, Floats]:
+    """κ in one pose, and its gradient."""
+    climber = Climbers.at(pose[None], len(generators))
+    gradient = climb(climber, atoms, lookup, Steps(generators, np.zeros(len(generators)), 0, 0, 0))
+    return float(climber.overlaps[0]), gradient
+
+
+def climb_with(
+    climbers: Climbers, objective: Callable[[Floats], tuple[float, Floats]], steps: Steps
+) -> None:
+    """The same climb, on a Python function from a pose to κ and its moments."""
+    matrices, vectors = np.zeros((5, *POSE)), np.zeros((4, LANES))
+    for n, (pose, _, curvature) in enumerate(zip(*climbers, strict=True)):
+        matrices[_TRIAL], best, going = pose, -math.inf, True
+        for _ in range(steps.most + 1):
+            value, matrices[_MOMENTS] = objective(matrices[_TRIAL])
+            best, going = _advance_once(pose, curvature, best, value, *steps[:4], matrices, vectors)
+            if not going:
+                break
+        climbers.overlaps[n] = best
+
+
+@inner
+def _multiply(out: Pointer, left: Pointer, right: Pointer, factor: float) -> None:
+    """Both matrices of a pose. `out` may be `left`."""
+    for row in range(2 * LANES):
+        lanes = splat(0.0)
+        for k in range(LANES):
+            lanes = fma(
+                splat(left[row * LANES + k]), load(right, row // LANES * _SIZE + k * LANES), lanes
+            )
+        store(out, row * LANES, lanes * splat(factor))
+
+
+@inner
+def _take_step(pose: Floats, generators: Floats, step: Floats, matrices: Floats) -> None:
+    """The trial pose: pose · exp(Σ s G), by its series."""
+    tangent, term = pointer(matrices[_TANGENT]), pointer(matrices[_TERM])
+    trial = pointer(matrices[_TRIAL])
+    for at in range(0, 2 * _SIZE, LANES):
+        lanes = splat(0.0)
+        for k in range(len(generators)):
+            lanes = fma(splat(step[k]), load(pointer(generators[k]), at), lanes)
+        store(tangent, at, lanes)
+        store(term, at, load(pointer(pose), at))
+        store(trial, at, load(pointer(pose), at))
+    # Weights turn up to twice as fast as positions, and a shift adds one more term.
+    angle = 2 * math.sqrt(tangent[1] ** 2 + tangent[2] ** 2 + tangent[LANES + 2] ** 2)
+    power, size = 0, 1.0
+    while size > 1e-13 and power < _MOST_TERMS:
+        power += 1
+        size *= angle / power
+        _multiply(term, term, tangent, 1 / power)
+        for at in range(0, 2 * _SIZE, LANES):
+            store(trial, at, load(trial, at) + load(term, at))
+
+
+@inner
+def _learn(curvature: Floats, vectors: Floats) -> None:
+    """BFGS's update, from the last step and the fall of the gradient along it."""
+    count, step, change, image = len(curvature), vectors[_STEP], vectors[_CHANGE], vectors[_IMAGE]
+    bend = square = along = 0.0
+    for i in range(count):
+        bend += step[i] * change[i]
+        square += change[i] ** 2
+    fresh = curvature[0, 0] == 0
+    for i in range(count):
+        if bend > 0 and fresh:
+            curvature[i, i] = bend / square
+        image[i] = 0.0
+        for j in range(count):
+            image[i] += curvature[i, j] * change[j]
+        along += image[i] * change[i]
+    for i in range(count):
+        for j in range(count):
+            if bend > 0:
+                mixed = step[i] * image[j] + image[i] * step[j]
+                curvature[i, j] += ((1 + along / bend) * step[i] * step[j] - mixed) / bend
+            else:  # The slope is still steepening, so go farther.
+                curvature[i, j] *= 2
+
+
+def _judge_and_step(
+    pose: Floats,
+    curvature: Floats,
+    best: float,
+    value: float,
+    generators: Floats,
+    bias: Floats,
+    longest: float,
+    shortest: float,
+    matrices: Floats,
+    vectors: Floats,
+) -> tuple[float, bool]:
+    """Keep the trial pose if its κ, `value`, beats `best`, and then choose the next one.
+
+    Gives the best κ so far, and whether to go on.
+    """
+    count, gradient, step = len(generators), vectors[_GRADIENT], vectors[_STEP]
+    gain = value - best
+    for k in range(count):
+        gain -= bias[k] * step[k]
+    if gain > 0:
+        for at in range(0, 2 * _SIZE, LANES):
+            store(pointer(pose), at, load(pointer(matrices[_TRIAL]), at))
+        for k in range(count):
+            product = pointer(matrices[_PRODUCT])
+            _multiply(product, pointer(pose), pointer(generators[k]), 1.0)
+            moments, lanes = pointer(matrices[_MOMENTS]), splat(0.0)
+            for at in range(0, 2 * _SIZE, LANES):
+                lanes = fma(load(product, at), load(moments, at), lanes)
+            slope = total(lanes) - bias[k]
+            vectors[_CHANGE, k], gradient[k] = gradient[k] - slope, slope
+        if best > -math.inf:
+            _learn(curvature, vectors)
+        best = value
+    fresh, length = curvature[0, 0] == 0, 0.0
+    for i in range(count):
+        if not gain > 0:
+            step[i] /= 3
+        elif fresh:
+            step[i] = gradient[i]
+        else:
+            step[i] = 0.0
+            for j in range(count):
+                step[i] += curvature[i, j] * gradient[j]
+        length += step[i] ** 2
+    length = math.sqrt(length)
+    wanted = _FIRST_STEP * longest if fresh and gain > 0 else min(length, longest)
+    if not (0 < length < math.inf and wanted > shortest):
+        return best, False
+    for i in range(count):
+        step[i] *= wanted / length
+    _take_step(pose, generators, step, matrices)
+    return best, True
+
+
+# One function serves as a step of the compiled climb, and for calls from Python.
+_advance = inner(_judge_and_step)
+_advance_once = jit(
+    "Tuple((f8, b1))(f8[:, :, ::1], f8[:, ::1], f8, f8, f8[:, :, :, ::1], f8[::1], f8, f8,"
+    " f8[:, :, :, ::1], f8[:, ::1])"
+)(_judge_and_step)
+
+
+@jit(
+    "void(f8[:, :, :, ::1], f8[::1], f8[:, :, ::1], f8[:, :, :, ::1], f8[::1], f8, f8[:, ::1],"
+    " f8[:, ::1], f8[:, :, :, ::1], f8[::1], f8, f8, i8, f8[:, :, :, ::1], f8[:, ::1])"
+)
+def _climb(
+    poses: Floats,
+    overlaps: Floats,
+    curvatures: Floats,
+    nodes: Floats,
+    corner: Floats,
+    spacing: float,
+    positions: Floats,
+    weights: Floats,
+    generators: Floats,
+    bias: Floats,
+    longest: float,
+    shortest: float,
+    most: int,
+    matrices: Floats,
+    vectors: Floats,
+) -> None:
+    trial, moments = matrices[_TRIAL], matrices[_MOMENTS]
+    for n in range(len(poses)):
+        pose, curvature, best = poses[n], curvatures[n], -math.inf
+        for at in range(0, 2 * _SIZE, LANES):
+            store(pointer(trial), at, load(pointer(pose), at))
+        for _ in range(most + 1):
+            value = overlap(nodes, corner, spacing, positions, weights, trial, moments)
+            best, going = _advance(
+                pose, curvature, best, value, generators, bias, longest, shortest, matrices, vectors
+            )
+            if not going:
+                break
+        overlaps[n] = best

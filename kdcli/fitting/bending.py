@@ -1,0 +1,183 @@
+"""Bending a shape towards a target, in small steps of which none can fold.
+
+Each step moves all of space by a smooth displacement whose slope is below 1, so the whole
+deformation is smooth and one to one. The first stages see the shapes through a wide Gaussian and
+bend them broadly, which reaches a target that lies several σ away. The last one uses the real
+kernel.
+
+What is minimised is D² · (1 + weight · strain). So a target that can be matched is matched, while
+one that cannot, such as a blurred mean, is not worth a pinch.
+"""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from kdcli.arrays import Floats
+from kdcli.engines.accuracy import Precision
+from kdcli.engines.fields import choose_lifter
+from kdcli.engines.workload import Sample
+from kdcli.fitting.lbfgs import Curvature
+from kdcli.fitting.splines import SplineGrid, least_width
+from kdcli.fitting.strain import gauges_on, strain
+from kdcli.kernels.catalogue import GAUSSIAN, Kernel
+from kdcli.kernels.smoothness import smoothness
+from kdcli.prepare.collection import Collection
+from kdcli.prepare.discretizer import Discretizer
+from kdcli.runtime.workers import Workers
+from kdcli.shapes.cells import cell_masses, extent_of
+from kdcli.shapes.derivatives import MovingAtoms, rules_for
+from kdcli.shapes.quadrature import Quadrature
+from kdcli.shapes.shape import Shape
+
+# The width of the bumps, in σ: by default in the last stage, and in those before it.
+_LAST_WIDTH, _WIDE_WIDTH = 2.0, 4.0
+_STRAIN_WEIGHT = 4.0
+# The most slope in any step, and that of the first, before anything is known of the curvature.
+_STEEPEST_STEP, _FIRST_STEP = 0.8, 0.2
+_WIDE_STEPS, _LAST_STEPS = 8, 40
+# A stage ends once the cost has fallen by less than this share over so many steps.
+_SLOW_GAIN, _SLOW_STEPS = 0.03, 5
+# A step must gain this share of what the gradient foretold. Failing that it shrinks, a few times.
+_ENOUGH_GAIN, _SHRINK, _MOST_TRIES = 1e-4, 0.3, 4
+# The search needs three digits. The distances that are reported are measured afresh, to tol.
+_SEARCH = Precision(tol=1e-3, cancellation=1.0, separation=0.03, integrates=True)
+# Quadrature errors of many cells average out, and on few cells a fine rule costs little.
+_ERROR_FOR_EACH_CELL, _FINEST_ERROR, _COARSEST_ERROR = 2e-6, 1e-4, 0.02
+
+Objective = Callable[[Shape], tuple[float, Floats]]
+
+
+class Stage(NamedTuple):
+    kernel: Kernel
+    sigma: float
+    width: float  # of the bumps that displacements are made of
+    steps: int
+
+
+@dataclass(frozen=True)
+class Bent:
+    """A shape, and points that go wherever the space round them goes."""
+
+    shape: Shape
+    points: Floats
+    gauges: Floats
+
+    def moved(self, displace: Callable[[Floats], Floats], length: float) -> "Bent":
+        """`length` is one over which the displacement changes."""
+        shape = self.shape.replace(vertices=self.shape.vertices + displace(self.shape.vertices))
+        if shape.normals is not None:
+            shape = shape.replace(normals=_turned_normals(self.shape, displace, 1e-5 * length))
+        points = self.points + displace(self.points) if len(self.points) else self.points
+        return Bent(shape, points, self.gauges + displace(self.gauges))
+
+
+def _turned_normals(shape: Shape, displace: Callable[[Floats], Floats], step: float) -> Floats:
+    """A normal turns by the inverse transpose of the Jacobian, and keeps its length."""
+    assert shape.normals is not None
+    axes, here = np.eye(shape.dimension), displace(shape.vertices)
+    rows = [axis + (displace(shape.vertices + step * axis) - here) / step for axis in axes]
+    turned = np.linalg.solve(np.stack(rows, axis=1), shape.normals[:, :, None])[:, :, 0]
+    old, new = (np.linalg.norm(each, axis=1, keepdims=True) for each in (shape.normals, turned))
+    return np.asarray(turned * old / np.where(new > 0, new, 1))
+
+
+def bend(pair: Collection, points: Floats, stiffness: float | None, workers: Workers) -> Bent:
+    """The first member, bent towards the second, and `points` carried along."""
+    template, target = map(pair.shape, pair.members)
+    stages = _stages(pair, template, stiffness)
+    bent = Bent(template, points, gauges_on(template.vertices, stages[-1].width))
+    offset = _centroid(target) - _centroid(template)
+    shifted = bent.moved(lambda _: offset, stages[0].width)
+    for number, stage in enumerate(stages):
+        objective = _objective(pair, bent.shape, stage, workers)
+        if number == 0:
+            # No kernel reaches a target that lies far off, but its centroid does.
+            bent = min(bent, shifted, key=lambda start: objective(start.shape)[0])
+        bent = _descend(bent, objective, stage)
+    return bent
+
+
+def _centroid(shape: Shape) -> Floats:
+    return extent_of(shape, cell_masses(shape)).centroid
+
+
+def _stages(pair: Collection, template: Shape, stiffness: float | None) -> list[Stage]:
+    """The Gaussian halves from about the shapes' radius down to σ, and the bumps with it."""
+    discretizer = pair.discretizer
+    scale, narrowest = discretizer.scale, least_width(template.vertices)
+    width = max(stiffness or _LAST_WIDTH * scale, narrowest)
+    halvings = max(round(math.log2(discretizer.size / scale)), 0)
+    sigmas = [scale * 2**n for n in range(halvings, -1, -1)]
+    wide = [Stage(GAUSSIAN, s, max(_WIDE_WIDTH * s, width), _WIDE_STEPS) for s in sigmas]
+    return [*wide, Stage(discretizer.kernel, discretizer.sigma, width, _LAST_STEPS)]
+
+
+def _quadrature(discretizer: Discretizer, stage: Stage, cells: int) -> Quadrature:
+    if discretizer.settings.quadrature == "centroid":
+        return Quadrature(memory=discretizer.memory)
+    scale = stage.sigma if stage.kernel.is_gaussian else discretizer.scale
+    error = np.clip(cells * _ERROR_FOR_EACH_CELL, _FINEST_ERROR, _COARSEST_ERROR)
+    # Rounded to a power of two, so that fits share their rules.
+    width, error = scale * min(smoothness(stage.kernel).width, 1), 2 ** round(math.log2(error))
+    return Quadrature(width, error, memory=discretizer.memory)
+
+
+def _objective(pair: Collection, start: Shape, stage: Stage, workers: Workers) -> Objective:
+    """D² and its gradient at one stage. The cells keep their rules, so that D² is smooth."""
+    discretizer, settings, target = pair.discretizer, pair.settings, pair.members[1]
+    atoms = discretizer.atoms_under(target, _quadrature(discretizer, stage, target.summary.count))
+    rules = rules_for(start, _quadrature(discretizer, stage, start.count))
+    sample = Sample(atoms.positions, rules.points if rules else start.count)
+    engine = settings.engine if stage.kernel.is_gaussian else "direct"
+    workload = pair.workload([sample], sample.atoms, 1)
+    lifter, _ = choose_lifter(stage.kernel, stage.sigma, _SEARCH, workload, engine)
+    vector = lifter.lift([atoms], workers)
+
+    def objective(shape: Shape) -> tuple[float, Floats]:
+        moving = MovingAtoms(
+            shape, settings.representation_row, rules, discretizer.origin, settings.normalize
+        )
+        left = vector.residual(moving.atoms, workers, True)
+        return left.squared, 2 * moving.pull_back(left.values, left.slopes)
+
+    return objective
+
+
+def _descend(bent: Bent, objective: Objective, stage: Stage) -> Bent:
+    """L-BFGS in which each step starts from the bent shape, and not from the template."""
+    grid, curvature = SplineGrid.around(bent.shape.vertices, stage.width), Curvature()
+
+    def evaluate(at: Bent) -> tuple[float, Floats]:
+        (squared, by_vertex), (energy, by_gauge) = objective(at.shape), strain(at.gauges)
+        factor = 1 + _STRAIN_WEIGHT * energy
+        gradient = grid.pull_back(factor * by_vertex, at.shape.vertices)
+        gradient += grid.pull_back(_STRAIN_WEIGHT * squared * by_gauge, at.gauges)
+        return factor * squared, grid.blurred(gradient)
+
+    cost, gradient = evaluate(bent)
+    history = [cost]
+    for _ in range(stage.steps):
+        step = curvature.step(gradient)
+        coefficients = grid.blurred(step)
+        if not (slope := grid.steepest_slope(coefficients)):
+            break
+        share = min(1, _STEEPEST_STEP / slope) if curvature.is_known else _FIRST_STEP / slope
+        for _ in range(_MOST_TRIES):
+            tried = bent.moved(partial(grid.displacements, share * coefficients), stage.width)
+            new_cost, new_gradient = evaluate(tried)
+            if new_cost <= cost + _ENOUGH_GAIN * share * np.vdot(step, gradient):
+                break
+            share *= _SHRINK
+        else:
+            break
+        curvature.learn(share * step, new_gradient - gradient)
+        bent, cost, gradient = tried, new_cost, new_gradient
+        history.append(cost)
+        if len(history) > _SLOW_STEPS and cost > (1 - _SLOW_GAIN) * history[-1 - _SLOW_STEPS]:
+            break
+    return bent

@@ -1,0 +1,104 @@
+"""The table of formats. To add a format, write its reader and give it a row."""
+
+import os
+import re
+from typing import NamedTuple
+
+GZIP = ".gz"  # Any format may be compressed, and then has this after its own ending.
+HEAD_BYTES = 4096
+# In the header of a tract or a skeleton that kdcli has written in another format.
+ARBITRARY_DIRECTIONS = "kdcli_arbitrary_direction"
+
+
+class Format(NamedTuple):
+    """A kind of file. Its reader takes a ShapeFile, and gives a Geometry or a list of them."""
+
+    name: str
+    endings: tuple[str, ...]  # of a file's name, in lower case, such as ".mrk.json" or "lh.white"
+    reader: str  # a module of this package with a function `read`, or "module:function"
+    frame: str | None = None  # "LPS" or "RAS", where the format itself settles it
+    extra: str | None = None  # the optional dependencies that the reader needs
+    arbitrary_directions: bool = False  # Which end of a line comes first means nothing.
+    label_map: bool = False  # Its reader unpacks gzip itself, once it has checked the header.
+    only_as_mask: bool = False  # The row applies under --kind mask, and not otherwise.
+    content: bytes | None = None  # The row applies if this pattern is in the file's first bytes.
+
+    def has_arbitrary_directions(self, head: bytes) -> bool:
+        return self.arbitrary_directions or ARBITRARY_DIRECTIONS.encode() in head
+
+
+FORMATS = (
+    Format("OBJ", (".obj",), "obj"),
+    Format("PLY", (".ply",), "ply"),
+    Format("STL", (".stl",), "stl"),
+    Format("OFF", (".off",), "off"),
+    Format("GLB", (".glb",), "glb"),
+    Format("VTK", (".vtk",), "vtk.legacy"),
+    Format("VTP", (".vtp",), "vtk.xml"),
+    Format("SWC", (".swc",), "swc", arbitrary_directions=True),
+    Format("TRK", (".trk",), "tracts:read_trk", "RAS", "formats", arbitrary_directions=True),
+    Format("TCK", (".tck",), "tracts:read_tck", "RAS", arbitrary_directions=True),
+    Format("table", (".polyline", ".xyz", ".pts", ".csv", ".tsv", ".txt"), "tables.reader"),
+    Format("PCD", (".pcd",), "pcd"),
+    Format("NumPy", (".npy", ".npz"), "npz"),
+    # Medical images, landmarks and laser scans.
+    Format("NIfTI", (".nii",), "imaging.nifti", extra="formats", label_map=True),
+    Format("MGH", (".mgz", ".mgh"), "imaging.nifti:read_mgh", "RAS", "formats", label_map=True),
+    Format("NRRD", (".nrrd", ".seg.nrrd"), "imaging.nrrd", extra="formats", label_map=True),
+    *(
+        Format(name, endings, reader, extra="formats", label_map=True, only_as_mask=True)
+        for name, endings, reader in (
+            ("TIFF", (".tif", ".tiff", ".ome.tif", ".ome.tiff"), "imaging.pictures:read_tiff"),
+            ("PNG", (".png",), "imaging.pictures:read_png"),
+            ("NumPy mask", (".npy",), "imaging.pictures:read_array"),
+        )
+    ),
+    Format("GIFTI", (".gii", ".surf.gii"), "imaging.cortex:read_gifti", extra="formats"),
+    Format(
+        "FreeSurfer",
+        (
+            *(".white", ".pial", ".pial.t1", ".smoothwm", ".midthickness", ".inflated", ".surf"),
+            *("lh.orig", "rh.orig", "lh.sphere", "rh.sphere"),
+        ),
+        "imaging.cortex:read_freesurfer",
+    ),
+    Format("FCSV", (".fcsv",), "landmarks.slicer:read_fcsv"),
+    Format("markups JSON", (".mrk.json",), "landmarks.slicer:read_json"),
+    Format("particles", (".particles",), "tables.reader"),
+    Format("TPS", (".tps",), "landmarks.tps"),
+    Format("Morphologika", (".txt",), "landmarks.morphologika", content=rb"(?i)\[individuals\]"),
+    Format("LAS", (".las", ".laz"), "las", extra="formats"),
+)
+
+# The endings of the files that are shapes whatever the options say, each with its usual row.
+READERS = {
+    ending: row
+    for row in sorted(FORMATS, key=lambda row: row.content is None)
+    for ending in row.endings
+    if not row.only_as_mask
+}
+_ENDINGS = sorted({ending for row in FORMATS for ending in row.endings}, key=len, reverse=True)
+_CONDITIONAL = [row for row in FORMATS if row.only_as_mask or row.content]
+
+
+def ending_of(name: str | os.PathLike[str]) -> str:
+    """The longest ending in the table that a name has, less any ".gz". Otherwise its extension."""
+    plain = os.fspath(name).lower().removesuffix(GZIP)
+    return next(filter(plain.endswith, _ENDINGS), None) or os.path.splitext(plain)[1]
+
+
+def format_of(
+    name: str | os.PathLike[str], kind: str | None = None, data: bytes | None = None
+) -> Format | None:
+    """The row for a file, or None if kdcli does not read it.
+
+    `kind` is the value of --kind. Without the file's `data`, the name alone decides.
+    """
+    ending = ending_of(name)
+    for row in _CONDITIONAL:
+        if ending in row.endings and (
+            (row.only_as_mask and kind == "mask")
+            or (row.content and data and re.search(row.content, data[:HEAD_BYTES]))
+        ):
+            return row
+    return READERS.get(ending)
