@@ -78,7 +78,8 @@ def test_every_option_in_a_message_of_the_library_is_marked():
         docstrings = [node.value for node in nodes if isinstance(node, ast.Expr)]
         for node in nodes:
             if isinstance(node, ast.Constant) and node not in docstrings and " " in str(node.value):
-                unmarked = re.sub(r"`[^`]*(`|$)", "", str(node.value))
+                # A piece of an f-string may start or end inside a mark.
+                unmarked = re.sub(r"`(-|kdcli)[^`]*(`|$)", "", str(node.value))
                 is_usage = re.fullmatch(r"(-\w )?--[\w-]+( \S+)?", unmarked)
                 assert is_usage or not re.search(r"(^|\s)--[a-z]", unmarked), (path, node.value)
 

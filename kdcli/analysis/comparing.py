@@ -45,7 +45,7 @@ def ask_of_pairs(
     """
     scales = [replace(settings, skip_bad=False) for settings in scales]
     resources = replace(resources, workers=resources.workers.local)
-    cases, remarks = _labelled(inputs), list[Remark]()
+    cases, remarks = _labelled(inputs, bool(only_for_two)), list[Remark]()
     in_hand = _sample(cases, scales[0], resources, remarks)
     matches = [match for sides in in_hand.values() for match in match_parts(*sides)]
     if only_for_two and max(len(cases), len(matches)) > 1:
@@ -78,13 +78,14 @@ def ask_of_two(
     return ask_of_pairs([pair], [settings], resources, ask, "this function")[0]
 
 
-def _labelled(inputs: Sequence[InputPair]) -> list[Case]:
+def _labelled(inputs: Sequence[InputPair], alone: bool) -> list[Case]:
     items = [*chain(*inputs)]
     files = iter(labels_for([item for item in items if isinstance(item, Path)]))
     labels = [
         next(files)
         if isinstance(item, Path)
-        else getattr(item, "name", "") or f"{'ab'[at % 2]}[{at // 2}]"
+        else getattr(item, "name", "")
+        or (f"shape {at + 1}" if alone else f"{'ab'[at % 2]}[{at // 2}]")
         for at, item in enumerate(items)
     ]
     named = list(zip(items, labels, strict=True))

@@ -33,7 +33,7 @@ def embed_collection(collection: Collection, resources: Resources, request: Requ
     if method not in usable:
         raise KdcliError(
             f"`--method {method}` does not apply to the kernel {collection.settings.kernel!r} in "
-            f"{collection.discretizer.dimension}-D; use `--method {usable[0]}`"
+            f"{collection.discretizer.dimension}-D; use `--method` {' or '.join(usable)}"
         )
     if request.box is not None and method != "mercer":
         raise KdcliError(f"`--box` goes with `--method mercer`; {method} needs no box")

@@ -48,4 +48,7 @@ def _split(text: str, delimiter: str) -> Rows:
         rows = [(reader.line_num, [field.strip() for field in fields]) for fields in reader]
     except csv.Error as error:
         raise KdcliError(f"line {reader.line_num}: {error}; check its quotes") from error
-    return [row for row in rows if any(row[1]) and not _COMMENT.match(delimiter.join(row[1]))]
+    rows = [row for row in rows if any(row[1]) and not _COMMENT.match(delimiter.join(row[1]))]
+    # Among rows of several fields, one that is only "#aside" is a comment too.
+    is_wide = any(fields[1:] for _, fields in rows)
+    return [row for row in rows if not (is_wide and len(row[1]) == 1 and row[1][0][0] == "#")]

@@ -90,9 +90,7 @@ GAUSSIAN = Kernel(
 # At the tip of a cusp the derivative is kept finite, so coincident points pull with no force.
 _ROWS = (
     GAUSSIAN,
-    Kernel(
-        "laplacian", "exp(-r)", "-exp(-r)/max(2*r, 1e-100)", Mixing(0.5, -1, 0.25), _BY_MIXTURE
-    ),
+    Kernel("laplacian", "exp(-r)", "-exp(-r)/max(2*r, 1e-100)", Mixing(0.5, -1, 0.25), _BY_MIXTURE),
     Kernel("cauchy", "1/(1+r**2)", "-1/(1+r**2)**2", Mixing(1, 1, 1), _BY_MIXTURE),
     Kernel(
         "rational_quadratic",

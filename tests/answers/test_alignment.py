@@ -257,8 +257,8 @@ def test_align_does_not_write_among_its_inputs(kd):
     Path("scans").mkdir()
     for seed in range(2):
         figures.save(Path(f"scans/{seed}.obj"), figures.blob(100, seed))
-    assert "holds the inputs" in kd("align", "scans", "-o", "scans", status=2).err
-    assert "names a folder" in kd("align", "scans", "-o", "scans/0.obj", status=2).err
+    assert "not marked as kdcli's results" in kd("align", "scans", "-o", "scans", status=2).err
+    assert "name a folder" in kd("align", "scans", "-o", "scans/0.obj", status=2).err
 
 
 def test_flags():

@@ -80,7 +80,7 @@ def test_a_smooth_deformation_is_found_again(shape, settings):
     assert np.array_equal(fitted.cells, shape.cells)
     assert np.array_equal(carried, fitted.vertices[::7])
     for distance, start in ((fits.before[0], shape), (fits.after[0], fitted)):
-        found = kdcli.compare(start, target, **settings)
+        found = kdcli.compare(start, target, **{"normalize": shape.kind == "points"} | settings)
         assert abs(distance - found.distance) <= 2e-6 * found.norm
     assert fits.after[0] < 0.15 * fits.before[0]
     errors = (np.linalg.norm(s.vertices - target.vertices, axis=1).mean() for s in (fitted, shape))
@@ -173,8 +173,8 @@ def test_the_command_writes_each_fit_under_its_target_s_name(kd):
     ("options", "words"),
     [
         ("", "then the targets"),
-        ("b.obj -o .", "both an input and an output"),
-        ("b.obj -o fitted.ply", "names a directory"),
+        ("b.obj -o .", "not marked"),
+        ("b.obj -o fitted.ply", "name a folder"),
         ("b.obj --carry a.obj", "name a directory with -o"),
         ("b.obj --stiffness 0", "positive length"),
         ("b.obj --stiffness nan", "positive length"),

@@ -134,10 +134,10 @@ def test_one_p_value_allows_for_every_sigma():
 
 
 def test_several_sigma_align_once(monkeypatch):
-    from kdcli.embedding import sources
+    from kdcli.prepare import turning
 
-    calls, gather = [], sources.gather
-    monkeypatch.setattr(sources, "gather", lambda *given: calls.append(1) or gather(*given))
+    calls, align = [], turning.align_rigidly
+    monkeypatch.setattr(turning, "align_rigidly", lambda *given: calls.append(1) or align(*given))
     random = np.random.default_rng(0)
     shapes = [
         figures.moved(circle(random, 0.5 * (n % 2) + 0.2), figures.rotation(random, 2), n)
@@ -239,7 +239,7 @@ def test_a_query_gets_a_class_and_a_stranger_is_named(kd):
     outcome = kd(*line, "--format", "json")
     document, matrix = json.loads(outcome.out), kdcli.distance_matrix(OUTLINES[0], sigma=0.3)
     assert [query["novel"] for query in document["queries"]] == [False, True]
-    assert document["queries"][0]["class"] == "moon" and "odd.obj is farther" in outcome.err
+    assert document["queries"][0]["class"] == "moon" and "odd.obj: farther" in outcome.err
     assert document["largest_gap"] == pytest.approx(np.sort(matrix)[:, 1].max())
     kd("embed", OUTLINES[0], "-s", 0.3, "--box=-6:6", "-o", "e.npz")
     line[4] = "e.npz"
@@ -280,7 +280,7 @@ def test_sheets_as_people_keep_them(tmp_path, sheet, shapes, by):
     [
         ("file,sex,site\na,f,x", "Size", "no column Size; choose one of sex, site"),
         ("file,sex\nx.txt:1,f\ny.txt:1,NA", None, "line 3 lacks a label"),
-        ("part,sex\n1,f", None, "no row for x.txt:1, y.txt:1"),
+        ("part,sex\n1,f", None, "the row 1 fits both x.txt:1 and y.txt:1"),
         ("file,sex,sex\na,f,m", "sex", "two columns are called sex"),
     ],
 )
@@ -298,4 +298,4 @@ def test_a_data_frame_is_a_sheet():
 
 def test_a_matrix_is_not_taken_for_a_shape(kd):
     kd("matrix", SAMPLES / "solids", "-o", "d.csv")
-    assert "groups needs the shapes" in kd("groups", "d.csv", *OUTLINES[1:], status=2).err
+    assert "needs the shapes" in kd("groups", "d.csv", *OUTLINES[1:], status=2).err

@@ -102,9 +102,9 @@ def test_the_means_of_groups_share_a_frame():
 @pytest.mark.parametrize(
     ("options", "words"),
     [
-        ("-o mean.stl", ".ply, .obj or .vtk for a mesh"),
+        ("-o mean.stl", "one of .ply, .obj, .vtk, .npz"),
         ("-o mean.ply -k indicator --kind points", "can be stored as NPZ"),
-        ("-o mean.ply --labels sheet.csv", "names a directory"),
+        ("-o mean.ply --labels sheet.csv", "name a folder"),
         ("-o mean.npz --template rings/a.obj", "add -o FILE.ply"),
         ("-o rings/a.obj", "lies among the inputs"),
         ("--file-type obj", "goes with --labels"),

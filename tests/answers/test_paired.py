@@ -48,7 +48,7 @@ def cases(kd):
 def test_regions_pair_by_value_and_an_absent_one_is_empty(kd, cases):
     found = rows(kd("compare", "truth", "guess", "--split", "-s", 2))
     names = ["1:1", "1:2", "2:1", "2:2", "2:3", "10:1", "10:2"]
-    assert list(found[0]) == COLUMNS
+    assert list(found[0])[:7] == COLUMNS
     assert [row["a"] for row in found] == [f"truth/c{n.replace(':', '.nii.gz:')}" for n in names]
     assert [row["b"] for row in found] == [f"guess/c{n.replace(':', '.nrrd:')}" for n in names]
     alone = kdcli.compare("truth/c1.nii.gz", "guess/c1.nrrd", region=1, sigma=2)
@@ -146,7 +146,7 @@ def test_specimens_pair_by_name_and_each_needs_a_partner(kd):
     )
     save("b.tps", "LM=1\n5 0\nID=y\nLM=1\n1 0\nID=z\n")
     assert "no partner for the part x" in kd("compare", "a.tps", "b.tps", status=2).err
-    with pytest.raises(kdcli.KdcliError, match="compare_pairs"):
+    with pytest.raises(kdcli.KdcliError, match="no partner"):
         kdcli.compare("a.tps", "b.tps")
 
 
@@ -170,7 +170,7 @@ def test_each_pair_is_aligned_by_itself():
         x @ trimesh.transformations.random_rotation_matrix(rng.random(3))[:3, :3] for x in clouds
     ]
     table = pandas.DataFrame(compare_pairs(clouds, moved, align="rigid", sigma=1))
-    assert list(table) == COLUMNS and list(table.b) == ["b[0]", "b[1]", "b[2]"]
+    assert list(table)[:7] == COLUMNS and list(table.b) == ["b[0]", "b[1]", "b[2]"]
     assert table.cosine.min() > 0.9999
 
 

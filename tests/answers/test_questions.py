@@ -38,8 +38,8 @@ def test_clusters_and_neighbours_recover_the_families(kd, folder):
         "--top",
         3,
     )
-    assert "100.0% (12 of 12)" in outcome.err
-    assert list(frame(outcome)) == ["query", "rank", "neighbor", "distance"]
+    assert set(frame(outcome).accuracy) == {1}
+    assert list(frame(outcome))[:4] == ["query", "rank", "neighbor", "distance"]
     assert np.allclose(frame(outcome).distance, np.sort(matrix)[:, 1:4].ravel())
 
 
@@ -93,7 +93,8 @@ def test_labels_as_a_spreadsheet_saves_them(kd):
     rows = [f'{p.stem[:4]};"C:\\clouds\\{p.name}";' for p in (SAMPLES / "clouds").iterdir()]
     text = "\ufeffMy clouds;;\r\nLabel;File;\r\n" + "\r\n".join(rows) + "\r\n;;\r\n"
     Path("l.csv").write_bytes(text.encode())
-    assert "100.0%" in kd("nearest", "--in", SAMPLES / "clouds", "--labels", "l.csv").err
+    line = "nearest", "--in", SAMPLES / "clouds", "--labels", "l.csv", "--format", "table"
+    assert "100.0%" in kd(*line).out
 
 
 def test_more_clusters_than_shapes(kd):

@@ -16,14 +16,15 @@ def study(kd):
     return kd
 
 
-def test_an_aligned_file_left_from_an_earlier_run_stops_the_next(study):
+def test_an_aligned_file_left_in_other_poses_stops_the_next_run(study):
     study("align", "scans", "--align", "similarity", "-o", "out")
-    study("align", "scans", "-o", "out")
+    study("align", "scans", "--reference", "scans/1.obj", "-o", "out")
     before = {path: path.read_bytes() for path in Path("out").iterdir()}
     Path("scans/5.obj").unlink()
-    assert "such as 5.obj" in study("align", "scans", "-o", "out", status=2).err
+    line = "align", "scans", "-o", "out", "--reference"
+    assert "such as 5.obj" in study(*line, "scans/0.obj", status=2).err
     assert {path: path.read_bytes() for path in Path("out").iterdir()} == before
-    assert "such as 5.obj" in study("align", "scans", "--reference", "scans/0.obj", "-o", "out").err
+    study(*line, "scans/1.obj")
 
 
 def test_a_raw_scan_in_a_morphospace_of_aligned_shapes_is_named(study):

@@ -34,7 +34,7 @@ def plain_test(a, b, kernel, permutations, rng):
 @pytest.mark.parametrize("dimension", [1, 3, 20])
 @pytest.mark.parametrize("kernel", KERNELS)
 def test_the_same_shuffles_give_the_same_answer_as_numpy(kernel, dimension, monkeypatch):
-    monkeypatch.setattr(two_sample, "_TILE", 32)
+    monkeypatch.setattr(two_sample, "_POINTS_IN_A_STRIP", 32)
     monkeypatch.setattr(two_sample, "_SHUFFLED_AT_ONCE", 1)
     points = np.random.default_rng(dimension).normal(size=(90, dimension)) / dimension**0.5 + 1e4
     a, b = points[:35], points[35:] + 0.1 / dimension

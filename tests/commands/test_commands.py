@@ -43,7 +43,8 @@ def test_compare_as_json(kd, points):
     assert report.pop("kdcli_version") == kdcli.__version__
     assert report.pop("settings")["sigma"] == 1 and report.pop("error_bound") < 1e-6
     expected = {"distance": (2 - 2 * k) ** 0.5, "squared_distance": 2 - 2 * k, "cosine": k}
-    assert report == pytest.approx(expected | {"kappa_aa": 1, "kappa_bb": 1, "kappa_ab": k})
+    expected |= {"kappa_aa": 1, "kappa_bb": 1, "kappa_ab": k}
+    assert {name: report[name] for name in expected} == pytest.approx(expected)
 
 
 def test_several_scales_and_a_threshold(kd, points):

@@ -1,6 +1,7 @@
 """No output of any command replaces any of its inputs."""
 
 import os
+import re
 import shutil
 from pathlib import Path
 
@@ -71,7 +72,8 @@ def test_the_lines_use_every_option_that_takes_a_path():
         words = {word for line in LINES if line.split()[0] == name for word in line.split()}
         for option in cli.get_command(None, name).params:
             if isinstance(option.type, click.Path):
-                assert option.type in (base.SHAPES, base.INPUT, base.SHEET, base.OUTPUT, base.PLOT)
+                outputs = base.OUTPUT, base.PLOT, base.FOLDER, base.FOLDER_IF_LABELLED
+                assert option.type in (base.SHAPES, base.INPUT, base.SHEET, *outputs)
                 if isinstance(option, click.Option) and option.name != "scratch":
                     assert words & set(option.opts), (name, option.opts)
 
@@ -95,7 +97,7 @@ def test_no_output_replaces_an_input(study, line):
         for name in inputs:
             output.unlink()
             (os.symlink if os.name == "posix" else os.link)(os.path.abspath(name), output)
-            assert "input" in study(*words, status=2).err
+            assert re.search("input|not marked", study(*words, status=2).err)
             assert contents() == before
         output.unlink()
 

@@ -43,7 +43,7 @@ def test_spilling_to_disk_changes_nothing(monkeypatch, tmp_path, settings):
 
 
 def test_work_that_cannot_fit_on_the_disk_is_refused(tmp_path):
-    with pytest.raises(kdcli.KdcliError, match="--scratch"):
+    with pytest.raises(kdcli.KdcliError, match="with scratch"):
         memory.SpillStore(0, str(tmp_path)).expect(1e18)
 
 

@@ -52,7 +52,9 @@ def test_the_sums_are_those_of_the_meshes_within_tol(sizes, sigma, tol):
             meshes = (kdcli.Shape(*boundary(m.inside, m.axes, m.origin)) for m in (a, b))
             exact = kdcli.compare(*meshes, sigma=sigma, tol=tol / 20, orient="keep")
             expected = [exact.kappa_aa**0.5, exact.kappa_bb**0.5, exact.distance]
-            assert np.sqrt(sums) == pytest.approx(expected, rel=0, abs=tol * exact.norm), name
+            assert np.sqrt([*sums[:2], sums[3]]) == pytest.approx(
+                expected, rel=0, abs=tol * exact.norm
+            ), name
             answered += 1
     assert answered >= 3
 
@@ -60,7 +62,7 @@ def test_the_sums_are_those_of_the_meshes_within_tol(sizes, sigma, tol):
 def test_masks_on_different_or_skew_grids_are_left_to_the_meshes():
     square, skew = np.eye(3), np.array([[1, 0.1, 0], [0, 1, 0], [0, 0, 1]])
     a = mask(ball(7), square)
-    assert voxels.compare_masks(a, a, 2, 1e-6, 1e9).squared_distance == 0
+    assert voxels.compare_masks(a, a, 2, 1e-6, 1e9)[3] == 0
     assert not voxels.compare_masks(a, mask(ball(7), square, (0.5, 0, 0)), 2, 1e-6, 1e9)
     assert not voxels.compare_masks(a, mask(ball(7), 1.1 * square), 2, 1e-6, 1e9)
     assert not voxels.compare_masks(mask(ball(7), skew), mask(ball(7), skew), 2, 1e-6, 1e9)

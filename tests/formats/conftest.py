@@ -4,6 +4,7 @@ import pytest
 
 from kdcli import KdcliError, load
 from kdcli.formats import Reading, read_shapes, words
+from kdcli.messages import for_shell
 
 
 @pytest.fixture
@@ -25,7 +26,7 @@ def outcome(path, options):
 
 def essence(shape):
     if isinstance(shape, KdcliError):
-        return str(shape)
+        return shape.marked
     arrays = (shape.vertices, shape.cells, shape.weights, shape.normals)
     return [None if array is None else array.tolist() for array in arrays], shape.notes
 
@@ -72,7 +73,7 @@ def refusal(read, tmp_path):
     def message(name, content, **options):
         with pytest.raises(KdcliError) as caught:
             read(name, content, **options)
-        text = str(caught.value)
+        text = for_shell(caught.value.marked)
         assert text.startswith(f"{tmp_path / name}: ") and text.isprintable()
         return text.removeprefix(f"{tmp_path / name}: ")
 

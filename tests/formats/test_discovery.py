@@ -70,9 +70,9 @@ def test_recursion_and_globs(tmp_path):
         (tmp_path / "s2/up").symlink_to(tmp_path)
     assert found(tmp_path, recursive=True, glob=["*.obj"]) == ["s2/a.OBJ", "s10/a.obj"]
     assert found(tmp_path, recursive=True, glob=["s1*/*", "*.csv"]) == ["s2/a.csv", "s10/a.obj"]
-    with pytest.raises(KdcliError, match="-r looks"):
+    with pytest.raises(KdcliError, match="recursive=True looks"):
         found(tmp_path)
-    with pytest.raises(KdcliError, match="check --glob"):
+    with pytest.raises(KdcliError, match="check glob"):
         found(tmp_path, recursive=True, glob=["*.ply"])
 
 

@@ -155,7 +155,7 @@ def test_each_row_is_found_by_each_of_its_names(row):
         for name in (f"a.1{ending}", f"A.1{ending.upper()}.gz"):
             if row.content is None:
                 assert format_of(name, "mask" if row.only_as_mask else None) is row
-            assert stem_of(name).lower() == "a.1"
+            assert stem_of(name).lower() == "a.1" + ending.partition(".")[0]
 
 
 @pytest.mark.parametrize("name", FILES["curve"][0])

@@ -149,10 +149,11 @@ def test_a_wide_array_that_may_be_transposed_or_an_image_is_a_stop(read, refusal
     wide = np.random.default_rng(0).normal(size=(40, 30))
     mask = np.pad(np.ones((9, 9), np.uint8), 10)
     labels = mask * 3 + np.roll(mask, 9, axis=0)
-    assert read("a.npy", npy(wide)).dimension == 30
+    assert "--columns all" in refusal("a.npy", npy(wide))
+    assert read("a.npy", npy(wide), columns="all").dimension == 30
     for array in (wide[:2], wide[:3]):
-        assert "transposed" in refusal("a.npy", npy(array))
-        assert "transposed" in refusal("a.txt", rows(array))
+        assert "a row for each point" in refusal("a.npy", npy(array))
+        assert "a row for each point" in refusal("a.txt", rows(array))
         assert read("a.npy", npy(array), columns="all").dimension == 30
     for array in (mask, mask > 0, 255 * mask, 1.0 * mask, labels, wide > 0):
         assert "--kind mask" in refusal("a.npy", npy(array))

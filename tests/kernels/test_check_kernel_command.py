@@ -132,7 +132,7 @@ def test_a_matrix_that_fails_is_not_lifted(kdcli, tmp_path):
         ("1/r", "", "infinite at r = 0"),
         ("box --dim 0", "", "dim must be"),
         ("box -s inf", "", "sigma must be"),
-        ("box --counterexample a.csv", "", "name a directory"),
+        ("box --counterexample a.csv", "", "name a folder"),
         ("box --on missing.obj", "", "no such file"),
         ("--matrix a.csv --tol -1", "1", "tol must be"),
         ("--matrix a.csv", "", "empty"),

@@ -11,6 +11,7 @@ from scipy.spatial.distance import cdist
 import kdcli
 from kdcli.errors import KdcliError
 from kdcli.measure.pair import Comparison
+from kdcli.measure.principal import Scores
 from kdcli.output.plots.drawing import view_of
 from kdcli.output.plots.figure import check_plot
 from kdcli.output.plots.heat import heat_map
@@ -18,6 +19,7 @@ from kdcli.output.plots.raster import surface_image
 from kdcli.output.plots.scatter import shape_map
 from kdcli.output.plots.witness import witness_plot
 from kdcli.output.witness import write_witness
+from kdcli.shapes.marks import Mark
 from kdcli.shapes.shape import Shape
 
 NAMES = ["=1+1.obj", "scan[left].obj", "$x$.ply", 'a,b".ply', "$\\no$\udcff\x1b歯.obj"]
@@ -31,7 +33,9 @@ SHAPES = {
     "point": Shape([[1, 2, 3]], name=NAMES[2]),
     "tetrahedron": Shape(np.eye(4, 3), [[0, 1, 2, 3]], name=NAMES[2]),
 }
-RESULT = Comparison(("a", "b"), 1, 1, 1, 0.5, 0, {"normalize": False, "kernel": "gaussian"})
+RESULT = Comparison.of(
+    "ab", (1, 1, 0.5, 1), 0, {"normalize": False, "kernel": "gaussian", "sigma": 1}
+)
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning", "error::UserWarning")
 
@@ -62,7 +66,7 @@ def test_a_heat_map_of_identical_shapes(tmp_path, size):
 
 
 def test_a_map_names_shapes_that_coincide(tmp_path):
-    shape_map(tmp_path / "m.svg", np.zeros((5, 2)), NAMES, title="")
+    shape_map(tmp_path / "m.svg", scores(np.zeros((5, 2))), NAMES, None, title="")
     assert set(SHOWN) <= set(texts(tmp_path / "m.svg"))
 
 
@@ -71,7 +75,9 @@ def test_a_crowded_map_still_names_the_highlighted(tmp_path):
     central = int(np.linalg.norm(points, axis=1).argmin())
     labels = [f"shape_{index}.obj" for index in range(500)]
     groups = np.arange(500) % 3
-    shape_map(tmp_path / "m.svg", points, labels, groups=groups, highlighted=[central], title="")
+    shape_map(
+        tmp_path / "m.svg", scores(points), labels, groups=groups, highlighted=[central], title=""
+    )
     named = set(labels) & set(texts(tmp_path / "m.svg"))
     assert labels[central] in named and 20 < len(named) < 250
 
@@ -84,7 +90,7 @@ def test_the_witness_is_drawn_on_every_kind(tmp_path, kind):
 
 def test_a_plot_is_the_same_file_every_time(tmp_path):
     for name in ("a.pdf", "b.pdf"):
-        shape_map(tmp_path / name, LINE, NAMES, title="")
+        shape_map(tmp_path / name, scores(LINE), NAMES, None, title="")
     assert (tmp_path / "a.pdf").read_bytes() == (tmp_path / "b.pdf").read_bytes()
 
 
@@ -97,9 +103,9 @@ def test_a_plot_that_cannot_be_made_is_refused_up_front(tmp_path, monkeypatch):
 
 
 def test_trimesh_reads_the_witness_file(tmp_path):
-    cube, path = SHAPES["surface"], tmp_path / "w.ply"
+    cube, path = SHAPES["surface"].replace(mark=Mark("witness")), tmp_path / "w.ply"
     write_witness(path, [cube, cube], [np.full(8, 0.1), np.full(8, -0.1)], RESULT)
-    assert b"\ncomment kdcli witness\n" in path.read_bytes()
+    assert b"\ncomment kdcli witness mark=1\n" in path.read_bytes()
     mesh = trimesh.load(path, process=False)
     np.testing.assert_array_equal(mesh.triangles[12:], cube.vertices[cube.cells])
     stored = mesh.metadata["_ply_raw"]["vertex"]["data"]
@@ -163,3 +169,7 @@ def test_where_two_faces_cross_each_hides_the_other():
     colours = np.repeat([[1.0, 0, 0], [0, 0, 1.0]], 3, axis=0)
     image = surface_image(pixels, np.arange(6).reshape(2, 3), colours, 20, 5)
     assert (image[2, :, 0] > 0).tolist() == [False] * 11 + [True] * 9
+
+
+def scores(points):
+    return Scores(np.array(points, float), np.array([0.6, 0.3]))

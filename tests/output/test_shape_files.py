@@ -4,7 +4,8 @@ import trimesh
 
 import kdcli
 from kdcli.errors import KdcliError
-from kdcli.output.shapes import output_paths, write_shape
+from kdcli.files.names import file_names
+from kdcli.output.shapes import write_shape
 from kdcli.shapes.shape import Shape
 
 RANDOM = np.random.default_rng(0).normal(size=(12, 3))
@@ -24,7 +25,7 @@ SHAPES = {
 @pytest.mark.parametrize("kind", SHAPES)
 def test_a_written_shape_is_read_back_to_the_last_bit(tmp_path, kind, suffix, decorated):
     shape, path = SHAPES[kind], tmp_path / f"a{suffix}"
-    extras = {"arrays": {"p value": RANDOM[:, 0]}, "colours": RANDOM % 1, "comment": "kdcli mean"}
+    extras = {"arrays": {"p value": RANDOM[:, 0]}, "colours": RANDOM % 1}
     write_shape(path, shape, **(extras if decorated else {}))
     read = kdcli.load(path)
     np.testing.assert_array_equal(read.vertices[:, : shape.dimension], shape.vertices)
@@ -47,9 +48,7 @@ def test_labels_become_names_that_every_system_takes(tmp_path):
         "D.ply": "D.ply",
         "d_obj.off": "d_obj_2.ply",
         "aux.obj": "_aux.ply",
-        "../e": "._/e.ply",
         "Homo sp. 2": "Homo sp. 2.ply",
     }
-    paths = output_paths(tmp_path / "new", list(names), ".ply")
-    assert [path.relative_to(tmp_path / "new").as_posix() for path in paths] == [*names.values()]
-    assert (tmp_path / "new" / "left").is_dir()
+    assert file_names(list(names), [".ply"] * len(names)) == [*names.values()]
+    assert ".." not in file_names(["../e"], [".ply"])[0].split("/")

@@ -10,10 +10,9 @@ import pytest
 from support import SAMPLES, needs_posix, run_process
 
 from kdcli import __version__
-from kdcli.cli import reporting
 from kdcli.cli.main import COMMANDS, expand_wildcards, run
 from kdcli.output import status
-from kdcli.runtime.progress import track
+from kdcli.runtime.progress import listening, track
 
 SCRIPT = """
 import sys, threading, time, types
@@ -22,7 +21,7 @@ from kdcli.cli.base import Command, option, output_options
 from kdcli.cli.main import main
 from kdcli.errors import KdcliError
 from kdcli.output.atomic import open_output
-from kdcli.runtime.progress import log
+from kdcli.runtime.progress import note, warn
 
 @click.command("info", cls=Command, examples=[("Try it.", "kdcli info -s 1")])
 @output_options("csv")
@@ -94,7 +93,7 @@ def test_a_misspelt_command_gets_a_suggestion(capsys):
 
 
 def test_quiet_hides_notes_but_not_warnings():
-    body = "log.info('note'); log.warning('warning')"
+    body = "note('note'); warn('warning')"
     assert finish(start(body))[2] == "kdcli: note\nkdcli: warning\n"
     assert finish(start(body, "-q"))[2] == "kdcli: warning\n"
 
@@ -180,9 +179,7 @@ def test_only_a_long_stage_on_a_terminal_gets_a_bar(
     monkeypatch.setattr(status, "_status_line", status._StatusLine())
     monkeypatch.setattr(sys.stderr, "isatty", lambda: terminal)
     monkeypatch.setenv("TERM", "xterm")
-    with reporting.reporting(), track("Reading [x]", 4) as advance:
-        if quiet:
-            reporting.be_quiet()
+    with listening(status.on_stderr(quiet)), track("Reading [x]", 4) as advance:
         advance(1)
     err = capsys.readouterr().err
     assert ("Reading [x]" in err and "25%" in err and err.endswith("\x1b[K")) if drawn else not err

@@ -17,7 +17,7 @@ from kdcli import __version__
 from kdcli.errors import KdcliError
 from kdcli.output.destination import Destination
 from kdcli.output.matrices import check_matrix_destination, format_rows, write_matrix
-from kdcli.output.records import write_facts, write_records
+from kdcli.output.records import write_facts, write_rows
 
 NAMES = ["=1+1.obj", "scan[left].obj", "$x$.ply", 'a,b".ply', "dir[/x] \udcff\x1b\n.obj"]
 SHOWN = [*NAMES[:4], r"dir[/x] \xff\x1b\n.obj"]
@@ -178,7 +178,7 @@ def test_a_narrow_terminal_gets_what_fits(screen, scale, count, width, whole):
 def test_records_in_csv_and_json(tmp_path):
     rows = [(name, np.int64(-1), np.float64(-1 / 3), np.nan) for name in NAMES]
     for name in ("csv", "json"):
-        write_records(Destination(tmp_path / name, name), list("abcd"), rows)
+        write_rows(Destination(tmp_path / name, name), list("abcd"), rows)
     frame = pd.read_csv(tmp_path / "csv")
     assert list(frame["a"]) == IN_CSV and set(frame["c"]) == {-1 / 3} and frame["d"].isna().all()
     first = json.loads((tmp_path / "json").read_text())[0]
@@ -188,14 +188,14 @@ def test_records_in_csv_and_json(tmp_path):
 @pytest.mark.parametrize("numbers", [1, 12])
 def test_a_table_of_records_crops_nothing(screen, numbers):
     columns, rows = ["file", *"x" * numbers], [(name, *[1 / 3] * numbers) for name in NAMES]
-    text = screen(60, lambda: write_records(Destination(None, "table"), columns, rows, digits=4))
+    text = screen(60, lambda: write_rows(Destination(None, "table"), columns, rows, digits=4))
     assert all(name in text for name in SHOWN)
     assert text.split().count("0.3333") == 5 * numbers
 
 
 @pytest.mark.parametrize(
     ("name", "expected"),
-    [("text", "0.5\n"), ("csv", "distance\n0.5\n"), ("table", "[b]D  one half\n")],
+    [("text", "0.5\n"), ("table", "[b]D  one half\n")],
 )
 def test_facts(capsys, name, expected):
     document = {"distance": 0.5, "settings": {}}

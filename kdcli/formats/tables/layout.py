@@ -23,7 +23,7 @@ from kdcli.messages import counted
 
 NOT_A_SHAPE = (
     "if it is a specimen sheet or another file that is not a shape, move it out of the folder, "
-    'or choose the shapes by `--glob`, as in `--glob` "*.ply"'
+    'or choose the shapes with `--glob "*.ply"` or the like'
 )
 _WRAPPED = re.compile(r'"[^",;\t]*+[,;\t][^"]*+"\s*')
 
