@@ -19,7 +19,7 @@ from kdcli.engines.gauss.lattice import Lattice
 from kdcli.engines.planning import costs
 from kdcli.engines.workload import Sample, Workload
 from kdcli.runtime.blas import serial_blas
-from kdcli.runtime.memory import SpillStore, fetch, keep_freed_memory
+from kdcli.runtime.memory import SpillStore, fetch, tune_allocator
 from kdcli.shapes.atoms import make_atoms
 from kdcli.shapes.quadrature import CENTROIDS, Quadrature
 from kdcli.shapes.representations import CURRENT, MEASURE, VARIFOLD
@@ -80,7 +80,7 @@ def disk_rate():
 
 
 if __name__ == "__main__":
-    keep_freed_memory()
+    tune_allocator()
     current = np.array(costs.RATES)
     with serial_blas():
         timed = [(best_time(lift, 0.03)[0], units_of_work(cost)) for lift, cost in liftings()]

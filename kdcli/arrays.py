@@ -35,3 +35,13 @@ def with_columns(rows: Floats, count: int, filler: float = 0.0) -> Floats:
     if rows.shape[1] >= count:
         return np.ascontiguousarray(rows[:, :count])
     return np.hstack([rows, np.full((len(rows), count - rows.shape[1]), filler)])
+
+
+def islands_of(low: Floats | Ints, high: Floats | Ints, gap: float) -> Ints:
+    """Number the boxes so that any two with different numbers are a gap apart along some axis."""
+    runs = np.empty(low.shape, np.int64)
+    for axis in range(low.shape[1]):
+        order = np.argsort(low[:, axis])
+        reached = np.maximum.accumulate(high[order, axis])
+        runs[order, axis] = np.append(0, low[order[1:], axis] > reached[:-1] + gap).cumsum()
+    return np.unique(runs, axis=0, return_inverse=True)[1].ravel() if runs.any() else runs[:, 0]

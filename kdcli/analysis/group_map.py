@@ -18,8 +18,8 @@ from kdcli.analysis.permanova import SIGNIFICANT, TIE, Design
 from kdcli.analysis.sources import Opened
 from kdcli.arrays import Floats
 from kdcli.errors import KdcliError
-from kdcli.fitting.pairs import require_fittable
-from kdcli.fitting.sums import fit_to_sum
+from kdcli.fitting.pairs import fit_pairs, require_fittable
+from kdcli.fitting.sums import nearest_with_cells, sums_to_fit
 from kdcli.measure.fields import fields_along
 from kdcli.prepare.collection import Collection
 from kdcli.prepare.resources import Resources
@@ -80,6 +80,7 @@ def map_difference(
     sigma: float | None,
     design: Design,
     pair: tuple[int, int],
+    remoteness: Floats,
     resources: Resources,
 ) -> GroupMap:
     """The map at `sigma`, with p-values that allow for its having been chosen from the others."""
@@ -87,7 +88,10 @@ def map_difference(
     collections = [each.only(*members.tolist()) for each in at_each_sigma]
     # The mean of all their members does not depend on the labels, so shuffling them is a fair test.
     middle = collections[(len(collections) - 1) // 2]
-    shape = fit_to_sum(middle, [1 / len(members)] * len(members), resources).shape
+    mean = sums_to_fit(middle, [[1 / len(members)] * len(members)], resources)
+    start = nearest_with_cells(middle.members, remoteness[members])
+    [fitted] = fit_pairs([mean.with_members(start, *mean.members)], resources)
+    shape = fitted.shape
     size = 24 * len(members) * len(shape.vertices) * (1 + shape.dimension)
     if size > resources.memory:
         raise KdcliError(

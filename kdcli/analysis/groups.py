@@ -70,6 +70,7 @@ class GroupTest:
     labels: list[str]
     design: Design
     shuffled_r_squared: Floats  # the first is that of the groups as given
+    remoteness: Floats  # each shape's mean D² to all, which is least for the most central one
     scales: Sequence["GroupTest"] = ()
     witness: "GroupMap | None" = None
     scores: Scores | None = None  # for a picture
@@ -117,7 +118,10 @@ def compare_groups(
     if witness:
         collections = [each for each in at_each if isinstance(each, Collection)]
         found = replace(
-            found, witness=map_difference(collections, found.sigma, design, pair, resources)
+            found,
+            witness=map_difference(
+                collections, found.sigma, design, pair, found.remoteness, resources
+            ),
         )
     return found
 
@@ -133,7 +137,8 @@ def _at_each_sigma(opened: Opened, scales: Sequence[Settings]) -> Iterator[Opene
         raise KdcliError(f"the {opened.settings.kernel} kernel has no σ to vary; drop `--sigma`")
     for scale in scales:
         settings = replace(opened.settings, sigma=scale.sigma)
-        yield replace(opened, discretizer=replace(opened.discretizer, settings=settings))
+        how = replace(opened.discretizer, settings=settings)
+        yield replace(opened, discretizer=how.for_members(opened.members))
 
 
 def _test(matrix: DistanceMatrix, design: Design, with_scores: bool) -> GroupTest:
@@ -165,6 +170,7 @@ def _test(matrix: DistanceMatrix, design: Design, with_scores: bool) -> GroupTes
         labels=matrix.labels,
         design=design,
         shuffled_r_squared=whole.shuffled_r_squared,
+        remoteness=squared.mean(axis=1),
         scores=scores_of_distances(squared, 2, matrix.settings["kernel"]) if with_scores else None,
     )
 

@@ -2,7 +2,6 @@
 
 import json
 import math
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -10,14 +9,16 @@ import numpy as np
 
 from kdcli.analysis.sheets import Column
 from kdcli.arrays import Floats
-from kdcli.engines.accuracy import FINEST_SHARE
 from kdcli.errors import KdcliError
-from kdcli.fitting.pairs import fit_pairs, member_of, require_fittable
+from kdcli.fitting.pairs import fit_pairs, member_of
 from kdcli.fitting.study import split_template
+from kdcli.fitting.sums import nearest_with_cells, sums_to_fit
 from kdcli.formats.npz import MEAN_VERSION, mark_array
 from kdcli.formats.opening import naming
-from kdcli.measure.compression import combined_atoms
+from kdcli.kernels.smoothness import smoothness
+from kdcli.measure.compression import mean_atoms
 from kdcli.measure.matrix import measure_matrix
+from kdcli.measure.pair import measure_pair
 from kdcli.prepare.collection import Collection
 from kdcli.prepare.inputs import as_input, expand
 from kdcli.prepare.intake import gather
@@ -85,33 +86,40 @@ class Averaging:
         study = digest(*self.groups, *(group.study_id for group in self.groups.values()))
         return [group.mark("mean", group.members, study) for group in self.groups.values()]
 
-    def means(self, with_meshes: bool, resources: Resources) -> dict[Any, Mean]:
+    def means(self, with_meshes: bool, resources: Resources, exact: bool = True) -> dict[Any, Mean]:
+        """Unless `exact`, a mean's atoms are only as fine as its mesh needs."""
         groups, marks = list(self.groups.values()), self.marks()
-        if with_meshes:
-            with naming("this mean can be stored as NPZ, but not as a mesh"):
-                require_fittable(groups[0])
-        means = [_mean_of(*each, resources) for each in zip(groups, marks, strict=True)]
-        if with_meshes:
-            pairs = [self._pair(*each) for each in zip(groups, means, strict=True)]
-            for n, fitted in enumerate(fit_pairs(pairs, resources)):
-                mesh = groups[n].as_result(fitted.shape, "the mean", marks[n])
-                means[n] = replace(means[n], mesh=mesh, mesh_distance=fitted.after)
+        with naming("this mean can be stored as NPZ, but not as a mesh"):
+            sums = [_sum_to_fit(group, resources) for group in groups if with_meshes]
+        # A mesh is fitted under another kernel than a rough one, so its distance needs those atoms.
+        exact = exact or not with_meshes or smoothness(groups[0].discretizer.kernel).rough
+        means = [
+            _mean_of(group, marks[n], resources, None if exact else sums[n].members[0].source)
+            for n, group in enumerate(groups)
+        ]
+        pairs = [
+            each.with_members(
+                self.template or nearest_with_cells(group.members, mean.distances), *each.members
+            )
+            for each, group, mean in zip(sums, groups, means, strict=False)
+        ]
+        for n, fitted in enumerate(fit_pairs(pairs, resources) if pairs else ()):
+            group, after = groups[n], fitted.after
+            if exact:
+                both = (member_of(each, group.settings) for each in (fitted.shape, means[n].shape))
+                pair = group.with_members(*both).sampled()
+                after = measure_pair(pair, resources.workers, only_distance=True).value()
+            mesh = group.as_result(fitted.shape, "the mean", marks[n])
+            means[n] = replace(means[n], mesh=mesh, mesh_distance=after)
         return dict(zip(self.groups, means, strict=True))
 
-    def _pair(self, group: Collection, mean: Mean) -> Collection:
-        start = self.template or _nearest_with_cells(group.members, mean.distances)
-        return group.with_members(start, member_of(mean.shape, group.settings))
+
+def _sum_to_fit(group: Collection, resources: Resources) -> Collection:
+    return sums_to_fit(group, [[1 / len(group.members)] * len(group.members)], resources)
 
 
-def _nearest_with_cells(members: Sequence[Member], distances: Floats) -> Member:
-    for number in map(int, distances.argsort(kind="stable")):
-        if not members[number].summary.provenance:
-            return members[number]
-    raise KdcliError("stored means have no mesh to start from; name one with `--template`")
-
-
-def _mean_of(collection: Collection, mark: Mark, resources: Resources) -> Mean:
-    discretizer, count = collection.discretizer, len(collection.members)
+def _mean_of(collection: Collection, mark: Mark, resources: Resources, atoms: Any = None) -> Mean:
+    discretizer = collection.discretizer
     matrix = measure_matrix(collection, resources)
     # A member's D² to the mean is its average D² to all, less half of the average over all pairs.
     averages = np.concatenate([(strip**2).mean(axis=1) for strip in matrix.strips()])
@@ -121,19 +129,18 @@ def _mean_of(collection: Collection, mark: Mark, resources: Resources) -> Mean:
             f"D² from a member to the mean is negative: the kernel {discretizer.kernel.name!r} "
             "is not positive definite; see `kdcli check-kernel`"
         )
+    distances = np.sqrt(np.maximum(averages - spread, 0))
+    if atoms:
+        return Mean(atoms, matrix.labels, distances, collection.report())
     # The mean can be far shorter than its members, and it is held to tol of its own norm.
     norm = math.sqrt(abs(error_terms.self_kappa.mean() - spread))
-    error = discretizer.settings.tol / 4 * min(norm / (error_terms.gross.mean() or 1), 1)
-    [(positions, weights)] = combined_atoms(
-        collection, [[1 / count] * count], max(error, 5 * FINEST_SHARE), resources
-    )
+    (positions, weights), error = mean_atoms(collection, norm, error_terms.gross.mean(), resources)
     shown, order = collection.report(), collection.members[0].summary.order
+    shown["error"] = error
     if collection.settings.representation_row.signed:
         # Shapes that are held against the mean must wind as its members did.
         windings = sum(member.summary.directions.winding for member in collection.members)
         shown["winding"] = OUTWARD if shown["orient"] == "outward" else int(np.sign(windings))
     provenance = Provenance(shown["representation"], order, shown)
     shape = AtomShape(positions + discretizer.origin, weights, provenance, name="the mean")
-    return Mean(
-        shape.replace(mark=mark), matrix.labels, np.sqrt(np.maximum(averages - spread, 0)), shown
-    )
+    return Mean(shape.replace(mark=mark), matrix.labels, distances, shown)

@@ -99,7 +99,7 @@ class Target:
             self._shape = shape.replace(name=member.name, warnings=(), notes=())
             self._keywords, self._settings = settings, alone.settings
             self.settings: dict[str, Any] = alone.report()
-            self._lifted: dict[tuple[int, bool], LiftedTarget] = {}
+            self._lifted: dict[tuple[int, bool, bool], LiftedTarget] = {}
             self._last: _Checked | None = None
             self._lift(alone, resources)
 
@@ -134,7 +134,8 @@ class Target:
 
     def _lift(self, shapes: Collection, resources: Resources) -> LiftedTarget:
         """A flat target is lifted in the plane, and again in space for a shape that leaves it."""
-        key = shapes.discretizer.dimension, shapes.members[-1].motion is None
+        how = shapes.discretizer
+        key = how.dimension, shapes.members[-1].motion is None, how.resolution is None
         if key not in self._lifted:
             self._lifted[key] = LiftedTarget(shapes, _CLOSE_SEPARATION, resources.workers.local)
         return self._lifted[key]
@@ -175,7 +176,10 @@ class _Checked(NamedTuple):
 def _gather(inputs: list[Input], settings: Settings, resources: Resources) -> Collection:
     if settings.align != "none":
         raise KdcliError("a gradient is for shapes where they lie; drop `--align`, and align first")
-    shapes = gather([inputs], replace(settings, skip_bad=False), resources)
+    # A field is summed from the kernel itself, so a rough one is sampled, and never folded.
+    sampled = settings.engine == "auto" and not settings.kernel_function.is_gaussian
+    engine = "direct" if sampled else settings.engine
+    shapes = gather([inputs], replace(settings, skip_bad=False, engine=engine), resources)
     if len(shapes.members) != len(inputs):
         raise KdcliError("a gradient is between two shapes, and a file here holds several")
     if shapes.settings.align != "none":

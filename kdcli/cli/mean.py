@@ -91,7 +91,7 @@ def command(
     if place and not isinstance(place, Path):
         names = numbered_apart([safe_name(f"{name}{suffix}") for name in averaging.groups])
         files, write = place.reserve(names, averaging.marks()), place.write  # type: ignore[assignment]
-    means = averaging.means(with_meshes, run.resources)
+    means = averaging.means(with_meshes, run.resources, exact=suffix == ".npz")
     for file, mean in zip(files, means.values(), strict=False):
         write(file, mean_bytes(file, mean))
         form = f"{mean.shape.count} atoms"

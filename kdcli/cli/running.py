@@ -48,7 +48,7 @@ def running(
             declared = {each.name: each.type for each in click.get_current_context().command.params}
             formats = cast(click.Choice[str], declared["format_name"]).choices
             destination = Destination.choose(options.pop("output", None), format_name, formats)
-            with open_resources(scales[0]) as resources:
+            with open_resources(scales[0], owns_process=True) as resources:
                 command(Run(scales, paths, destination, resources), **options)
 
         return start

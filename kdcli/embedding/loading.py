@@ -24,7 +24,7 @@ from kdcli.engines.gauss import mercer
 from kdcli.engines.gauss.dense import three_extents
 from kdcli.errors import KdcliError
 from kdcli.formats.npz import read_npy
-from kdcli.formats.opening import check_unpacked, decoding, naming
+from kdcli.formats.opening import check_room, decoding, naming
 from kdcli.measure.rows import Rows
 from kdcli.prepare.frames import CoordinateSystem
 from kdcli.runtime.memory import Spilled
@@ -55,9 +55,7 @@ def open_embedding(path: str | os.PathLike[str], memory: float = math.inf) -> Em
             in_file = None
             if entries["features"].file_size > memory:
                 in_file = _leave_in_file(archive, entries.pop("features"), name)
-            check_unpacked(
-                sum(entry.file_size for entry in entries.values() if entry.compress_type)
-            )
+            check_room(sum(entry.file_size for entry in entries.values() if entry.compress_type))
             arrays = {}
             for key, entry in entries.items():
                 with archive.open(entry) as stream:

@@ -37,7 +37,7 @@ def mercer_features(
     low, high = (box - collection.discretizer.origin[:, None]).T
     _check_inside(collection, low, high, box, like)
     dim = like.shape[1] if like else request.dim
-    return hold_to_tol(collection, 1.0, partial(_run, resources, box, dim, like))
+    return hold_to_tol(Attempt.first(collection, 1.0), partial(_run, resources, box, dim, like))
 
 
 def _run(

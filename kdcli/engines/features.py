@@ -21,8 +21,6 @@ SLAB = 4096
 # A product gives D² to about 1e-15 of |a|² + |b|². Below this share of those, that would be over
 # 1e-10 of D² itself, so the pair is summed again by differences.
 _TWINS = 1e-5
-# Outside this range of κ, squares of features could overflow or underflow in float32.
-_SINGLE_RANGE = 1e-18, 1e30
 
 
 LiftingMap = Callable[[Atoms], Floats]
@@ -43,8 +41,6 @@ class Features(Term[list[Floats], Vectors]):
     """Lifting maps, end to end. The patches hold -D²/2, which needs no κ(P, P) to cancel."""
 
     maps: Sequence[LiftingMap]
-    # Slabs that together hold at most this share of κ are kept and multiplied in float32.
-    faint: float = 0.0
     gives_distances = True
 
     def lift(self, atoms: Atoms) -> list[Floats]:
@@ -54,17 +50,7 @@ class Features(Term[list[Floats], Vectors]):
         """The vector, in slabs."""
         parts = ([lift(atoms) for lift in self.maps] for atoms, _ in source.chunks())
         vector = reduce(np.add, (np.concatenate(own) if own[1:] else own[0] for own in parts))
-        slabs = [vector[start : start + SLAB] for start in range(0, len(vector), SLAB)]
-        if not self.faint:
-            return slabs
-        squares = np.array([slab.dot(slab) for slab in slabs])
-        own, order, faint = squares.sum(), squares.argsort(), np.zeros(len(slabs), bool)
-        if _SINGLE_RANGE[0] < own < _SINGLE_RANGE[1]:
-            faint[order] = squares[order].cumsum() <= self.faint * own
-        return [
-            slab.astype("f4" if is_faint else "f8")
-            for slab, is_faint in zip(slabs, faint, strict=True)
-        ]
+        return [vector[start : start + SLAB] for start in range(0, len(vector), SLAB)]
 
     def keep(self, lifted: list[list[Floats]], store: SpillStore) -> Vectors:
         return Vectors.of(map(np.array, zip(*lifted, strict=True)), store)
@@ -95,8 +81,6 @@ def _products(rows: Stored, columns: Stored) -> Patch:
 def _distances(rows: Stored, columns: Stored) -> Patch:
     a = fetch(rows)
     b = a if rows is columns else fetch(columns)
-    if a.dtype == b.dtype == np.float32:
-        return Patch(0, 0, a @ b.T - np.add.outer(_squares(a), _squares(b)) / 2)
     return Patch(0, 0, squared_distances(np.asarray(a, float), np.asarray(b, float), -0.5))
 
 

@@ -12,7 +12,7 @@ from typing import NamedTuple, Protocol, TypeVar
 import numpy as np
 
 from kdcli.arrays import Floats, Ints
-from kdcli.engines import planning
+from kdcli.engines import planning, tuning
 from kdcli.engines.accuracy import Loss, Precision
 from kdcli.engines.direct.field import field_and_slope, field_at
 from kdcli.engines.gauss.adjoint import Tables, field_in_boxes
@@ -32,16 +32,10 @@ from kdcli.shapes.atoms import Atoms
 
 # The lattice reaches this many widths from the origin, where box numbers are still exact.
 _FARTHEST = 1e13
-# Slopes make a direct sum about six times as dear, and a lattice twice.
-_SLOPES_COST = 3
 # A direct sum skips pairs where the kernel is below this share of what twins may lose.
 _SKIPPED_SHARE = 0.01
 # A vector, the one that is held against it, and the pieces of that one.
 _VECTORS_IN_MEMORY = 3
-# The work in one task of the adjoint, in probes, with each box counted as this many more.
-_LEAST_TASK, _LARGE_TASK, _BOX_IN_PROBES = 8_000, 1_000_000, 60
-# One shape is lifted at a time here, so from this much work on it is cut in two for the threads.
-_WORTH_HALVING = 24_000
 
 Result = TypeVar("Result")
 
@@ -94,7 +88,9 @@ def choose_lifter(
         roomy = replace(pair, low=pair.low - sigma / 2, high=pair.high + sigma / 2)
         cost, lattice, loss = best_lattice(roomy, sigma, 1.0, precision.feature, precision.squared)
         fits = cost.seconds < np.inf and _VECTORS_IN_MEMORY * cost.size < pair.memory
-        if fits and (engine == "expansion" or cost.seconds < _SLOPES_COST * direct.cost.seconds):
+        if fits and (
+            engine == "expansion" or cost.seconds < tuning.SLOPES_COST * direct.cost.seconds
+        ):
             return _everywhere(
                 len(pair.low), sigma, lattice.spacing, lattice.stride, lattice.error
             ), [loss]
@@ -183,7 +179,7 @@ class LatticeLifter:
     def pieces(self, atoms: Atoms, bins: Bins, workers: Workers) -> list[Swept]:
         """They are cut alike for any number of workers, so their sum has the same digits."""
         grid, runs = self.lattice.grid, self.lattice.pieces(bins, True)
-        if len(runs) == 1 and _work(bins)[-1] > _WORTH_HALVING:
+        if len(runs) == 1 and _work(bins)[-1] > tuning.WORTH_HALVING:
             runs = _runs(bins, 2)
         return _run([partial(sweep, atoms, bins, grid, *run) for run in runs], workers)
 
@@ -229,13 +225,15 @@ def _run(tasks: list[partial[Result]], workers: Workers) -> list[Result]:
 
 
 def _work(bins: Bins) -> Ints:
-    return bins.starts + _BOX_IN_PROBES * np.arange(len(bins.starts))
+    return bins.starts + tuning.BOX_IN_PROBES * np.arange(len(bins.starts))
 
 
 def _runs(bins: Bins, workers: int) -> list[tuple[int, int]]:
     """Runs of boxes within one region. Each probe's result is the same however they are cut."""
     work = _work(bins)
-    count = int(np.clip(work[-1] // _LEAST_TASK, 1, workers * (1 + work[-1] // _LARGE_TASK)))
+    count = int(
+        np.clip(work[-1] // tuning.LEAST_TASK, 1, workers * (1 + work[-1] // tuning.LARGE_TASK))
+    )
     cuts = np.searchsorted(work, np.arange(count) * work[-1] / count)
     return list(pairwise(sorted({*bins.walls, *cuts.tolist(), len(bins.boxes)})))
 

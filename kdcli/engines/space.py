@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from kdcli.arrays import Floats, Ints
+from kdcli.engines import tuning
 from kdcli.engines.accuracy import ErrorTerms, Precision, error_terms, gross_sizes, keeps
 from kdcli.engines.features import SLAB, Features, Vectors
 from kdcli.engines.planning.plans import Plan
@@ -25,11 +26,6 @@ SourceMaker = Callable[[], AtomSource]
 
 # The shapes in a band. Those that spill are read again for each band, so their bands are longer.
 LARGEST_BAND, _LARGEST_SPILLED_BAND = 256, 1024
-# Quick shapes are lifted in batches, of up to this time and size.
-_BATCH_SECONDS, _BATCH_BYTES = 0.03, 4e6
-# Lifting a shape this quick is mostly Python, which threads would only fight over.
-_TINY_SECONDS = 3e-4
-_TASKS_AHEAD, _SHARE_FOR_ONE_TASK = 16, 0.02
 # The most that a task of any term holds while it multiplies.
 _TASK_BYTES = 48 << 20
 
@@ -126,46 +122,49 @@ def lift_all(
     With a `store`, the terms put large results away as they come.
     """
     seconds = plan.cost.lifting / len(makers)
-    most = min(_BATCH_SECONDS / seconds, _BATCH_BYTES / plan.cost.size, len(makers) // 8 + 1)
+    most = min(
+        tuning.BATCH_SECONDS / seconds, tuning.BATCH_BYTES / plan.cost.size, len(makers) // 8 + 1
+    )
     batch, terms, held = max(int(most), 1), [plan.terms], plan.cost.size
     # Many large terms would not fit together, so each takes a task, and makes the atoms again.
-    if plan.largest and plan.cost.size > _SHARE_FOR_ONE_TASK * workload.memory:
+    if plan.largest and plan.cost.size > tuning.SHARE_FOR_ONE_TASK * workload.memory:
         batch, terms, held = 1, [[term] for term in plan.terms], plan.largest
     tasks = (
         partial(_lift, some, plan if some is terms[-1] else None, makers[i : i + batch])
         for i in range(0, len(makers), batch)
         for some in terms
     )
-    workers = SERIAL if seconds < _TINY_SECONDS and not workers.remote else workers
+    workers = SERIAL if seconds < tuning.TINY_SECONDS and not workers.remote else workers
     # A task holds its results in three forms, planes of ten times a plain vector, a chunk of atoms
     # in two forms, and its shape.
     chunk = workload.atoms_size * min(MOST_ATOMS_IN_A_CHUNK / workload.atoms, 1)
     size = 3 * batch * held + 10 * plan.band_size + 2 * chunk + workload.atoms_size / 2
     ahead = min(int(workload.memory / 2 / size), *(term.most_tasks for term in plan.terms))
     # Enough tasks wait to keep the workers busy while a band is copied.
-    each = _TASKS_AHEAD if plan.band_size > plan.cost.size / 2 else 4
+    each = tuning.TASKS_AHEAD if plan.band_size > plan.cost.size / 2 else 4
     parts: list[Any] = []
     with track("lifting", len(makers) * len(plan.terms)) as advance:
         for results in workers.stream(tasks, ahead, each):
             # Taken out of the list, a result is freed as soon as it is put away.
             while results:
-                result = results.pop(0)
-                if len(parts) == len(plan.terms):
-                    yield parts, result
-                    parts = []
-                else:
-                    parts.append(plan.terms[len(parts)].hold(result, store) if store else result)
+                lifted, sizes = results.pop(0)
+                while lifted:
+                    term = plan.terms[len(parts)]
+                    parts.append(term.hold(lifted.pop(0), store) if store else lifted.pop(0))
                     advance(1)
-                del result
+                if sizes is not None:
+                    yield parts, sizes
+                    parts = []
 
 
-def _lift(terms: list[AnyTerm], plan: Plan | None, makers: Sequence[SourceMaker]) -> list[Any]:
-    """For each shape in turn: what each term makes of it, and then its sizes under any plan."""
-    results = []
-    for source in (make() for make in makers):
-        results += [term.lift_source(source) for term in terms]
-        results += [_sizes(plan, source)] if plan else []
-    return results
+def _lift(
+    terms: list[AnyTerm], plan: Plan | None, makers: Sequence[SourceMaker]
+) -> list[tuple[list[Any], Floats | None]]:
+    """What the terms make of each shape. The task of the last terms has the plan, for the sizes."""
+    return [
+        ([term.lift_source(source) for term in terms], _sizes(plan, source) if plan else None)
+        for source in (make() for make in makers)
+    ]
 
 
 def _sizes(plan: Plan, source: AtomSource) -> Floats:
@@ -218,7 +217,7 @@ def sum_pair(
     plan: Plan, a: AtomSource, b: AtomSource, precision: Precision, workers: Workers
 ) -> PairSums:
     """Two shapes, with the work on each shared among the workers."""
-    workers = SERIAL if plan.cost.seconds < 3 * _TINY_SECONDS else workers.local
+    workers = SERIAL if plan.cost.seconds < 3 * tuning.TINY_SECONDS else workers.local
     sizes = np.array(list(workers.stream(partial(_sizes, plan, source) for source in (a, b))))
     sums = sum((term.pair(a, b, workers) for term in plan.terms), np.zeros(4))
     own, (cross, squared) = sums[:2], sums[2:].tolist()

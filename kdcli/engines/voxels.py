@@ -25,6 +25,7 @@ from typing import NamedTuple
 import numpy as np
 
 from kdcli.arrays import Floats, Ints
+from kdcli.engines import tuning
 from kdcli.formats.imaging.boundary import case_triangles, cube_cases, mixed_cubes
 from kdcli.formats.imaging.masks import Mask
 from kdcli.runtime import simd
@@ -35,9 +36,6 @@ FINEST_TOL = 1e-8  # The table's own integrals are good to a tenth of this.
 _NODES_PER_SIGMA, _MOST_NODES_PER_VOXEL = 4, 12
 _SLAB = 8  # planes of nodes
 _SAME_GRID = 1e-9  # voxels
-# The choice between this and the meshes: the seconds for a multiplication here, and for a cube
-# there at a wide σ and at a σ of one voxel.
-_PRODUCT_SECONDS, _CUBE_SECONDS, _NARROW_CUBE_SECONDS = 4e-11, 2e-6, 14e-6
 
 
 class _Axis(NamedTuple):
@@ -59,7 +57,14 @@ def compare_masks(a: Mask, b: Mask, sigma: float, tol: float, memory: float) -> 
     # The spectra and their squares take up to three times the bytes of the whole grid.
     if refinement.max() > _MOST_NODES_PER_VOXEL or 24 * np.prod(shape * refinement + 16) > memory:
         return None
-    cases = [_cases(mask, shape, offset) for mask, offset in zip((a, b), offsets, strict=True)]
+    # The grid spans any stray voxels, which cost the meshes nothing.
+    if shape.prod() > tuning.MOST_EMPTY * sum(
+        own.size for mask in (a, b) for _, own in mask.pieces
+    ):
+        return None
+    cases = [
+        cube_cases(mask.placed(shape, offset)) for mask, offset in zip((a, b), offsets, strict=True)
+    ]
     cubes = [mixed_cubes(own, 3) for own in cases]
     # A, B and A - B are 0 outside these many cubes, and at most 1 in size inside them.
     counts = np.array([np.count_nonzero(values) for values in (*cases, cases[0] != cases[1])])
@@ -73,8 +78,8 @@ def compare_masks(a: Mask, b: Mask, sigma: float, tol: float, memory: float) -> 
         for at in range(3)
     ]
     (mx, nx), (my, ny), (mz, nz) = (axis.basis.shape for axis in axes)
-    seconds = 2 * _PRODUCT_SECONDS * mz * nx * (ny * (nz + my) + mx * my)
-    per_cube = _CUBE_SECONDS + _NARROW_CUBE_SECONDS * (side / sigma) ** 2
+    seconds = 2 * tuning.PRODUCT_SECONDS * mz * nx * (ny * (nz + my) + mx * my)
+    per_cube = tuning.CUBE_SECONDS + tuning.NARROW_CUBE_SECONDS * (side / sigma) ** 2
     if seconds > per_cube * sum(map(len, cubes)):
         return None
     first, second = (
@@ -90,7 +95,7 @@ def compare_masks(a: Mask, b: Mask, sigma: float, tol: float, memory: float) -> 
 
 def _on_one_grid(a: Mask, b: Mask, tol: float) -> tuple[Ints, list[Ints]] | None:
     """The shape of a box that holds both with a margin of a voxel, and where each starts."""
-    if not a.inside.ndim == b.inside.ndim == 3:
+    if not len(a.axes) == len(b.axes) == 3:
         return None
     directions = a.axes / np.linalg.norm(a.axes, axis=1, keepdims=True)
     in_voxels = np.vstack([b.axes, b.origin - a.origin]) @ np.linalg.inv(a.axes)
@@ -99,13 +104,7 @@ def _on_one_grid(a: Mask, b: Mask, tol: float) -> tuple[Ints, list[Ints]] | None
     if not square or np.abs(in_voxels - [*np.eye(3), shift]).max() > _SAME_GRID:
         return None
     low = np.minimum(shift, 0) - 1
-    return np.maximum(a.inside.shape, shift + b.inside.shape) + 1 - low, [-low, shift - low]
-
-
-def _cases(mask: Mask, shape: Ints, offset: Ints) -> np.ndarray:
-    padded = np.zeros(shape, np.uint8)
-    padded[tuple(map(slice, offset, offset + mask.inside.shape))] = mask.inside
-    return cube_cases(padded)
+    return np.maximum(a.shape, shift + b.shape) + 1 - low, [-low, shift - low]
 
 
 @lru_cache(maxsize=16)

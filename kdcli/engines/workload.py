@@ -107,8 +107,5 @@ class Workload:
             whole += sample.atoms**2
         return near / whole
 
-    def radius_holding(self, atoms: float) -> float:
-        return min(sample.radius_holding(atoms) for sample in self.samples)
-
     def cells(self, side: float) -> float:
         return sum(sample.cells(side) for sample in self.samples) / len(self.samples)

@@ -1,66 +1,43 @@
 """A real mesh, curve or cloud for any weighted sum of members, such as a mean."""
 
 from collections.abc import Sequence
-from functools import partial
+from dataclasses import replace
 
-import numpy as np
-
-from kdcli.engines.fields import Field
-from kdcli.fitting.pairs import Fitted, fit_pairs, member_of, require_fittable
+from kdcli.arrays import Floats
+from kdcli.errors import KdcliError
+from kdcli.fitting.pairs import member_of, require_fittable
+from kdcli.kernels.smoothness import smoothness
 from kdcli.measure.compression import combined_atoms
-from kdcli.measure.fields import PICTURE_ERROR, lifter_for
 from kdcli.prepare.collection import Collection
-from kdcli.prepare.discretizer import Discretizer
 from kdcli.prepare.members import Member
 from kdcli.prepare.resources import Resources
-from kdcli.runtime.workers import SERIAL
-from kdcli.shapes.atoms import Atoms
-from kdcli.shapes.shape import AtomShape, Provenance, Shape
+from kdcli.shapes.shape import AtomShape, Provenance
+
+# A mesh is fitted to two digits, so the sum that it is fitted to needs only three.
+_ERROR = 2e-3
 
 
-def fit_to_sum(
-    collection: Collection,
-    factors: Sequence[float],
-    resources: Resources,
-    template: Shape | None = None,
-) -> Fitted:
-    """The template, bent towards Σ factor · member. By default it is the member nearest the sum.
-
-    The template and the result are in the collection's frame.
-    """
-    return fit_to_sums(collection, [factors], resources, template)[0]
-
-
-def fit_to_sums(
-    collection: Collection,
-    sums: Sequence[Sequence[float]],
-    resources: Resources,
-    template: Shape | None = None,
-) -> list[Fitted]:
-    """`fit_to_sum` for each row of factors, in parallel."""
-    settings, pairs = collection.settings, []
+def sums_to_fit(
+    collection: Collection, sums: Sequence[Sequence[float]], resources: Resources
+) -> Collection:
+    """A member for each row of factors: Σ factor · member, as few atoms as a fit needs."""
     require_fittable(collection)
+    how, settings = collection.discretizer, replace(collection.settings, tol=_ERROR)
+    # The detail of a rough kernel's tip does not move a mesh, and would take minutes to follow.
+    if smoothness(how.kernel).rough:
+        settings = replace(settings, kernel="gaussian", sigma=how.scale)
+    collection = replace(collection, discretizer=replace(how, settings=settings, resolution=None))
     provenance = Provenance(settings.representation or "", collection.members[0].summary.order)
-    for atoms in combined_atoms(collection, sums, settings.tol / 4, resources):
-        positions = atoms.positions + collection.discretizer.origin
-        target = member_of(
-            AtomShape(positions, atoms.weights, provenance, name="the sum"), settings
-        )
-        start = (
-            member_of(template, settings) if template else _nearest(collection, atoms, resources)
-        )
-        pairs.append(collection.with_members(start, target))
-    return list(fit_pairs(pairs, resources))
+    shapes = (
+        AtomShape(positions + how.origin, weights, provenance, name="the sum")
+        for positions, weights in combined_atoms(collection, sums, _ERROR, resources)
+    )
+    return collection.with_members(*(member_of(shape, settings) for shape in shapes))
 
 
-def _nearest(collection: Collection, atoms: Atoms, resources: Resources) -> Member:
-    """Among the members that are shapes, and not stored means."""
-    vector = lifter_for(collection, PICTURE_ERROR).lift([atoms], resources.workers.local)
-    members = [m for m in collection.members if not m.summary.provenance] or collection.members
-    tasks = [partial(_squared_to, vector, collection.discretizer, member) for member in members]
-    return members[int(np.argmin(list(resources.workers.map(tasks, "choosing a template"))))]
-
-
-def _squared_to(vector: Field, discretizer: Discretizer, member: Member) -> float:
-    atoms = discretizer.atoms_under(member, discretizer.quadrature(member, PICTURE_ERROR))
-    return vector.residual(atoms, SERIAL, False).squared
+def nearest_with_cells(members: Sequence[Member], distances: Floats) -> Member:
+    """The template for a mean, from each member's distance to it."""
+    for number in map(int, distances.argsort(kind="stable")):
+        if not members[number].summary.provenance:
+            return members[number]
+    raise KdcliError("stored means have no mesh to start from; name one with `--template`")

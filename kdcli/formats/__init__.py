@@ -14,7 +14,7 @@ from kdcli.formats.catalogue import (
     ending_of,
     format_of,
 )
-from kdcli.formats.opening import frame_in, naming, read_bytes
+from kdcli.formats.opening import frame_in, naming, read_bytes, within_budget
 from kdcli.formats.reading import KINDS, Reading, ShapeFile
 from kdcli.shapes.marks import Mark
 
@@ -84,7 +84,7 @@ def read_shapes(path: str | os.PathLike[str], reading: Reading | None = None) ->
     name, reading = os.fspath(path), reading or Reading()
     if reading.kind not in (None, *KINDS):
         raise KdcliError(f"kind must be one of {', '.join(KINDS)}, not {reading.kind!r}")
-    with naming(name):
+    with naming(name), within_budget(reading.max_memory):
         if not (row := format_of(name, reading.kind)):
             raise _unknown(name)
         return _shapes(

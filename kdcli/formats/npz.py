@@ -17,7 +17,7 @@ from kdcli.errors import KdcliError
 from kdcli.formats.catalogue import HEAD_BYTES
 from kdcli.formats.cells import Runs
 from kdcli.formats.geometry import Geometry, unused_vertices
-from kdcli.formats.opening import DAMAGED, check_unpacked, decoding, excerpt, suffix_of
+from kdcli.formats.opening import DAMAGED, check_room, decoding, excerpt, suffix_of
 from kdcli.formats.reading import Reading, ShapeFile
 from kdcli.formats.tables.assembly import Keys, assemble
 from kdcli.formats.tables.columns import check_unnamed, chosen_columns, roles_of, takes_all
@@ -95,7 +95,7 @@ def _unpack(file: IO[bytes]) -> Arrays:
             raise KdcliError(
                 "this is a stored embedding, not a shape; give it to matrix, nearest or cluster"
             )
-        check_unpacked(sum(member.file_size for member in members.values()))
+        check_room(2 * sum(member.file_size for member in members.values()))
         arrays = {}
         for name, member in members.items():
             with archive.open(member) as stream:

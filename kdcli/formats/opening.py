@@ -6,12 +6,19 @@ import os
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from contextvars import ContextVar
+from functools import cache
 
 from kdcli.errors import KdcliError
 from kdcli.messages import listed
+from kdcli.runtime.limits import default_budget
+from kdcli.runtime.memory import OWN_FOOTPRINT, parse_size, show_size
 
 MOST_ITEMS = 500_000_000
-MOST_UNPACKED_BYTES = 32 * 2**30
+# Reading a file and summarising it takes this many times its unpacked bytes.
+PEAK_PER_BYTE = 4
+_room: ContextVar[float | None] = ContextVar("room", default=None)
+_default_budget = cache(default_budget)
 MOST_GZIP_BYTES = 2 * 2**30
 DAMAGED = "export or copy the file again"
 _ADDRESS = re.compile(r" at 0x\w+")
@@ -40,15 +47,22 @@ def read_bytes(path: str | os.PathLike[str], unpack: bool = True) -> bytes:
 
 
 def gunzip(packed: bytes) -> bytes:
-    """Unpacked a piece at a time, since a gzip file does not say truly how large it will be."""
+    """Unpacked a piece at a time, since the size at the end of a gzip file wraps round at 4 GB."""
+
+    def check(size: int) -> None:
+        if size > MOST_GZIP_BYTES:
+            raise KdcliError(
+                f"it unpacks to more than the limit of {MOST_GZIP_BYTES >> 30} GiB; unpack it first"
+            )
+        check_room(PEAK_PER_BYTE * size)
+
+    # A file that is cut short ends in other bytes, and gzip packs no tighter than 1032 to 1.
+    if (stated := int.from_bytes(packed[-4:], "little")) < 1032 * len(packed):
+        check(stated)
     unpacked = io.BytesIO()
     with decoding("gzip"), gzip.open(io.BytesIO(packed)) as stream:
         while piece := stream.read(1 << 22):
-            if unpacked.tell() + len(piece) > MOST_GZIP_BYTES:
-                raise KdcliError(
-                    f"it unpacks to more than the limit of {MOST_GZIP_BYTES >> 30} GiB; "
-                    "unpack it first"
-                )
+            check(unpacked.tell() + len(piece))
             unpacked.write(piece)
     return unpacked.getvalue()
 
@@ -103,11 +117,22 @@ def declared(word: str | int, noun: str) -> int:
     return int(digits)
 
 
-def check_unpacked(size: int) -> None:
-    if size > MOST_UNPACKED_BYTES:
+@contextmanager
+def within_budget(max_memory: str | int | None) -> Iterator[None]:
+    """Around a reader. The default budget is half of the memory, and a reader may take it all."""
+    token = _room.set(parse_size(max_memory) - OWN_FOOTPRINT if max_memory else None)
+    try:
+        yield
+    finally:
+        _room.reset(token)
+
+
+def check_room(peak: float) -> None:
+    """Before a reader does what would take this many bytes."""
+    if peak > (_room.get() or 2 * _default_budget()):
         raise KdcliError(
-            f"it would unpack to {size:,} bytes, past the limit of "
-            f"{MOST_UNPACKED_BYTES >> 30} GiB; {DAMAGED}"
+            f"reading it takes {show_size(peak)} or more, past the memory budget; "
+            f"raise `--max-memory` or, if it should be small, {DAMAGED}"
         )
 
 

@@ -15,6 +15,7 @@ class Reading(NamedTuple):
     region: str | int | Sequence[int] | None = None
     split: bool = False
     split_by: str | None = None
+    max_memory: str | int | None = None
 
     @classmethod
     def of(cls, settings: Any) -> "Reading":

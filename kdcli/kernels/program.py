@@ -51,12 +51,6 @@ class Program(NamedTuple):
         memory[size:] = np.repeat(self.constants[::-1], LANES)
         return memory
 
-    def gaussian_width(self) -> float | None:
-        """The width, if this computes a Gaussian, however it was written."""
-        if self.code.tolist() != [[DECAY, 0, 0, -1]]:
-            return None
-        return 1 / math.sqrt(-self.constants[0] * math.log(2))
-
     def nanoseconds(self) -> float:
         """About what one value costs on one core."""
         terms = self.constants[-1 - self.code[self.code[:, 0] == POLYNOMIAL, 3]].sum()

@@ -6,9 +6,11 @@ from functools import partial
 import numpy as np
 
 from kdcli.arrays import Floats, sums_by
+from kdcli.engines.accuracy import FINEST_SHARE, ErrorTerms, keeps
 from kdcli.engines.gauss.proxies import Proxies, proxies_for
 from kdcli.errors import KdcliError
 from kdcli.kernels.smoothness import smoothness
+from kdcli.measure.refinement import Attempt, Miss, hold_to_tol
 from kdcli.prepare.collection import Collection
 from kdcli.prepare.discretizer import Discretizer
 from kdcli.prepare.members import Member
@@ -21,6 +23,32 @@ from kdcli.shapes.topology import welded
 _BYTES_FOR_A_WEIGHT = 400
 # The members' atoms, joined, sorted and merged.
 _COPIES_OF_ATOMS = 4
+
+
+def mean_atoms(
+    collection: Collection, norm: float, gross: float, resources: Resources
+) -> tuple[Atoms, float]:
+    """The members' mean, held to tol of its own norm, and the share of that norm that it lost."""
+    members, norm = collection.members, max(norm, 1e-300)
+    error = max(collection.settings.tol / 4 * min(norm / (gross or 1), 1), 5 * FINEST_SHARE)
+
+    def run(attempt: Attempt) -> tuple[tuple[Collection, float], Miss | None]:
+        """Two such means must be within tol of each other. Their cells alone say if they are."""
+        how = attempt.collection.discretizer
+        missed = float(np.mean([how.roughness(member) for member in members]))
+        terms = ErrorTerms(*np.repeat([[norm**2], [gross], [0], [missed]], 2, axis=1))
+        workload = attempt.band_workload(0)
+        miss = (
+            None
+            if keeps(how.settings.tol, 0, terms)
+            else Miss("the mean", 0, terms, workload, None)
+        )
+        return (attempt.collection, missed), miss
+
+    fine, missed = hold_to_tol(Attempt.first(collection.sampled(), 0.0), run)
+    [atoms] = combined_atoms(fine, [[1 / len(members)] * len(members)], error, resources)
+    inherited = collection.stored_errors.mean()
+    return atoms, float((error * gross + missed) / norm + inherited)
 
 
 def combined_atoms(

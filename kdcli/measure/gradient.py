@@ -6,18 +6,17 @@ from typing import NamedTuple
 import numpy as np
 
 from kdcli.arrays import Floats
-from kdcli.engines.accuracy import Loss, Precision, error_terms, gross_sizes, keeps
-from kdcli.engines.fields import DirectField, Field, choose_lifter
-from kdcli.engines.workload import Sample
+from kdcli.engines.accuracy import Loss, error_terms, gross_sizes, keeps
+from kdcli.engines.fields import DirectField, Field, Residual, choose_lifter
+from kdcli.engines.workload import Sample, Workload
 from kdcli.errors import KdcliError
-from kdcli.measure.refinement import Unreachable
+from kdcli.measure.refinement import Attempt, Miss, hold_to_tol
 from kdcli.prepare.collection import Collection
 from kdcli.prepare.members import Member
 from kdcli.runtime.workers import Workers
 from kdcli.shapes.derivatives import MovingAtoms, rules_for
 from kdcli.shapes.shape import Shape
 
-_MOST_LIFTS = 4
 # The size to plan for when the shapes to come are not known. A direct sum suits only small ones.
 _UNKNOWN_ATOMS = 3000
 # dK/d(r²) at 0 is beyond this only for a kernel that is pointed there.
@@ -25,7 +24,8 @@ _CUSP = 1e50
 
 
 class _Lifted(NamedTuple):
-    precision: Precision
+    attempt: Attempt
+    workload: Workload
     vector: Field
     losses: list[Loss]
     gross: Floats
@@ -39,63 +39,68 @@ class LiftedTarget:
     """
 
     def __init__(self, shapes: Collection, separation: float, workers: Workers) -> None:
-        self._shapes = shapes
+        first = Attempt.first(shapes, separation)
         # The shapes to come may be cells even if the target is not.
-        integrates = shapes.settings.quadrature == "auto"
-        precision = replace(shapes.first_precision(separation), integrates=integrates)
-        self._lifted = self._lift(precision, shapes.settings.engine, workers)
+        precision = replace(first.precision, integrates=shapes.settings.quadrature == "auto")
+        self._lifted = self._lift(replace(first, precision=precision), workers)
 
-    def _lift(self, precision: Precision, engine: str, workers: Workers) -> _Lifted:
-        shapes, discretizer = self._shapes, self._shapes.discretizer
-        target = shapes.members[-1]
-        atoms = discretizer.atoms_under(
-            target, discretizer.quadrature(target, precision.quadrature)
+    @staticmethod
+    def _lift(attempt: Attempt, workers: Workers) -> _Lifted:
+        shapes, how, precision = (
+            attempt.collection,
+            attempt.collection.discretizer,
+            attempt.precision,
         )
+        target = shapes.members[-1]
+        atoms = how.atoms_under(target, how.quadrature(target, precision.quadrature))
         count, least = len(atoms.positions), _UNKNOWN_ATOMS * (len(shapes.members) == 1)
         sample = Sample(atoms.positions, max(count, shapes.members[0].summary.count, least))
         pair = replace(shapes.workload([sample], sample.atoms, 1), shapes=2)
-        lifter, losses = choose_lifter(
-            discretizer.kernel, discretizer.sigma, precision, pair, engine
-        )
-        return _Lifted(precision, lifter.lift([atoms], workers), losses, gross_sizes(atoms, losses))
+        # Only a Gaussian has a second engine to turn to.
+        engine = attempt.engine if how.kernel.is_gaussian else shapes.settings.engine
+        lifter, losses = choose_lifter(how.kernel, how.sigma, precision, pair, engine)
+        vector, gross = lifter.lift([atoms], workers), gross_sizes(atoms, losses)
+        return _Lifted(replace(attempt, misses=0), pair, vector, losses, gross)
 
     def measure(
         self, member: Member, shape: Shape, workers: Workers, slopes: bool
     ) -> tuple[float, Floats]:
         """D², held to tol, and with `slopes` its gradient. `shape` is the member, however moved."""
-        discretizer, settings = self._shapes.discretizer, self._shapes.settings
-        lifted, engine = self._lifted, settings.engine
-        for attempt in range(_MOST_LIFTS):
-            precision, vector, losses, gross = lifted
-            rules = rules_for(shape, discretizer.quadrature(member, precision.quadrature))
+        lifted = self._lifted
+
+        def run(attempt: Attempt) -> tuple[tuple[MovingAtoms, Residual], Miss | None]:
+            nonlocal lifted
+            if attempt.misses:
+                lifted = self._lifted = self._lift(attempt, workers)
+            how, settings = attempt.collection.discretizer, attempt.collection.settings
+            rules = rules_for(shape, how.quadrature(member, attempt.precision.quadrature))
             moving = MovingAtoms(
-                shape, settings.representation_row, rules, discretizer.origin, settings.normalize
+                shape, settings.representation_row, rules, how.origin, settings.normalize
             )
-            left = vector.residual(moving.atoms, workers, slopes)
-            sizes = np.array([gross_sizes(moving.atoms, losses), gross])
-            own = np.array([left.self_kappa, vector.self_kappa])
-            terms = error_terms(own, sizes, losses, precision.quadrature_loss)
+            left = lifted.vector.residual(moving.atoms, workers, slopes)
+            sizes = np.array([gross_sizes(moving.atoms, lifted.losses), lifted.gross])
+            own = np.array([left.self_kappa, lifted.vector.self_kappa])
+            pair = replace(member, source=shape, motion=None), attempt.collection.members[-1]
+            terms = how.with_roughness(
+                error_terms(own, sizes, lifted.losses, attempt.precision.quadrature_loss), pair
+            )
             if keeps(settings.tol, left.squared, terms):
-                gradient = 2 * moving.pull_back(left.values, left.slopes) if slopes else left.slopes
-                return max(left.squared, 0.0), gradient
-            norm = max(terms.norms.max(), 1e-300)
-            finer = precision.after_miss(terms.gross.mean() / norm, 0.0)
-            # A direct sum loses the digits of a small D to rounding, and a lattice does not.
-            expands = discretizer.kernel.is_gaussian and discretizer.dimension <= 3
-            stuck = expands and settings.engine == "auto" and isinstance(vector, DirectField)
-            engine = "expansion" if stuck and attempt else engine
-            lifted = self._lifted = self._lift(finer, engine, workers)
-        raise Unreachable(
-            f"`--tol {settings.tol:g}` cannot be kept against {self._shapes.members[-1].name}, "
-            "because of rounding or of weights that cancel; use a larger `--tol` or a narrower σ"
-        )
+                return (moving, left), None
+            # A shape that has come close may come closer, so the next lifting is one for twins.
+            squared = left.squared if how.resolution else 0.0
+            engine = "direct" if isinstance(lifted.vector, DirectField) else "expansion"
+            names = " and ".join(each.name for each in pair)
+            return (moving, left), Miss(names, squared, terms, lifted.workload, engine)
+
+        moving, left = hold_to_tol(lifted.attempt, run)
+        gradient = 2 * moving.pull_back(left.values, left.slopes) if slopes else left.slopes
+        return max(left.squared, 0.0), gradient
 
 
 def require_gradient(shapes: Collection) -> None:
     kernel, settings = shapes.discretizer.kernel, shapes.settings
-    kernel.derivative_program(
-        shapes.discretizer.sigma
-    )  # Its error names the kernels that have one.
+    # Its error names the kernels that have a derivative.
+    kernel.derivative_program(shapes.discretizer.sigma)
     if kernel.conditional and shapes.members[0].summary.order and not settings.normalize:
         raise KdcliError(
             f"the {kernel.name} kernel needs equal total weights, and those of cells change as "

@@ -9,7 +9,7 @@ from functools import partial
 
 import numpy as np
 
-from kdcli.arrays import Floats, Ints
+from kdcli.arrays import Ints, islands_of
 from kdcli.engines.space import SourceMaker
 from kdcli.engines.workload import Workload
 from kdcli.measure.refinement import Attempt
@@ -28,7 +28,7 @@ def overlay(
     if not discretizer.kernel.is_gaussian or len(workload.low) > 3:
         return None, workload, attempt.sources()
     low, high = collection.boxes[:, 0], collection.boxes[:, 1]
-    islands = _islands(low, high, _REACH * discretizer.sigma)
+    islands = islands_of(low, high, _REACH * discretizer.sigma)
     sizes = np.bincount(islands)
     if len(sizes) == 1 or sizes.max() < _LEAST_SHARE * len(islands):
         return None, workload, attempt.sources()
@@ -43,13 +43,3 @@ def overlay(
     workload = replace(workload, low=boxes[:, 0].min(axis=0), high=boxes[:, 1].max(axis=0))
     error = attempt.precision.quadrature
     return islands, workload, [partial(own.source, member, error) for own, member in placed]
-
-
-def _islands(low: Floats, high: Floats, gap: float) -> Ints:
-    """Number the boxes so that any two with different numbers are a gap apart along some axis."""
-    runs = np.empty(low.shape, np.int64)
-    for axis in range(low.shape[1]):
-        order = np.argsort(low[:, axis])
-        reached = np.maximum.accumulate(high[order, axis])
-        runs[order, axis] = np.append(0, low[order[1:], axis] > reached[:-1] + gap).cumsum()
-    return np.unique(runs, axis=0, return_inverse=True)[1].ravel() if runs.any() else runs[:, 0]

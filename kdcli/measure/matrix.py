@@ -172,10 +172,16 @@ class DistanceMatrix:
         return matrix
 
 
-def measure_matrix(collection: Collection, resources: Resources) -> DistanceMatrix:
-    narrowness = max(collection.discretizer.size / 2 / collection.discretizer.scale, 1)
-    separation = min(_USUAL_SEPARATION * narrowness, _MOST_SEPARATION)
-    matrix, (pair, block) = hold_to_tol(collection, separation, partial(_run, resources))
+def measure_matrix(
+    collection: Collection, resources: Resources, separation: float | None = None
+) -> DistanceMatrix:
+    """`separation` is a guess at D over the norm for the closest pairs."""
+    if separation is None:
+        narrowness = max(collection.discretizer.size / 2 / collection.discretizer.scale, 1)
+        separation = min(_USUAL_SEPARATION * narrowness, _MOST_SEPARATION)
+    matrix, (pair, block) = hold_to_tol(
+        Attempt.first(collection, separation), partial(_run, resources)
+    )
     matrix.made[pair] = matrix.settle(block, *(matrix.space.bands[i] for i in pair))
     return matrix
 
@@ -192,6 +198,7 @@ def _run(
     errors = collection.discretizer.with_roughness(space.error_terms, collection.members)
     space = replace(space, error_terms=errors, islands=islands)
     bound = attempt.precision.tol * float(errors.norms.max())
+    bound += 2 * float((collection.stored_errors * errors.norms).max())
     checker, report = _Checker(collection, errors, resources), collection.report()
     report |= {"engine": plan.engine}
     matrix = DistanceMatrix(
@@ -206,8 +213,9 @@ def _run(
     larger = np.maximum(errors.norms[rows][missed[:, 0]], errors.norms[columns][missed[:, 1]])
     if twin_share := collection.discretizer.twin_share:
         missed = missed[block[tuple(missed.T)] >= (twin_share * larger) ** 2]
-    # Redoing a pair lifts two shapes more finely, so a few such are cheaper than a new run.
-    if len(missed) * pairs / max(block.size, 1) > len(sources) / 4:
+    # The shapes of missed pairs are lifted again more finely. A few are cheaper than a new run.
+    many = len(missed) * pairs / max(block.size, 1) > len(sources) / 4
+    if many and len(np.unique(missed)) > len(block) / 2:
         # The next run should serve all but the closest tenth of them.
         i, j = missed[np.argsort(block[tuple(missed.T)])[len(missed) // 10]].tolist()
         pair = errors.take([rows.start + i, columns.start + j])
@@ -258,9 +266,20 @@ class _Checker:
                 block, self.error_terms.take(rows), self.error_terms.take(columns)
             )
             block = settle_signs(self.collection.discretizer, block, bounds)
-        for i, j in missed.tolist():
-            pair = self.collection.only(rows.start + i, columns.start + j)
-            block[i, j] = measure_pair(pair, self.resources.workers, True, 0.0).squared_distance
-            if rows == columns:
-                block[j, i] = block[i, j]
+        i, j = missed.T
+        block[i, j] = self._again(rows.start + i, columns.start + j)
+        if rows == columns:
+            block[j, i] = block[i, j]
         return block
+
+    def _again(self, firsts: Ints, seconds: Ints) -> Floats | list[float]:
+        """D² for some pairs of members: in a finer matrix of their own, if that lifts fewer."""
+        collection, workers = self.collection, self.resources.workers
+        involved, places = np.unique([firsts, seconds], return_inverse=True)
+        # Under a cusp, near twins need far more detail than the rest, and go pair by pair.
+        together = len(involved) < min(len(firsts), len(collection.members))
+        if together and not collection.discretizer.twin_share:
+            finer = measure_matrix(collection.only(*involved), self.resources, 0.0)
+            return finer.whole("squared_distance")[tuple(places.reshape(2, -1))]
+        pairs = map(collection.only, firsts.tolist(), seconds.tolist())
+        return [measure_pair(pair, workers, True, 0.0).squared_distance for pair in pairs]

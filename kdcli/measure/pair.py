@@ -102,7 +102,7 @@ def measure_pair(
     `separation` is a guess at D over the norm. A guess too high costs a second run.
     """
     run = partial(_run, workers, not only_distance)
-    (errors, cross, squared), engine = hold_to_tol(pair, separation, run)
+    (errors, cross, squared), engine = hold_to_tol(Attempt.first(pair, separation), run)
     (aa, bb), (first, second) = errors.self_kappa.tolist(), pair.members
     if squared > aa + bb:  # Otherwise the cosine is not negative.
         cosines = cosines_of(np.array([[squared]]), *np.maximum([[aa], [bb]], 1e-300))
@@ -111,6 +111,7 @@ def measure_pair(
                 return measure_pair(pair, workers)
             raise fault
     bound = error_bounds(np.array([[squared]]), errors.take([0]), errors.take([1])).item()
+    bound += float(pair.stored_errors @ errors.norms)
     if pair.identical[1] == 0:
         cross, bound = aa, 0.0
     transform = None if pair.settings.align == "none" else second.transform_to(first)

@@ -59,6 +59,12 @@ class Attempt:
     engine: str
     misses: int = 0
 
+    @classmethod
+    def first(cls, collection: Collection, separation: float) -> "Attempt":
+        """`separation` is a guess at D over the norm."""
+        _require_room(collection)
+        return cls(collection, collection.first_precision(separation), collection.settings.engine)
+
     def sources(self) -> list[SourceMaker]:
         make, members = self.collection.discretizer.source, self.collection.members
         return [partial(make, member, self.precision.quadrature) for member in members]
@@ -83,13 +89,9 @@ class _NoPlan(Exception):
     """The engine that was turned to after a miss cannot take the job."""
 
 
-def hold_to_tol(
-    collection: Collection, separation: float, run: Callable[[Attempt], tuple[Result, Miss | None]]
-) -> Result:
-    """The result of the first run that reports no miss. `separation` guesses D over the norm."""
-    settings, finest_kept = collection.settings, math.inf
-    attempt = Attempt(collection, collection.first_precision(separation), settings.engine)
-    _require_room(collection)
+def hold_to_tol(attempt: Attempt, run: Callable[[Attempt], tuple[Result, Miss | None]]) -> Result:
+    """The result of the first run that reports no miss, from this attempt on."""
+    collection, settings, finest_kept = attempt.collection, attempt.collection.settings, math.inf
     result, miss = run(attempt)
     while miss:
         sides = np.array([[miss.squared]]), miss.errors.take([0]), miss.errors.take([1])

@@ -19,6 +19,7 @@ from kdcli.prepare.identical import first_identical
 from kdcli.prepare.members import Member
 from kdcli.prepare.poses import home_of
 from kdcli.prepare.sigma import wall_share
+from kdcli.runtime.progress import holding
 from kdcli.settings import Settings
 from kdcli.shapes.marks import Mark, digest
 from kdcli.shapes.shape import Shape
@@ -112,6 +113,16 @@ class Collection:
 
     def with_members(self, *members: Member) -> "Collection":
         return replace(self, members=list(members), sides=[len(members)])
+
+    def sampled(self) -> "Collection":
+        """For sums over the members' own atoms, in which a rough kernel cannot be folded."""
+        with holding([]):
+            return replace(self, discretizer=self.discretizer.for_members(self.members, False))
+
+    @property
+    def stored_errors(self) -> Floats:
+        """What each member has lost before the run, as a share of its norm."""
+        return np.array([self.discretizer.stored_error(member) for member in self.members])
 
     def last_side(self) -> "Collection":
         """Alone, so the other side's folder no longer shows in its labels."""

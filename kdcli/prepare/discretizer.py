@@ -148,14 +148,14 @@ class Discretizer:
         best = np.append(shares[:-1] <= _NEGLIGIBLE, True).argmax()
         return spacings[best] * unit, shares[best]
 
-    def for_members(self, members: Sequence[Member]) -> "Discretizer":
+    def for_members(self, members: Sequence[Member], may_fold: bool = True) -> "Discretizer":
         """With a first resolution for a rough kernel on cells, and the tol that it can keep."""
         orders = {member.summary.order for member in members if self.integrates(member)}
         if not orders or not smoothness(self.kernel).rough:
             return self
         settings, order, unit = self.settings, max(orders), self._unit
         # Beside a point the narrowest Gaussians hold much of the norm, so they cannot be folded.
-        alike = len(orders) == 1 and all(map(self.integrates, members))
+        alike = may_fold and len(orders) == 1 and all(map(self.integrates, members))
         folds = alike and self.kernel.mixing and self.dimension <= 3 and settings.engine != "direct"
         method = "folded" if folds else "sampled"
         resolution = Resolution.of(self.kernel, method, order, self.scale, unit)
@@ -231,6 +231,19 @@ class Discretizer:
         return math.sqrt(
             SAMPLING_MARGIN * (cell_sizes(shape) * density**2) @ (gaps**shape.order * lost)
         )
+
+    def stored_error(self, member: Member) -> float:
+        """How far a stored mean's atoms may be from the true mean, as a share of its norm."""
+        if not (provenance := member.summary.provenance):
+            return 0.0
+        stored, order = provenance.settings, provenance.order
+        if isinstance(error := stored.get("error"), float):
+            return error
+        # A mean of version 0.2.0 or earlier does not say, but its points were spaced by this rule.
+        if order and stored.get("quadrature") == "auto" and smoothness(self.kernel).rough:
+            sampled = Resolution.of(self.kernel, "sampled", order, self.scale, self._unit)
+            return math.sqrt(sampled.share_at(self._first_spacing(order)[0])) / 2
+        return tol / 4 if isinstance(tol := stored.get("tol"), float) else 0.0
 
     def _share_in_thin_cells(self, member: Member) -> float:
         """The part of the shape that could be wrinkled more finely than is resolved."""

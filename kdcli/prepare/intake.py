@@ -29,7 +29,7 @@ from kdcli.prepare.poses import home_of, one_set, poses_of
 from kdcli.prepare.resources import Resources
 from kdcli.prepare.sigma import with_default_sigma
 from kdcli.prepare.summary import UNEXAMINED, summarise
-from kdcli.runtime.progress import note, say_some
+from kdcli.runtime.progress import note, say_some, warn
 from kdcli.settings import Settings
 from kdcli.shapes.marks import digest
 
@@ -103,6 +103,11 @@ def place(collection: Collection, resources: Resources) -> Collection:
         mass = max(discretizer.mass(m) * discretizer.weight_scale(m) for m in members)
         checks.check_equal_totals([(m.name, discretizer.total(m)) for m in members], mass)
     collection = replace(collection, discretizer=discretizer.for_members(members))
+    if (lost := collection.stored_errors).max() > collection.settings.tol:
+        warn(
+            f"{members[lost.argmax()].name} is a mean that was stored to within {lost.max():.1g} "
+            "of its norm, so its distances are no finer than that"
+        )
     if len(members) > 1 and discretizer.kernel.has_sigma:
         warn_if_apart(collection.labels, collection.boxes, discretizer.kernel, discretizer.sigma)
         warn_of_totals(members, discretizer)

@@ -1,12 +1,13 @@
 """The members of a run: each input's shapes, read in parallel and summarised."""
 
+import pickle
 from collections.abc import Sequence
 from contextlib import nullcontext, suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import accumulate
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 
@@ -14,10 +15,11 @@ from kdcli.arrays import Floats
 from kdcli.errors import KdcliError
 from kdcli.files.names import labels_for
 from kdcli.formats import Reading, ending_of, read_shapes
+from kdcli.formats.opening import PEAK_PER_BYTE
 from kdcli.prepare.inputs import Input, is_label_map
 from kdcli.prepare.resources import Resources
 from kdcli.prepare.summary import Summary, summarise
-from kdcli.runtime.memory import show_size
+from kdcli.runtime.memory import Spilled, SpillStore, fetch, show_size
 from kdcli.runtime.progress import track, warn
 from kdcli.runtime.workers import SERIAL, processes
 from kdcli.settings import Settings
@@ -28,6 +30,7 @@ from kdcli.shapes.shape import Shape
 # Work is measured in bytes of file. Opening one costs as much as reading this many.
 _OPENING_BYTES = 10_000
 _LABEL_MAP_BYTES = 4 << 20  # A label map is small on disk, and slow to turn into a surface.
+_LABEL_MAP_PEAK = 100 << 20
 _BATCH_BYTES = 2 << 20
 # Reading a file smaller than this, or an OBJ mesh, is mostly Python, which threads fight over.
 _SMALL_FILE_BYTES = 100_000
@@ -36,10 +39,12 @@ _BYTES_PER_SECOND = 30e6
 # Shapes are held in this share of the memory. Those that do not fit are read again when needed.
 _KEPT_SHARE = 1 / 8
 _SHAPE_BYTES_PER_FILE_BYTE = 3
-# Reading a file and summarising it takes this many times its bytes, as measured on PLY and TCK.
-_PEAK_PER_FILE_BYTE, _PEAK_PER_PACKED_BYTE = 4, 6.5
+# As `PEAK_PER_BYTE`, for files whose numbers take more room once they are read.
+_PEAK_PER_PACKED_BYTE = 6.5
+# Checking which way a mesh's faces run takes this many times its bytes more.
+_CHECK_PER_BYTE = 6
 _PACKED_ENDINGS = (".gz", ".trk", ".tck")
-# A file with more parts than this would be read too often, so its parts are always held.
+# A file with more parts than this would be read too often, so its parts wait on disk instead.
 _MOST_PARTS_READ_AGAIN = 4
 
 
@@ -48,7 +53,7 @@ class Member:
     name: str  # as the user wrote it, with any part after a colon
     label: str  # the same, below the folder that all the files share
     summary: Summary
-    source: Input  # a Shape is already oriented; a Path is read again, to save memory
+    source: Input | Spilled  # a Shape is already oriented; the others are read again when needed
     stamp: tuple[int, int] | None = None  # the file's size and time; None if there is no file
     motion: Motion | None = None
     file: str = ""  # the name without the part
@@ -76,6 +81,8 @@ class Member:
             if _stamp(shape) != self.stamp:
                 raise KdcliError(f"{self.name}: the file changed while kdcli was running")
             shape = _oriented(read_shapes(shape, Reading.of(settings))[self.place], settings)
+        elif isinstance(shape, Spilled):
+            shape = cast(Shape, pickle.loads(fetch(shape).data))
         shape = in_dimension(shape, dimension)
         return self.motion.move(shape) if self.motion else shape
 
@@ -109,7 +116,7 @@ class _Found(NamedTuple):
 
     part: str | None
     summary: Summary | None
-    shape: Shape | None = None
+    shape: Shape | Spilled | None = None
     stamp: tuple[int, int] | None = None
     fault: str = ""  # If it starts with ": ", the member's name goes before it.
 
@@ -191,8 +198,8 @@ def _survey_all(
         for batch in readers.stream(tasks, at_once):
             for parts in batch:
                 # A compressed file can give far more than its size suggested.
-                room -= sum(_bytes(found.shape) for found in parts if found.shape)
-                results.append(parts if room > 0 else _released(parts))
+                room -= sum(_bytes(found.shape) for found in parts)
+                results.append(parts if room > 0 else _parked(_released(parts), resources.store))
             advance(len(batch))
     return results
 
@@ -208,14 +215,16 @@ def _files_at_once(
         return None
     size, path = max(files, key=lambda file: file[0])
     packed = path.name.lower().endswith(_PACKED_ENDINGS)
-    peak = size * (_PEAK_PER_PACKED_BYTE if packed else _PEAK_PER_FILE_BYTE)
+    peak = size * (_PEAK_PER_PACKED_BYTE if packed else PEAK_PER_BYTE)
     # The default budget is half of what there is, so it may be overdrawn by as much again.
     if peak > resources.memory * (1 if settings.max_memory else 2):
         raise KdcliError(
             f"{path}: reading it takes about {show_size(peak)}, past the memory budget; "
             "raise `--max-memory`"
         )
-    return int(resources.memory // (peak + 1))
+    peak += size * _CHECK_PER_BYTE * (settings.orient != "keep")
+    peak += _LABEL_MAP_PEAK * is_label_map(path, settings)
+    return max(int(resources.memory // (peak + 1)), 1)
 
 
 def _survey_batch(jobs: Sequence[tuple[Input, bool]], settings: Settings) -> list[list[_Found]]:
@@ -249,11 +258,22 @@ def _released(parts: list[_Found]) -> list[_Found]:
     return [found._replace(shape=None) if found.stamp else found for found in parts]
 
 
+def _parked(parts: list[_Found], store: SpillStore) -> list[_Found]:
+    return [
+        found._replace(shape=store.spill(np.frombuffer(pickle.dumps(found.shape), np.uint8)))
+        if found.shape and found.stamp
+        else found
+        for found in parts
+    ]
+
+
 def _oriented(shape: Shape, settings: Settings) -> Shape:
     return turned_outward(shape) if settings.orient == "outward" else shape
 
 
-def _bytes(shape: Shape) -> int:
+def _bytes(shape: Shape | Spilled | None) -> int:
+    if not isinstance(shape, Shape):
+        return 0
     return shape.vertices.nbytes + (0 if shape.cells is None else shape.cells.nbytes)
 
 

@@ -8,12 +8,10 @@ from dataclasses import dataclass, field, replace
 
 from kdcli.errors import KdcliError
 from kdcli.runtime.limits import default_budget, usable_cpus
-from kdcli.runtime.memory import SpillStore, keep_freed_memory, parse_size, show_size
+from kdcli.runtime.memory import OWN_FOOTPRINT, SpillStore, parse_size, show_size, tune_allocator
 from kdcli.runtime.workers import SERIAL, Workers, threads
 from kdcli.settings import MOST_THREADS, Settings, whole_number
 
-# Python, numba and the compiled loops, before any shape is read.
-_OWN_FOOTPRINT = 300 << 20
 _LEAST_MEMORY = 400 << 20
 
 
@@ -31,20 +29,20 @@ class Resources:
 
 
 @contextmanager
-def open_resources(settings: Settings) -> Iterator[Resources]:
+def open_resources(settings: Settings, owns_process: bool = False) -> Iterator[Resources]:
     budget = default_budget() if settings.max_memory is None else parse_size(settings.max_memory)
     if settings.max_memory is not None and budget < _LEAST_MEMORY:
         raise KdcliError(
             f"`--max-memory` must be at least {show_size(_LEAST_MEMORY)}; write it like 2G"
         )
-    memory = max(budget, _LEAST_MEMORY) - _OWN_FOOTPRINT
+    memory = max(budget, _LEAST_MEMORY) - OWN_FOOTPRINT
     count: object = settings.threads
     if count is None:
         text = os.environ.get("KDCLI_THREADS", "").strip() or str(usable_cpus())
         count = int(text) if text.isdecimal() else text
     count = whole_number("`--threads` (or KDCLI_THREADS)", count, 1, MOST_THREADS)
     # The default budget is half of the memory, which leaves room for what the allocator keeps.
-    keep_freed_memory(math.inf if settings.max_memory is None else memory / count)
+    tune_allocator(math.inf if settings.max_memory is None else memory / count, owns_process)
     with ExitStack() as stack:
         workers = stack.enter_context(threads(count))
         if settings.scheduler:

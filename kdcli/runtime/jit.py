@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Callable
+from contextlib import suppress
 from functools import wraps
 from importlib import import_module
 from types import FunctionType
@@ -10,7 +11,6 @@ from typing import Any, TypeVar, cast
 import numba
 import numpy as np
 from llvmlite import binding
-from numba.core.caching import FunctionCache
 
 from kdcli.errors import KdcliError
 from kdcli.runtime import compile_cache
@@ -104,12 +104,21 @@ def _writable(array: np.ndarray) -> np.ndarray:
     return view
 
 
-class _QuickCache(FunctionCache):  # type: ignore[misc]
-    """numba sets up its whole compiler before it loads a loop, which is a fifth of a short run."""
+def _keep_on_disk(dispatcher: Any) -> None:
+    """numba sets up its whole compiler before it loads a loop, which is a fifth of a short run.
 
-    def load_overload(self, signature: Any, context: Any) -> Any:
-        with self._guard_against_spurious_io_errors():
-            return self._load_overload(signature, context)
+    Only private calls skip that, so the public one serves if they are gone.
+    """
+    dispatcher.enable_caching()
+    with suppress(AttributeError):
+        cache = dispatcher._cache
+        load, guard = cache._load_overload, cache._guard_against_spurious_io_errors
+
+        def load_quickly(signature: Any, context: Any) -> Any:
+            with guard():
+                return load(signature, context)
+
+        cache.load_overload = load_quickly
 
 
 def _build(function: Callable[..., Any], signature: Signature) -> Callable[..., Any]:
@@ -120,7 +129,7 @@ def _build(function: Callable[..., Any], signature: Signature) -> Callable[..., 
         if folder:
             theirs, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(folder)
             try:
-                dispatcher._cache = _QuickCache(function)
+                _keep_on_disk(dispatcher)
             finally:
                 numba.config.CACHE_DIR = theirs
         dispatcher.compile(signature)

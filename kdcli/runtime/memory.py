@@ -5,13 +5,13 @@ import os
 import re
 import shutil
 import tempfile
+import threading
 from collections.abc import Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
 from typing import IO, Any
 
 import numpy as np
-from numpy.typing import DTypeLike
 
 from kdcli.arrays import Floats, aligned_empty
 from kdcli.errors import KdcliError
@@ -22,6 +22,8 @@ _UNITS = "KMGT"
 # memory is spare, so it is about as quick, and it can take that memory back.
 _MOST_RESIDENT = 896 << 20
 _ROOMY = 1 << 30
+# Python, numba and the compiled loops, before any shape is read.
+OWN_FOOTPRINT = 300 << 20
 
 
 def parse_size(text: str | float) -> int:
@@ -37,31 +39,17 @@ def show_size(size: float) -> str:
     return f"{size / 1024**power:.4g} {_UNITS[power - 1]}B"
 
 
-def keep_freed_memory(bytes_per_thread: float = math.inf) -> None:
+def tune_allocator(bytes_per_thread: float = math.inf, owns_process: bool = False) -> None:
     """Spare each shape's temporary arrays their page faults, which can be a fifth of a run.
 
     glibc gives freed memory back at once unless it has seen a larger block freed, up to 32 MB.
     It can then keep some hundreds of MB for each thread, so a small budget has it give all back.
+    That cannot be undone, so it is never asked of a program that only calls kdcli.
     """
     if bytes_per_thread >= _ROOMY:
         np.empty(31 << 20, np.uint8)
-    else:
+    elif owns_process:
         platforms.return_freed_memory()
-
-
-class Workspace:
-    """Large temporary arrays to reuse. The allocator spares only small ones their page faults."""
-
-    def __init__(self) -> None:
-        self._rooms: dict[str, np.ndarray] = {}
-
-    def empty(self, name: str, size: int, dtype: DTypeLike) -> Floats:
-        """It lasts until this name is next asked for."""
-        length = size * np.dtype(dtype).itemsize
-        if len(self._rooms.get(name, ())) < length:
-            self._rooms.pop(name, None)
-            self._rooms[name] = aligned_empty(length + length // 4, np.uint8)
-        return self._rooms[name][:length].view(dtype)
 
 
 @dataclass(frozen=True)
@@ -130,6 +118,7 @@ class SpillStore:
         self._folder = folder or (os.getcwd() if shared else tempfile.gettempdir())
         self._shared = shared
         self._file: IO[bytes] | None = None
+        self._writing = threading.Lock()
 
     def expect(self, size: float) -> None:
         """Refuse work that cannot fit before it starts."""
@@ -150,6 +139,13 @@ class SpillStore:
         if array.nbytes <= self._room:
             self._room -= array.nbytes
             return array
+        return self.spill(array)
+
+    def spill(self, array: np.ndarray) -> Spilled:
+        with self._writing:
+            return self._appended(array)
+
+    def _appended(self, array: np.ndarray) -> Spilled:
         try:
             if self._file is None:
                 create = tempfile.NamedTemporaryFile if self._shared else tempfile.TemporaryFile

@@ -187,7 +187,7 @@ def test_the_maps_smallest_p_value_is_uniform(monkeypatch):
     from kdcli.analysis import group_map
 
     # The mean and the fields do not depend on the labels, so they are found once.
-    for name in ("fit_to_sum", "fields_along"):
+    for name in ("sums_to_fit", "fields_along"):
         monkeypatch.setattr(group_map, name, only_once(getattr(group_map, name)))
     random = np.random.default_rng(2)
     shapes = [circle(random, count=24) for _ in range(16)]

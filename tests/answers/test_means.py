@@ -13,7 +13,8 @@ from support import ROOT, SHARED, needs_shared
 import kdcli
 from kdcli import KdcliError
 from kdcli.api.calling import session
-from kdcli.fitting.sums import fit_to_sums
+from kdcli.fitting.pairs import fit_pairs
+from kdcli.fitting.sums import sums_to_fit
 from kdcli.prepare.intake import gather
 from kdcli.shapes.cells import cell_sizes
 
@@ -56,7 +57,9 @@ def test_a_blurred_mean_does_not_pinch_its_mesh():
 def test_a_sum_can_go_beyond_its_members():
     with session({"sigma": 0.5}) as (settings, resources):
         circles = gather([[circle(0.98, 90), circle(1.02)]], settings, resources)
-        beyond = fit_to_sums(circles, [[1.5, -0.5], [-0.5, 1.5]], resources)
+        sums = sums_to_fit(circles, [[1.5, -0.5], [-0.5, 1.5]], resources)
+        pairs = list(map(sums.with_members, circles.members, sums.members))
+        beyond = list(fit_pairs(pairs, resources))
     assert [each.shape.count for each in beyond] == [90, 100]  # from the nearer member
     for each, radius in zip(beyond, (0.96, 1.04), strict=True):
         assert np.abs(radii(each.shape) - radius).max() < 0.005

@@ -14,18 +14,14 @@ from support import run_process
 
 from kdcli import Shape
 from kdcli.engines.accuracy import ROUNDING
-from kdcli.engines.direct.series import gaussian_series
-from kdcli.engines.direct.summation import DirectSum
-from kdcli.engines.direct.tiles import pack_in_order
 from kdcli.engines.gauss.blocks import Blocks
 from kdcli.engines.gauss.bundles import Bundle
 from kdcli.engines.gauss.dense import Projection
 from kdcli.engines.gauss.lattice import Lattice
 from kdcli.engines.gauss.mercer import mercer_basis
 from kdcli.engines.gauss.single import MOMENT_ROUNDING, SWEEP_ROUNDING
-from kdcli.engines.gauss.slabs import COARSE_ROUNDING, DIFFERENCE_ROUNDING, product_tasks
+from kdcli.engines.gauss.slabs import DIFFERENCE_ROUNDING, product_tasks
 from kdcli.engines.term import add_patches
-from kdcli.kernels.catalogue import BUILT_IN
 from kdcli.runtime.workers import SERIAL
 from kdcli.shapes.atoms import Atoms
 
@@ -110,7 +106,7 @@ SINGLE_ROUNDING = np.hypot(MOMENT_ROUNDING, SWEEP_ROUNDING)
 def test_single_precision_keeps_its_bound(name, stride):
     atoms = Atoms(*awkward_atoms(name, np.random.default_rng(stride)))
     double = Lattice(0.05, 1.0, np.zeros(3), np.ones(3), 0.34, stride, 1e-8)
-    single = replace(double, product="differences")
+    single = replace(double, in_single=True)
     a, b = double.lift(atoms), single.lift(atoms)
     assert b.values.dtype == np.float32
     gap = np.linalg.norm(on_all_nodes(double, a) - on_all_nodes(single, b))
@@ -127,9 +123,9 @@ def test_single_precision_keeps_its_bound_in_a_basis(name, width):
     assert np.linalg.norm(a - b) <= SINGLE_ROUNDING * np.linalg.norm(a)
 
 
-@pytest.mark.parametrize("how", ["double", "differences", "coarse"])
+@pytest.mark.parametrize("single", [False, True])
 @pytest.mark.parametrize("name", ["sheets", "clouds", "lopsided", "far apart in weight"])
-def test_products_of_blocks_keep_their_bounds(name, how):
+def test_products_of_blocks_keep_their_bounds(name, single):
     """Flat sheets have many equal features, whose roundings do not average. Some are near twins."""
     random, shapes = np.random.default_rng(0), []
     for n in range(23):
@@ -142,7 +138,7 @@ def test_products_of_blocks_keep_their_bounds(name, how):
             x = random.random(3) / 2 + random.random((40, 3)) / 2
         weight = {"lopsided": 3.0**n, "far apart in weight": 100.0**n}.get(name, 1.0)
         shapes.append(Atoms(x, np.full((len(x), 3), weight)))
-    term = Lattice(0.08, 1.0, np.zeros(3), np.ones(3), 0.34, 2, 1e-7, product=how)
+    term = Lattice(0.08, 1.0, np.zeros(3), np.ones(3), 0.34, 2, 1e-7, in_single=single)
     band = [term.lift(atoms) for atoms in shapes]
     vectors, own = (
         np.array([on_all_nodes(term, each, 56) for each in band]),
@@ -150,10 +146,7 @@ def test_products_of_blocks_keep_their_bounds(name, how):
     )
     exact = np.array([((vectors - vector) ** 2).sum(axis=1) for vector in vectors])
     sizes = np.add.outer(own**0.5, own**0.5) ** 2
-    allowed = 1e-14 * sizes + {
-        "differences": 2 * DIFFERENCE_ROUNDING * exact,
-        "coarse": COARSE_ROUNDING * sizes,
-    }.get(how, 0)
+    allowed = 1e-14 * sizes + single * 2 * DIFFERENCE_ROUNDING * exact
     for columns in (band, band.copy()):
         kappas = add_patches((task() for task in term.cross_tasks(band, columns)), 23, 23)
         assert (np.triu(np.abs(np.add.outer(own, own) - 2 * kappas - exact), 1) <= allowed).all()
@@ -164,7 +157,7 @@ def test_a_product_over_many_places_is_good_to_rounding(unit):
     random, count = np.random.default_rng(0), 20_000
     places, values = np.c_[:count, np.zeros((count, 2), int)], random.random((8, count, 8))
     band = [Blocks(places, own, count * unit**2, unit) for own in values]
-    kappas = add_patches((task() for task in product_tasks(band, band, "double")), 8, 8)
+    kappas = add_patches((task() for task in product_tasks(band, band, False)), 8, 8)
     for other in range(1, 8):
         exact = math.fsum((values[0] * values[other]).ravel()) * unit * unit
         assert abs(kappas[0, other] / exact - 1) <= 2 * ROUNDING
@@ -180,26 +173,6 @@ def test_a_bundle_serves_each_of_its_widths(dimension, error):
     parts = np.split(features, np.cumsum([len(basis.triples) for basis in bases])[:-1], axis=1)
     for part, width, weight in zip(parts, widths, weights, strict=True):
         assert np.abs(part @ part.T / weight - gram(x, width)).max() <= 2 * error
-
-
-@pytest.mark.parametrize("error", [1e-6, 8e-10, 1e-12])
-@pytest.mark.parametrize("unit", [1e-40, 1.0, 1e40])
-@pytest.mark.parametrize(("dimension", "channels"), [(1, 1), (2, 2), (3, 1), (3, 6)])
-def test_the_direct_series_keeps_its_error_at_its_limit(dimension, channels, unit, error):
-    """Each tile has its atoms at two far corners of its box, where the series is at its worst."""
-    random, series = np.random.default_rng(dimension), gaussian_series(unit, error)
-    side = 0.999 * (2 * series[1] / dimension) ** 0.5
-    corners = np.repeat(np.eye(2)[[0] * 7 + [1]][:, :1] * np.ones(dimension), 4, axis=0) * side
-    x, y = (np.vstack([corners + random.random(dimension) for _ in range(4)]) for _ in range(2))
-    a, b = random.random((2, len(x), channels))
-    term = DirectSum(BUILT_IN["gaussian"].program(unit), np.inf, dimension, series)
-    in_order = (
-        pack_in_order(Atoms(p * unit, w * unit), np.arange(len(p))) for p, w in ((x, a), (y, b))
-    )
-    tasks = term.cross_tasks(*(term.keep([tiles]) for tiles in in_order))
-    found = add_patches((task() for task in tasks), 1, 1).item() / unit**2
-    exact = (np.exp(-((x[:, None] - y) ** 2).sum(axis=2)) * (a @ b.T)).sum()
-    assert 0 < abs(found / exact - 1) <= error
 
 
 def test_a_processor_with_narrow_vectors_gets_the_same_distance(tmp_path):

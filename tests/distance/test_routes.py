@@ -12,10 +12,9 @@ from support import needs_posix
 
 import kdcli
 from kdcli import Shape
-from kdcli.engines import space
-from kdcli.engines.features import Features
-from kdcli.engines.gauss import lattice
-from kdcli.engines.planning import bundling, costs, gaussians, plans
+from kdcli.engines import tuning
+from kdcli.engines.gauss import lattice, single
+from kdcli.engines.planning import bundling, costs, gaussians
 from kdcli.shapes import chunks
 
 
@@ -105,7 +104,7 @@ def test_atoms_in_chunks_give_the_same_distance(monkeypatch, kind, route):
     whole = kdcli.compare(*shapes[:2], tol=1e-8, **settings)
     monkeypatch.setattr(chunks, "MOST_ATOMS_IN_A_CHUNK", 5000 if kind == "surface" else 300)
     monkeypatch.setattr(chunks, "_CHUNKS_KEPT_WHOLE", 1)
-    monkeypatch.setattr(lattice, "_LOOSE_BYTES", 0)
+    monkeypatch.setattr(tuning, "LOOSE_BYTES", 0)
     assert abs(ROUTES[route](shapes, **settings) - whole.distance) <= 1e-6 * whole.norm
 
 
@@ -119,7 +118,7 @@ def test_chunks_carry_the_counterweight(monkeypatch):
 @pytest.mark.parametrize("tol", [1e-6, 2e-3])
 def test_a_narrow_matrix_in_single_precision(monkeypatch, tol):
     """The last shape is a near twin of the first, which the bands cannot settle."""
-    monkeypatch.setattr(gaussians, "_LEAST_SECONDS_FOR_SINGLE", 0)
+    monkeypatch.setattr(tuning, "LEAST_SECONDS_FOR_SINGLE", 0)
     shapes = [figures.blob(1000, seed) for seed in range(5)]
     shapes.append(figures.moved(shapes[0], shift=1e-6))
     found = kdcli.distance_matrix(shapes, sigma=0.1, tol=tol, engine="expansion")
@@ -138,42 +137,36 @@ def test_a_narrow_matrix_in_single_precision(monkeypatch, tol):
     ],
 )
 def test_dense_vectors_in_single_precision(monkeypatch, kernel, sigma, weight):
-    """Both the sweeps and the faint slabs are in float32, as in a long run."""
-    monkeypatch.setattr(gaussians, "_LEAST_SECONDS_FOR_SINGLE", 0)
-    monkeypatch.setattr(plans, "_SECONDS_FOR_SINGLE", 0)
+    """The sweeps are in float32, as in a long run."""
+    monkeypatch.setattr(tuning, "LEAST_SECONDS_FOR_SINGLE", 0)
     monkeypatch.setattr(costs, "RATES", costs.RATES._replace(product=costs.RATES.product / 100))
-    monkeypatch.setattr(costs, "_PRODUCTS", dict.fromkeys(costs._PRODUCTS, 1e6))
+    monkeypatch.setattr(costs, "_SINGLE_PRODUCT", 1e6)
     shapes = [figures.blob(700, seed) for seed in range(4)]
     shapes += [figures.moved(shapes[0], shift=shift) for shift in (1e-2, 1e-6)]
     shapes = [shape.replace(weights=np.full(shape.count, weight)) for shape in shapes]
     settings = {"kernel": kernel, "sigma": sigma, "quadrature": "centroid"}
-    kinds, keep = set(), Features.keep
-
-    def watched(self, lifted, store):
-        kinds.update(slab.itemsize for slab in lifted[0])
-        return keep(self, lifted, store)
-
-    monkeypatch.setattr(Features, "keep", watched)
+    gains, gain_for = [], single.gain_for
+    monkeypatch.setattr(single, "gain_for", lambda *given: gains.append(1) or gain_for(*given))
     found = kdcli.distance_matrix(shapes, engine="expansion", **settings)
-    assert kinds == ({4, 8} if weight == 1 else {8})
+    assert gains
     for other in (1, 4, 5):
         pair = kdcli.compare(shapes[0], shapes[other], engine="direct", **settings)
         assert abs(found[0, other] - pair.distance) <= 1e-6 * pair.norm
 
 
-@pytest.mark.parametrize("single", [False, True])
-def test_a_matrix_in_layers_and_a_term_at_a_time(monkeypatch, single):
+@pytest.mark.parametrize("in_single", [False, True])
+def test_a_matrix_in_layers_and_a_term_at_a_time(monkeypatch, in_single):
     """As for shapes and mixtures that are too large for the budget."""
     shapes = [figures.blob(300, seed) for seed in range(3)]
     settings = {"kernel": "cauchy", "sigma": 0.25, "tol": 1e-4, "engine": "expansion"}
     exact = kdcli.compare(*shapes[:2], **settings | {"tol": 1e-6})
-    monkeypatch.setattr(gaussians, "_LEAST_SECONDS_FOR_SINGLE", 0 if single else 1e9)
+    monkeypatch.setattr(tuning, "LEAST_SECONDS_FOR_SINGLE", 0 if in_single else 1e9)
     monkeypatch.setattr(bundling, "_MOST_NODES", 25)
     monkeypatch.setattr(gaussians, "_BASIS_COPIES", 1e9)
-    monkeypatch.setattr(space, "_SHARE_FOR_ONE_TASK", 0)
+    monkeypatch.setattr(tuning, "SHARE_FOR_ONE_TASK", 0)
     monkeypatch.setattr(chunks, "MOST_ATOMS_IN_A_CHUNK", 1500)
     monkeypatch.setattr(chunks, "_CHUNKS_KEPT_WHOLE", 1)
-    monkeypatch.setattr(lattice, "_LOOSE_BYTES", 0)
+    monkeypatch.setattr(tuning, "LOOSE_BYTES", 0)
     counts, without_faint = [], lattice.without_faint
 
     def watched(layers, share):

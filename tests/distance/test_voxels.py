@@ -5,18 +5,25 @@ import pytest
 from scipy.spatial.transform import Rotation
 
 import kdcli
-from kdcli.engines import voxels
+from kdcli.engines import tuning, voxels
 from kdcli.formats.imaging.boundary import boundary
-from kdcli.formats.imaging.masks import Mask
+from kdcli.formats.imaging.masks import Mask, Piece
 
 
 @pytest.fixture(autouse=True)
 def _whatever_the_cost(monkeypatch):
-    monkeypatch.setattr(voxels, "_PRODUCT_SECONDS", 0)
+    monkeypatch.setattr(tuning, "PRODUCT_SECONDS", 0)
 
 
 def mask(inside, axes, start=(0, 0, 0)):
-    return Mask(inside, axes, np.array(start) @ axes + 100, None, (), None)
+    return Mask(
+        [Piece(np.zeros(inside.ndim, int), inside)],
+        axes,
+        np.array(start) @ axes + 100,
+        None,
+        (),
+        None,
+    )
 
 
 def ball(radius, centre=8.2):
@@ -49,7 +56,7 @@ def test_the_sums_are_those_of_the_meshes_within_tol(sizes, sigma, tol):
     answered = 0
     for name, (a, b) in pairs(axes).items():
         if sums := voxels.compare_masks(a, b, sigma, tol, 1e9):
-            meshes = (kdcli.Shape(*boundary(m.inside, m.axes, m.origin)) for m in (a, b))
+            meshes = (kdcli.Shape(*boundary(m.pieces[0].inside, m.axes, m.origin)) for m in (a, b))
             exact = kdcli.compare(*meshes, sigma=sigma, tol=tol / 20, orient="keep")
             expected = [exact.kappa_aa**0.5, exact.kappa_bb**0.5, exact.distance]
             assert np.sqrt([*sums[:2], sums[3]]) == pytest.approx(

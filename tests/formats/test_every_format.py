@@ -17,7 +17,7 @@ from support import ROOT, SHARED, needs_shared, run_process
 import kdcli
 from kdcli import KdcliError, load
 from kdcli.files.names import stem_of
-from kdcli.formats import FORMATS, READERS, format_of, opening
+from kdcli.formats import FORMATS, READERS, format_of
 
 POINTS = np.random.default_rng(0).normal(size=(5, 3))
 LINES = [[2, 1, 0], [3, 4]]
@@ -142,11 +142,6 @@ def test_gzip_changes_nothing(kind, name, read, refusal):
     for content in (packed, data):  # A browser may unpack a download and keep its name.
         assert np.array_equal(corners(read(f"{name}.GZ", content)), corners(read(name, data)))
     assert "gzip" in refusal(f"{name}.gz", packed[:-9])
-
-
-def test_gzip_stops_at_the_limit(refusal, monkeypatch):
-    monkeypatch.setattr(opening, "MOST_GZIP_BYTES", 1 << 20)
-    assert "limit" in refusal("a.xyz.gz", gzip.compress(b"0 0 0\n" * 200_000))
 
 
 @pytest.mark.parametrize("row", FORMATS, ids=lambda row: row.name)

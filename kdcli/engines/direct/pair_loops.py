@@ -4,9 +4,12 @@ Each pair of tiles takes three passes through one buffer in the first-level cach
 distances, the kernel's program, and the weights. So one loop serves every dimension and kernel.
 """
 
+from typing import NamedTuple
+
+from numba import types
+
 from kdcli.arrays import Floats, Ints
 from kdcli.engines.accuracy import dropped_in_a_loop
-from kdcli.engines.direct.series import series_serves, start_row, sum_by_series
 from kdcli.engines.direct.tiles import BOXED, GROUP, TILE
 from kdcli.kernels.program import run
 from kdcli.runtime import simd
@@ -104,75 +107,68 @@ def _weighted_sum(
     return float(simd.total(lanes))
 
 
-@jit(
-    "void(i8[:, ::1], f8[::1], f8, i8, i8, b1, f8[:, :, ::1], f8[:, ::1], f8[:, ::1],"
-    " i8[::1], i8[::1],"
-    " f8[:, :, ::1], f8[:, ::1], f8[:, ::1], i8[::1], f8[:, ::1], f8[::1], f8[::1], f8[::1],"
-    " f4[::1], f8[:, :, ::1])"
+class Run(NamedTuple):
+    """A run of tiles in memory, as in `Tiles`, with a box for each group of them."""
+
+    data: Floats
+    boxes: Floats
+    groups: Floats
+    sizes: Ints
+    owners: Ints
+
+
+class Job(NamedTuple):
+    code: Ints  # the kernel's program
+    memory: Floats  # its registers, of which the first takes the squared distances
+    reach: float
+    dimension: int
+    mode: int
+    triangle: bool  # whether the two runs are one, whose pairs count once
+    products: Floats  # empty, or every squared distance
+    squared_radii: Floats  # with those: the largest |x|² in each tile of a, and then of b
+
+
+_ROWS, _WORDS = types.f8[:, ::1], types.i8[::1]
+_RUN = types.BaseTuple.from_types((types.f8[:, :, ::1], _ROWS, _ROWS, _WORDS, _WORDS), Run)
+_JOB = types.BaseTuple.from_types(
+    (types.i8[:, ::1], types.f8[::1], types.f8, types.i8, types.i8, types.b1, _ROWS, types.f8[::1]),
+    Job,
 )
-def sum_pairs(
-    code: Ints,
-    memory: Floats,
-    reach: float,
-    dimension: int,
-    mode: int,
-    triangle: bool,
-    a_data: Floats,
-    a_boxes: Floats,
-    a_groups: Floats,
-    a_sizes: Ints,
-    a_owners: Ints,
-    b_data: Floats,
-    b_boxes: Floats,
-    b_groups: Floats,
-    b_owners: Ints,
-    products: Floats,
-    squared_radii: Floats,
-    series: Floats,
-    doubles: Floats,
-    singles: Floats,
-    sums: Floats,
-) -> None:
+
+
+@jit((_JOB, _RUN, _RUN, types.f8[:, :, ::1]))
+def sum_pairs(job: Job, a: Run, b: Run, sums: Floats) -> None:
     """Add κ for each pair of owners to sums[0], and what rounding drops from it to sums[1].
 
-    `products` is empty, or holds every squared distance; `squared_radii` then has the largest
-    |x|² in each tile of a, and then of b. `triangle` says that a and b are one run, whose pairs
-    count once. OWN writes a single column.
+    OWN writes a single column.
     """
-    values, pitch = pointer(memory), a_data.shape[1] * TILE
-    own, room, table = mode == OWN, (pointer(doubles), pointer(singles)), pointer(series)
-    for g in range(len(a_groups)):
-        for h in range(g if triangle else 0, len(b_groups)):
-            group = advance(pointer(b_groups), 2 * BOXED * h)
-            if not near(advance(pointer(a_groups), 2 * BOXED * g), group, reach):
+    code, memory, reach, dimension, mode, triangle, products, squared_radii = job
+    values, pitch, own = pointer(memory), a.data.shape[1] * TILE, mode == OWN
+    for g in range(len(a.groups)):
+        for h in range(g if triangle else 0, len(b.groups)):
+            group = advance(pointer(b.groups), 2 * BOXED * h)
+            if not near(advance(pointer(a.groups), 2 * BOXED * g), group, reach):
                 continue
-            for s in range(g * GROUP, min((g + 1) * GROUP, len(a_data))):
-                box, rows = advance(pointer(a_boxes), 2 * BOXED * s), (a_sizes[s] + 3) // 4 * 4
-                x = advance(pointer(a_data), s * pitch)
-                unit = start_row(room, x, box, table, dimension, pitch) if len(series) > 1 else 0.0
-                for t in range(max(h * GROUP, s * triangle), min((h + 1) * GROUP, len(b_data))):
-                    if mode != ALL and own != (a_owners[s] == b_owners[t]):
+            for s in range(g * GROUP, min((g + 1) * GROUP, len(a.data))):
+                box, rows = advance(pointer(a.boxes), 2 * BOXED * s), (a.sizes[s] + 3) // 4 * 4
+                x = advance(pointer(a.data), s * pitch)
+                for t in range(max(h * GROUP, s * triangle), min((h + 1) * GROUP, len(b.data))):
+                    if mode != ALL and own != (a.owners[s] == b.owners[t]):
                         continue
-                    other = advance(pointer(b_boxes), 2 * BOXED * t)
-                    if not near(box, other, reach):
+                    if not near(box, advance(pointer(b.boxes), 2 * BOXED * t), reach):
                         continue
-                    y = advance(pointer(b_data), t * pitch)
-                    if len(series) > 1 and series_serves(box, other, table):
-                        term = sum_by_series(
-                            room, (x, y), (box, other), unit, table, dimension, pitch
-                        )
+                    y = advance(pointer(b.data), t * pitch)
+                    if products.size:
+                        row = products.shape[1]
+                        corner = advance(pointer(products), (s * row + t) * TILE)
+                        radii = squared_radii[s] + squared_radii[len(a.data) + t]
+                        floor = TRUSTED_SHARE * radii
+                        _checked_products(values, corner, row, floor, x, y, rows, dimension)
                     else:
-                        if products.size:
-                            row = products.shape[1]
-                            corner = advance(pointer(products), (s * row + t) * TILE)
-                            radii = squared_radii[s] + squared_radii[len(a_data) + t]
-                            floor = TRUSTED_SHARE * radii
-                            _checked_products(values, corner, row, floor, x, y, rows, dimension)
-                        else:
-                            distances(values, x, y, rows, dimension)
-                        run(code, values, len(memory), rows * TILE)
-                        term = _weighted_sum(values, x, y, rows, dimension, pitch)
+                        distances(values, x, y, rows, dimension)
+                    run(code, values, len(memory), rows * TILE)
+                    term = _weighted_sum(values, x, y, rows, dimension, pitch)
                     term *= 2.0 if own and not (triangle and s == t) else 1.0
-                    i, j = a_owners[s] - a_owners[0], 0 if own else b_owners[t] - b_owners[0]
+                    i, j = a.owners[s] - a.owners[0], 0 if own else b.owners[t] - b.owners[0]
                     sums[1, i, j] += dropped_in_a_loop(sums[0, i, j], term)
                     sums[0, i, j] += term

@@ -2,14 +2,13 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
 
 from kdcli.arrays import Floats, Ints
 from kdcli.engines.direct import pair_loops, tiles
-from kdcli.engines.direct.series import NO_SERIES, series_room
 from kdcli.engines.direct.tiles import BOXED, GROUP, TILE, Tiles
 from kdcli.engines.term import Patch, Task, Term
 from kdcli.kernels.program import Program
@@ -54,12 +53,11 @@ class DirectSum(Term[Tiles, Packed]):
     program: Program
     reach: float
     dimension: int
-    series: Floats = field(default_factory=NO_SERIES.copy)
 
     def lift(self, atoms: Atoms) -> Tiles:
-        """The series needs the smallest tiles; skipping, only ones well within the reach."""
+        """Skipping needs tiles only as small as to lie well within the reach."""
         small_enough = self.reach / 8 if self.dimension < PRODUCT_DIMENSION else math.inf
-        return tiles.pack(atoms, 0.0 if len(self.series) > 1 else small_enough)
+        return tiles.pack(atoms, small_enough)
 
     def keep(self, lifted: list[Tiles], store: SpillStore | None = None) -> Packed:
         data, *rest = tiles.join(lifted)
@@ -102,19 +100,16 @@ class DirectSum(Term[Tiles, Packed]):
         return pair_seconds(self.dimension, channels, self.program.nanoseconds())
 
     def _sum(self, a: Packed, b: Packed, mode: int, triangle: bool) -> Patch:
-        a_data, b_data = fetch(a.data), fetch(b.data)
+        x, y = (
+            pair_loops.Run(fetch(run.data), run.boxes, run.groups(), run.sizes, run.owners)
+            for run in (a, b)
+        )
         own = mode == pair_loops.OWN
         spans = [int(run.owners[-1] - run.owners[0]) + 1 for run in (a, b)]
         sums = np.zeros((2, spans[0], 1 if own else spans[1]))
-        pair_loops.sum_pairs(
-            *(self.program.code, self.program.memory(), self.reach, self.dimension, mode, triangle),
-            *(a_data, a.boxes, a.groups(), a.sizes, a.owners),
-            *(b_data, b.boxes, b.groups(), b.owners),
-            *self._products(a_data, b_data),
-            self.series,
-            *series_room(),
-            sums,
-        )
+        kernel = self.program.code, self.program.memory(), float(self.reach), self.dimension
+        job = pair_loops.Job(*kernel, mode, triangle, *self._products(x.data, y.data))
+        pair_loops.sum_pairs(job, x, y, sums)
         return Patch(int(a.owners[0]), 0 if own else int(b.owners[0]), sums[0], sums[1])
 
     def _products(self, a: Floats, b: Floats) -> tuple[Floats, Floats]:

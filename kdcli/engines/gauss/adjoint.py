@@ -148,14 +148,17 @@ def _along_x(
     out, kept, n = advance(planes.values, chunk * planes.size + place * length), 0, x
     while n < x + axis.window:
         count = min(x + axis.window, (n | 7) + 1) - n
-        block = planes.block_at[((n >> 3) * planes.strips + strip) * planes.chunks + chunk]
+        block = planes.block_at[((n // LANES) * planes.strips + strip) * planes.chunks + chunk]
         if block >= 0:
             for j in range(0, terms, ROWS):
                 multiply(
                     (advance(out, j * planes.row), planes.row, LANES),
                     (advance(tables.values, j * tables.pitch + n - x), tables.pitch, 1),
-                    (advance(planes.blocks, block * planes.block_size + (n & 7) * length), length),
-                    (length >> 3, count, kept),
+                    (
+                        advance(planes.blocks, block * planes.block_size + (n % LANES) * length),
+                        length,
+                    ),
+                    (length // LANES, count, kept),
                 )
             kept = _ALL
         n += count
@@ -213,7 +216,7 @@ def _along_z(
                 (out, channels * rows, LANES),
                 (advance(tables.values, (2 * tables.terms + degree) * pitch), pitch, 1),
                 (advance(column.values, (z * channels + channel) * rows), channels * rows),
-                ((polynomial.rows_of_degree[degree] + LANES - 1) >> 3, window, 0),
+                ((polynomial.rows_of_degree[degree] + LANES - 1) // LANES, window, 0),
             )
 
 
@@ -263,10 +266,10 @@ def _transposed_sweeps(
     for b in range(len(boxes)):
         x, y, z = nodes[b, 0], nodes[b, 1], nodes[b, 2]
         y_end = y + axes[1].window
-        for chunk in range(z >> 3, (z + axes[2].window + LANES - 1) >> 3):
+        for chunk in range(z // LANES, (z + axes[2].window + LANES - 1) // LANES):
             if column.made_for[chunk] != x << 32 | y:
                 column.made_for[chunk] = x << 32 | y
-                for strip in range(y >> 3, (y_end + LANES - 1) >> 3):
+                for strip in range(y // LANES, (y_end + LANES - 1) // LANES):
                     _along_x(planes, tables, axes[0], steps.terms[0], x, strip, chunk)
                 _along_y(planes, column, tables, steps, polynomial, (y, y_end), chunk)
         _along_z(column, tables, polynomial, steps.terms[2], z, axes[2].window)

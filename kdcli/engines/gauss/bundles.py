@@ -14,14 +14,13 @@ from typing import NamedTuple
 import numpy as np
 
 from kdcli.arrays import Floats, Ints
-from kdcli.engines.gauss.contraction import contract, padded_factors, pick
 from kdcli.engines.gauss.dense import Functions, three_extents
 from kdcli.engines.gauss.grid import bumps, chebyshev_points
 from kdcli.engines.gauss.lattice import Lattice
 from kdcli.engines.gauss.mercer import Basis
 from kdcli.shapes.atoms import Atoms
 
-_SMALL_GRID, _SHELLS = 4000, 4
+_SMALL_GRID = 4000
 # About how many directions wider Gaussians add to those of the narrowest.
 _MORE_DIRECTIONS = 4
 
@@ -29,7 +28,7 @@ _MORE_DIRECTIONS = 4
 class _Step(NamedTuple):
     """From values on a grid to their sums against products of one-axis functions."""
 
-    factors: list[Floats]  # for each axis, (nodes, functions), padded
+    factors: list[Floats]  # for each axis, (nodes, functions)
     kept: Ints  # the triples of functions that are features; with none, the sums replace the grid
     gains: Floats
     # Each step in float32 adds about 1.3e-7 of the norm, so a chain of them would add too much.
@@ -68,12 +67,10 @@ class Waves(NamedTuple):
             factors.append(waves * np.sqrt(1 + (n > 0)))
             spectra.append(spectrum * scales)
         x, y, z = spectra
-        # In shells from low to high, so that the faint ones lie together.
         kept = np.flatnonzero(squares <= self.band**2)
-        kept = kept[(squares[kept] * _SHELLS // self.band**2).argsort(kind="stable")]
         gains = np.sqrt((x[:, None] * y * self.weights @ z.T).ravel()[kept])
         triples = np.stack(np.unravel_index(kept, (len(x), len(y), len(z))), axis=1)
-        return _Step(padded_factors(factors), triples, gains, lattice.in_single)
+        return _Step(list(factors), triples, gains, lattice.in_single)
 
 
 def blur_spacing(ratio: float, error: float) -> float:
@@ -116,8 +113,8 @@ class Bundle:
             if n and size > max(_SMALL_GRID, 2 * few):
                 spans, shrunk = zip(*(axis.shrunk(n, 3 * cutoff) for axis in axes), strict=True)
                 nothing = np.empty((0, 3), np.int64), np.empty(0)
-                steps, axes = [*steps, _Step(padded_factors(spans), *nothing)], list(shrunk)
-            factors, kept = padded_factors([axis.factor(n) for axis in axes]), bases[n].triples
+                steps, axes = [*steps, _Step(list(spans), *nothing)], list(shrunk)
+            factors, kept = [axis.factor(n) for axis in axes], bases[n].triples
             steps.append(_Step(factors, kept, np.full(len(kept), math.sqrt(weights[n]))))
         return cls(lattice, steps)
 
@@ -127,8 +124,9 @@ class Bundle:
         features = np.empty((end, channels))
         for factors, kept, gains, in_single in self.steps:
             values = values if in_single else values.astype(float, copy=False)
-            sums, start = contract(values, factors), end - len(kept)
-            pick(sums, kept, gains, 1 / gain, features[start:end])
+            sums, start = _contracted(values, factors), end - len(kept)
+            i, j, k = kept.T
+            np.multiply(sums[i, j, :, k], (gains / gain)[:, None], out=features[start:end])
             values, end = values if len(kept) else sums, start
         return features.ravel()
 
@@ -145,6 +143,19 @@ class Bundle:
         for places, blocks, _ in layers:
             runs[tuple(places.T)] = blocks.view(run).reshape(-1, x, y, channels)
         return values.reshape(i * x, j * y, channels, k * z), gain
+
+
+def _contracted(values: Floats, factors: Sequence[Floats]) -> Floats:
+    """Σ values[a, b, c, d] x[a, i] y[b, j] z[d, k], as [i, j, c, k], in the precision of `values`.
+
+    `values` may have spare nodes after those of the factors x, y and z.
+    """
+    x, y, z = (factor.astype(values.dtype, copy=False) for factor in factors)
+    _, across, channels, along = values.shape
+    rows = values[: len(x)].reshape(-1, along)[:, : len(z)] @ z
+    strips = y.T @ rows.reshape(len(x), across, -1)[:, : len(y)]
+    sums = x.T @ strips.reshape(len(x), -1)
+    return np.asarray(sums).reshape(x.shape[1], y.shape[1], channels, -1)
 
 
 def _axes(lattice: Lattice) -> list[tuple[float, Floats]]:

@@ -6,14 +6,14 @@ K(x, y) ∝ ∫ g(z - x) g(z - y) dz with g(u) = exp(-2u²/σ²), and the trapez
 import math
 import sys
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property, partial
 from itertools import pairwise
 
 import numpy as np
 
 from kdcli.arrays import Floats
+from kdcli.engines import tuning
 from kdcli.engines.gauss import single
 from kdcli.engines.gauss.binning import Bins, bin_atoms
 from kdcli.engines.gauss.blocks import Blocks, merged, pair_sums, rounded, split, without_faint
@@ -27,10 +27,10 @@ from kdcli.engines.gauss.grid import (
     live_axes,
     staircase,
 )
-from kdcli.engines.gauss.slabs import Product, product_tasks
+from kdcli.engines.gauss.slabs import product_tasks
 from kdcli.engines.gauss.sweeps import Swept, sweep
 from kdcli.engines.term import Patch, Task, Term
-from kdcli.runtime.memory import SpillStore, Workspace, fetch
+from kdcli.runtime.memory import SpillStore, fetch
 from kdcli.runtime.progress import track
 from kdcli.runtime.simd import LANES
 from kdcli.runtime.workers import SERIAL, Workers
@@ -43,14 +43,7 @@ _MOMENTS_PART, _WINDOW_PART, _FAINT_PART = 0.85, 0.5, 0.16
 _MOMENTS_PART_OF_LONG_RUN, _FAINT_PART_OF_LONG_RUN = 0.7, 0.5
 # In float32, no block may hold more than this share of κ.
 _MOST_IN_ONE_BLOCK = 0.04
-# A piece of work counts atoms, and each box as this many more.
-_BOX_IN_ATOMS = 120
-_LEAST_PIECE, _MOST_PIECE, _MOST_SHARED_PIECES = 100_000, 2_000_000, 16
-# Pieces are added up once they take this many bytes more than twice their last sum.
-_LOOSE_BYTES = 32 << 20
 _PROGRESS_STEPS = 100
-# Arrays are kept for reuse only where the budget has room for this many tasks.
-_TASKS_OF_AMPLE_MEMORY = 32
 
 
 def spacing_for(squared_error: float, axes: int) -> float:
@@ -91,14 +84,9 @@ class Lattice(Term[Blocks, list[Blocks]]):
     stride: int  # nodes along a box
     error: float
     by_difference: bool = False  # for a pair: lift P - Q once, which gives D but no κ
-    product: Product = "double"  # for a band; with any other, the features are in float32
+    in_single: bool = False  # for a band: whether the features are in float32
     most_tasks: int = sys.maxsize
-    idle: list[Workspace] = field(default_factory=list)  # which the terms of a plan share
     spills_each_shape = True
-
-    @property
-    def in_single(self) -> bool:
-        return self.product != "double"
 
     @cached_property
     def half_sides(self) -> list[float]:
@@ -143,16 +131,18 @@ class Lattice(Term[Blocks, list[Blocks]]):
     def pieces(self, bins: Bins, shared: bool) -> list[tuple[int, int]]:
         """Runs of boxes within one region. Those to be `shared` among workers are shorter."""
         cuts = {0, *bins.walls, len(bins.boxes)}
-        if len(bins.order) + _BOX_IN_ATOMS * len(bins.boxes) < _LEAST_PIECE:
+        if len(bins.order) + tuning.BOX_IN_ATOMS * len(bins.boxes) < tuning.LEAST_PIECE:
             return list(pairwise(sorted(cuts)))
-        work = bins.starts + _BOX_IN_ATOMS * np.arange(len(bins.starts))
-        count = math.ceil(work[-1] / _MOST_PIECE)
+        work = bins.starts + tuning.BOX_IN_ATOMS * np.arange(len(bins.starts))
+        count = math.ceil(work[-1] / tuning.MOST_PIECE)
         if shared:
             # The pieces on both sides of a cut write the nodes near it, so each must be thick.
             planes = np.count_nonzero(np.diff(bins.boxes[:, 0])) + 1
             overlap = len(bins.boxes) / planes * (self.windows[0] + LANES) / self.stride
-            least = max(_LEAST_PIECE, min(2 * _BOX_IN_ATOMS * overlap, work[-1]))
-            count = max(count, min(2 ** int(math.log2(work[-1] / least + 1)), _MOST_SHARED_PIECES))
+            least = max(tuning.LEAST_PIECE, min(2 * tuning.BOX_IN_ATOMS * overlap, work[-1]))
+            count = max(
+                count, min(2 ** int(math.log2(work[-1] / least + 1)), tuning.MOST_SHARED_PIECES)
+            )
         if np.diff(work[sorted(cuts)]).max() > work[-1] / count:
             cuts.update(np.searchsorted(work, np.arange(count) * work[-1] / count).tolist())
         return list(pairwise(sorted(cuts)))
@@ -160,9 +150,7 @@ class Lattice(Term[Blocks, list[Blocks]]):
     def lift(self, atoms: Atoms) -> Blocks:
         return self.lift_source(atoms)
 
-    def swept(
-        self, source: AtomSource, workspace: Workspace | None = None
-    ) -> tuple[list[Swept], float]:
+    def swept(self, source: AtomSource) -> tuple[list[Swept], float]:
         """All of a shape's blocks, in layers along x, and the gain that their values carry."""
         if not self.in_single:
             return self._layers(source, lambda atoms, bins: sweep), 1.0
@@ -172,24 +160,22 @@ class Lattice(Term[Blocks, list[Blocks]]):
             suits = single.suits_atoms(atoms, bins, self.width, self.error)
             return partial(sweep, dtype=np.float32 if suits else np.float64, gain=gain)
 
-        layers = self._layers(source, in_single, workspace)
+        layers = self._layers(source, in_single)
         squares = np.concatenate([layer.squares for layer in layers])
         if not single.is_spread(squares, _MOST_IN_ONE_BLOCK, self.error):
             layers.clear()
             layers = self._layers(source, lambda atoms, bins: partial(sweep, gain=gain))
         return layers, gain
 
-    def _layers(
-        self, source: AtomSource, choose: ChooseSweep, workspace: Workspace | None = None
-    ) -> list[Swept]:
+    def _layers(self, source: AtomSource, choose: ChooseSweep) -> list[Swept]:
         """A layer is set aside as soon as no later piece can reach it."""
         real = np.float32 if self.in_single else np.float64
         layers: list[Swept] = []
         held: list[Swept] = []
-        size, limit = 0, _LOOSE_BYTES
+        size, limit = 0, tuning.LOOSE_BYTES
         for piece in self._pieces_along_x([source], SERIAL, choose, shared=False):
             if piece.is_whole:
-                return [rounded(piece.task(workspace=workspace), real)]
+                return [rounded(piece.task(), real)]
             if size > limit:
                 # The copies free the sum that they are cut from.
                 done, rest = (
@@ -198,40 +184,32 @@ class Lattice(Term[Blocks, list[Blocks]]):
                 )
                 layers.append(done)
                 held, size = [rest], rest.values.nbytes
-                limit = 2 * size + _LOOSE_BYTES
+                limit = 2 * size + tuning.LOOSE_BYTES
             held.append(rounded(piece.task(), real))
             size += held[-1].values.nbytes
         return [*layers, merged(held)]
 
     def lift_source(self, source: AtomSource) -> Blocks:
         """The blocks that are worth keeping."""
-        workspace = None
-        if self.in_single and self.most_tasks >= _TASKS_OF_AMPLE_MEMORY:
-            workspace = Workspace()
-            with suppress(IndexError):
-                workspace = self.idle.pop()
-        layers, gain = self.swept(source, workspace)
+        layers, gain = self.swept(source)
         part = _FAINT_PART_OF_LONG_RUN if self.in_single else _FAINT_PART
         places, values, squares = without_faint(layers, (part * self.error) ** 2)
-        if workspace:
-            self.idle.append(workspace)
         return Blocks(places, values, float(squares.sum()) / gain / gain, 1 / gain)
 
     def hold(self, lifted: Blocks, store: SpillStore) -> Blocks:
         return lifted._replace(values=store.put(fetch(lifted.values)))
 
     def keep(self, lifted: list[Blocks], store: SpillStore) -> list[Blocks]:
-        self.idle.clear()
         return lifted
 
     def own_tasks(self, band: list[Blocks]) -> list[Task]:
         return [partial(Patch, 0, 0, np.array([[blocks.own] for blocks in band]))]
 
     def cross_tasks(self, rows: list[Blocks], columns: list[Blocks]) -> list[Task]:
-        return product_tasks(rows, columns, self.product)
+        return product_tasks(rows, columns, self.in_single)
 
     def kappa_tasks(self, rows: list[Blocks], columns: list[Blocks]) -> list[Task]:
-        return product_tasks(rows, columns, "double")
+        return product_tasks(rows, columns, False)
 
     def pair(self, a: AtomSource, b: AtomSource, workers: Workers) -> Floats:
         """Each κ is 0 when only the difference is lifted."""
@@ -244,7 +222,7 @@ class Lattice(Term[Blocks, list[Blocks]]):
         pieces = self._pieces_along_x(shapes, workers, lambda atoms, bins: sweep, shared=True)
         results = workers.stream(pieces, ahead)
         held: list[list[Swept]] = [[], []]
-        sums, size, limit = np.zeros(4), 0, _LOOSE_BYTES
+        sums, size, limit = np.zeros(4), 0, tuning.LOOSE_BYTES
         x, shown = self.grid.axes[0], 0
         start, end = (box * x.stride // x.side for box in (x.first, x.last))
         with track("lifting", _PROGRESS_STEPS) as advance:
@@ -253,7 +231,7 @@ class Lattice(Term[Blocks, list[Blocks]]):
                     sums += pair_sums(held, floor, workers)
                     held = [_from(own, floor) for own in held]
                     size = sum(piece.values.nbytes for own in held for piece in own)
-                    limit = 2 * size + _LOOSE_BYTES
+                    limit = 2 * size + tuning.LOOSE_BYTES
                 done = int(_PROGRESS_STEPS * (floor - start) / max(end - start, 1))
                 advance(done - shown)
                 shown = done

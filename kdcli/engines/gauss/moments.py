@@ -136,7 +136,7 @@ def add_moments(batch: Batch, adds: bool, first: int, count: int, depths: Pointe
     """Set the moments from some of the batch's atoms, or add to them."""
     length = batch.row_length
     for group in range(batch.pairs // ROWS):
-        width = (depths[group] * batch.channels + LANES - 1) >> 3
+        width = (depths[group] * batch.channels + LANES - 1) // LANES
         multiply(
             (advance(batch.moments, group * ROWS * length), LANES, ROWS * LANES),
             (advance(batch.by_pair, group * ROWS * BATCH + first), BATCH, 1),

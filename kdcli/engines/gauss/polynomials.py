@@ -62,7 +62,7 @@ def evaluate(
     by_term = advance(derivatives, 3 * most * BATCH)
     by_pair = advance(by_term, most * channels * BATCH)
     x_terms, y_terms, z_terms = 0, most * BATCH, 2 * most * BATCH
-    vectors = (count + LANES - 1) >> 3
+    vectors = (count + LANES - 1) // LANES
 
     for axis in range(3):
         source, anchor, scale = axes[axis].source, axes[axis].anchor, axes[axis].scale

@@ -18,6 +18,8 @@ MOMENT_ROUNDING, SWEEP_ROUNDING = 6e-8, 1.5e-7
 # many atoms. Atoms do not coincide, within this many widths, since equal terms all round one way.
 # And the vector is spread over many features, so that the norm of the error stays near its RMS.
 _MOST_IN_A_BOX, _COINCIDENT = 1024, 1e-4
+# A weight below this share of the largest keeps only a few bits in a sum with it.
+_FAINT = 1e-6
 # One atom in this many is held against the one that comes a run later in its box.
 _SAMPLED, _RUN = 23, 8
 # From this error up, even 1024 roundings that all go one way (1024 · 2^-24 / 4) are harmless.
@@ -38,6 +40,12 @@ def suits_atoms(atoms: Atoms, bins: Bins, width: float, error: float) -> bool:
     if error >= _COARSE_ERROR:
         return True
     sample, others = bins.order[:-_RUN:_SAMPLED], bins.order[_RUN::_SAMPLED]
+    # A sum in float32 swallows a faint term whole, so those losses all go one way too.
+    sizes = np.abs(atoms.weights.take(sample, axis=0)).sum(axis=1)
+    largest = max(atoms.weights.max(), -atoms.weights.min())
+    swallowed = np.minimum(sizes[sizes < _FAINT * largest], 2**-24 * largest).sum()
+    if swallowed > MOMENT_ROUNDING / 2 * max(sizes.sum(), largest / _SAMPLED):
+        return False
     steps = atoms.positions.take(sample, axis=0) - atoms.positions.take(others, axis=0)
     repeated = sample[np.einsum("ij,ij->i", steps, steps) < (_COINCIDENT * width) ** 2]
     # The atoms of a sliver coincide too, but all such weigh less than one other atom.

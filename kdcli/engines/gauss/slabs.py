@@ -7,7 +7,7 @@ import math
 from collections.abc import Sequence
 from functools import partial, reduce
 from itertools import pairwise
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numba import types
@@ -22,15 +22,11 @@ from kdcli.runtime.memory import Stored, read_rows
 from kdcli.runtime.products import ROWS, multiply, squared_differences
 from kdcli.runtime.simd import LANES, Pointer, advance, fma, load, pointer, splat
 
-# How two blocks meet. "double" multiplies them in float64, and "coarse" in float32. "differences"
-# sums the squares of a - b in float32, so its rounding is a share of D², however small that is.
-Product = Literal["double", "differences", "coarse"]
-# The terms that are added up in a row, before they join the block's sum.
-_CHAINS = {"double": 384, "differences": 32, "coarse": 384}
-# What "coarse" adds to D². All rounded one way, 384 terms are off by 384 · 2^-24 / 4 = 6e-6 of
-# |a| |b|, and twice that is 3e-6 of (|a| + |b|)².
-COARSE_ROUNDING = 3e-6
-# What "differences" adds to D, as a share of D. A block takes about 44 roundings in a row. All one
+# Blocks in float64 are multiplied. In float32 the squares of a - b are summed, so that the rounding
+# is a share of D², however small that is. This many terms are added up in a row, before they join
+# the block's sum.
+_DOUBLE_CHAIN, _SINGLE_CHAIN = 384, 32
+# What float32 adds to D, as a share of D. A block takes about 44 roundings in a row. All one
 # way they would give 44 · 2^-24 / 8 = 3e-7, but even on flat sheets they stay under a third of it.
 DIFFERENCE_ROUNDING = 1e-7
 # In float32 the largest norm is scaled to about 2^this, and the least must stay over 2^that.
@@ -65,19 +61,19 @@ class _Side(NamedTuple):
     squares: Pointer
 
 
-def product_tasks(rows: Sequence[Blocks], columns: Sequence[Blocks], how: Product) -> list[Task]:
+def product_tasks(rows: Sequence[Blocks], columns: Sequence[Blocks], single: bool) -> list[Task]:
     bands = [rows] if rows is columns else [rows, columns]
     exponents = [math.frexp(blocks.own)[1] // 2 for band in bands for blocks in band if blocks.own]
     unit = 2.0 ** (max(exponents, default=0) - _LARGEST_EXPONENT)
     if np.ptp(exponents or 0) > _LARGEST_EXPONENT - _LEAST_EXPONENT:
-        how = "double"
+        single = False
     ranks, counts = rank_places(np.concatenate([b.places for band in bands for b in band]))
     work = np.cumsum(counts) * rows[0].values.shape[1]
     cuts = [0, *np.flatnonzero(np.diff(work // _TASK_VALUES)) + 1, len(counts)]
     of_bands = np.split(ranks, [sum(len(blocks.places) for blocks in rows)])
     slabs = [_slabs(band, own, cuts, unit) for band, own in zip(bands, of_bands, strict=False)]
     return [
-        partial(_slab_product, how, unit, stop - start, *sides)
+        partial(_slab_product, single, unit, stop - start, *sides)
         for (start, stop), *sides in zip(pairwise(cuts), *slabs, strict=True)
         if all(len(side.ranks) for side in sides) and counts[start:stop].max() > 1
     ]
@@ -98,23 +94,22 @@ def _slabs(band: Sequence[Blocks], ranks: Ints, cuts: list[int], unit: float) ->
     ]
 
 
-def _slab_product(how: Product, unit: float, places: int, *slabs: _Slab) -> Patch:
-    sides = [_read(slab, places, how) for slab in slabs]
+def _slab_product(single: bool, unit: float, places: int, *slabs: _Slab) -> Patch:
+    sides = [_read(slab, places, single) for slab in slabs]
     size = sides[0].values.shape[1]
     room = aligned_zeros((size + ROWS) * _PANEL, sides[0].values.dtype)
-    total = np.zeros((2 if how == "double" else 1, len(slabs[0].values), len(slabs[-1].values)))
-    add_products = _add_in_double if how == "double" else _add_in_single
-    modes = len(slabs) == 1, how == "differences"
-    add_products(sides[0], sides[-1], room, places, size, _CHAINS[how], *modes, unit, total)
+    total = np.zeros((1 if single else 2, len(slabs[0].values), len(slabs[-1].values)))
+    add_products = _add_in_single if single else _add_in_double
+    add_products(sides[0], sides[-1], room, places, size, len(slabs) == 1, single, unit, total)
     return Patch(0, 0, reduce(np.add, total))
 
 
-def _read(slab: _Slab, places: int, how: Product) -> _Side:
+def _read(slab: _Slab, places: int, single: bool) -> _Side:
     firsts = np.flatnonzero(np.diff(slab.owners, prepend=-1))
     runs = slab.owners[firsts], slab.rows[firsts], np.diff(firsts, append=len(slab.owners))
     spans = zip(*(column.tolist() for column in runs), strict=True)
     values = read_rows([(slab.values[shape], start, count) for shape, start, count in spans])
-    values = values.astype(float, copy=False) if how == "double" else values
+    values = values if single else values.astype(float, copy=False)
     counts = np.bincount(slab.ranks, minlength=places)
     lists = slab.owners, slab.ranks.argsort(kind="stable"), np.append(0, counts.cumsum())
     most = counts.max() + _PANEL
@@ -154,7 +149,6 @@ def _add_products(
     room: Floats,
     places: int,
     size: int,
-    chain: int,
     triangle: bool,
     by_differences: bool,
     unit: float,
@@ -166,6 +160,7 @@ def _add_products(
     """
     a, b, panel = pointer(row_arrays), pointer(column_arrays), pointer(room)
     sums, pitch = advance(panel, size * _PANEL), total.shape[2]
+    chain = _SINGLE_CHAIN if by_differences else _DOUBLE_CHAIN
     for place in range(places):
         rows = _take_place(a, place, size)
         columns = rows if triangle else _take_place(b, place, size)
@@ -201,7 +196,7 @@ def _signature(real: types.Float) -> tuple[Any, ...]:
     reals = real[::1]
     fields = real[:, ::1], doubles, words, words, words, reals, words, doubles
     side = types.BaseTuple.from_types(fields, _Side)
-    return side, side, reals, *[types.i8] * 3, types.b1, types.b1, types.f8, types.f8[:, :, ::1]
+    return side, side, reals, types.i8, types.i8, types.b1, types.b1, types.f8, types.f8[:, :, ::1]
 
 
 _add_in_double, _add_in_single = jit_for_both(_add_products, _signature)

@@ -24,7 +24,6 @@ from kdcli.engines.gauss.grid import Axis, Grid, Staircase
 from kdcli.engines.gauss.moments import BATCH, Batch, add_moments, empty_batch, fill
 from kdcli.runtime import simd
 from kdcli.runtime.jit import Function, inlined, inner, jit_for_both
-from kdcli.runtime.memory import Workspace
 from kdcli.runtime.products import NODE_TILE, ROWS, multiply, sum_products
 from kdcli.runtime.simd import LANES, Pointer, advance, fma, load, pointer, splat
 from kdcli.shapes.atoms import Atoms
@@ -82,16 +81,8 @@ def sweep(
     stop: int,
     dtype: DTypeLike = np.float64,
     gain: float = 1.0,
-    workspace: Workspace | None = None,
 ) -> Swept:
-    """The features of boxes start to stop, which lie in one region, times `gain`.
-
-    With a workspace, they last only until its next use.
-    """
-
-    def empty(name: str, size: int) -> np.ndarray:
-        return workspace.empty(name, size, dtype) if workspace else aligned_empty(size, dtype)
-
+    """The features of boxes start to stop, which lie in one region, times `gain`."""
     boxes, steps, channels = bins.boxes[start:stop], grid.steps, atoms.weights.shape[1]
     along = boxes.T.copy()
     lows, highs = along.min(axis=1).tolist(), along.max(axis=1).tolist()
@@ -115,10 +106,15 @@ def sweep(
     column_room = min(columns * spans[2], fullest * reached[2]) * column_size
     # Pages that nothing reaches are never touched.
     along_y = _queues(
-        empty("columns", column_room), spans[2], columns, column_size, y.window, y_side
+        aligned_empty(column_room, dtype), spans[2], columns, column_size, y.window, y_side
     )
     along_x = _queues(
-        empty("strips", planes * plane_size), lines, len(in_plane), strip_size, x.window, x_side
+        aligned_empty(planes * plane_size, dtype),
+        lines,
+        len(in_plane),
+        strip_size,
+        x.window,
+        x_side,
     )
     _, table_count, terms, pitch = grid.tables.shape
     layout = Layout(
@@ -134,7 +130,7 @@ def sweep(
         plane_size=plane_size,
     )
     room, size = min(math.prod(spans), (stop - start) * math.prod(reached)), math.prod(block_shape)
-    values = empty("blocks", room * size).reshape(room, size)
+    values = aligned_empty(room * size, dtype).reshape(room, size)
     out = Swept(np.empty((room, 3), np.int64), values, np.empty(room))
     count = (_sweep if values.itemsize == 8 else _sweep_single)(
         *(*atoms, bins.order, bins.starts[start : stop + 1], boxes, grid.axes, steps),
@@ -325,7 +321,7 @@ def _sweep_boxes(
 
         place = advance(pointer(box_places), 3 * box)  # the next box's follows it
         z, z_table = _locate(layout, axes[2], 2, place[2])
-        low, high = z >> 3, (z + axes[2].window + LANES - 1) >> 3
+        low, high = z // LANES, (z + axes[2].window + LANES - 1) // LANES
         kept = max(next_chunk - low, 0)
         column = advance(columns.values, (chunks_made - kept) * columns.entry_size)
         target = column, layout.pair_starts, columns.entry_size

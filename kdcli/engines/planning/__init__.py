@@ -3,10 +3,9 @@
 import math
 from dataclasses import replace
 
+from kdcli.engines import tuning
 from kdcli.engines.accuracy import ROUNDING, Loss, Precision
-from kdcli.engines.direct.series import NO_SERIES, gaussian_series, suits_tiles
 from kdcli.engines.direct.summation import DirectSum
-from kdcli.engines.direct.tiles import TILE
 from kdcli.engines.planning import costs
 from kdcli.engines.planning.gaussians import choose_one_gaussian
 from kdcli.engines.planning.mixtures import choose_folded, choose_mixture
@@ -17,11 +16,8 @@ from kdcli.errors import KdcliError
 from kdcli.kernels import smoothness
 from kdcli.kernels.catalogue import BUILT_IN, Kernel
 
-# Below these, planning an expansion would take longer than the direct sum.
-_QUICK_SECONDS, _QUICK_MIXTURE_SECONDS = 2e-3, 0.1
-_ATOMS_FOR_SERIES, _SERIES_NANOSECONDS = 1000, 0.02
-# The parts of the error in D² that the direct sum gives to skipped pairs and to the series.
-_SKIPPED_SHARE, _SERIES_SHARE = 0.1, 0.8
+# The part of the error in D² that the direct sum gives to skipped pairs.
+_SKIPPED_SHARE = 0.1
 
 
 def can_expand(kernel: Kernel, workload: Workload) -> bool:
@@ -52,9 +48,9 @@ def plan(
                 f"the integral of the {kernel.name} kernel over these shapes does not fit in "
                 "memory; raise `--max-memory`, or use a larger `--tol` or `--quadrature centroid`"
             )
-        return folded.plan(workload, precision.squared)
+        return folded.plan()
     direct = _direct(kernel, sigma, precision, workload)
-    quick = _QUICK_SECONDS if kernel.is_gaussian else _QUICK_MIXTURE_SECONDS
+    quick = tuning.QUICK_SECONDS if kernel.is_gaussian else tuning.QUICK_MIXTURE_SECONDS
     if engine == "auto" and (direct.cost.seconds < quick or not can_expand(kernel, workload)):
         return direct
     if engine == "direct":
@@ -71,7 +67,7 @@ def plan(
             "σ is too narrow here for the expansion engine to fit in memory; "
             "use `--engine auto`, or raise `--max-memory`"
         )
-    return expansion.plan(workload, precision.squared)
+    return expansion.plan()
 
 
 def _direct(kernel: Kernel, sigma: float, precision: Precision, workload: Workload) -> Plan:
@@ -84,15 +80,12 @@ def _direct(kernel: Kernel, sigma: float, precision: Precision, workload: Worklo
     reach = sigma * smoothness.reach(kernel, level)
     skips = reach < workload.diameter
     program, squared = kernel.program(sigma), ROUNDING + skips * _SKIPPED_SHARE * precision.twins
-    series, nanoseconds = NO_SERIES, program.nanoseconds()
-    dense = len(workload.low) <= 3 and workload.atoms > _ATOMS_FOR_SERIES
-    if dense and (gaussian := program.gaussian_width()):
-        allowed = _SERIES_SHARE * precision.squared
-        if suits_tiles(found := gaussian_series(gaussian, allowed), workload.radius_holding(TILE)):
-            series, nanoseconds, squared = found, _SERIES_NANOSECONDS, squared + allowed
-    term = DirectSum(program, reach if skips else math.inf, len(workload.low), series)
+    term = DirectSum(program, reach if skips else math.inf, len(workload.low))
     # The gross norm is measured as for the Gaussian that falls to 1/e at the same distance.
     width = max(min(smoothness.reach(kernel, peak / math.e), 4 * diameter), 1e-12) * sigma
-    loss, cost = Loss(width, peak, 0.0, squared), costs.direct(workload, reach, nanoseconds)
+    loss, cost = (
+        Loss(width, peak, 0.0, squared),
+        costs.direct(workload, reach, program.nanoseconds()),
+    )
     positive = smoothness.is_positive(kernel)
     return Plan("direct", [term], [loss], cost, cost.size, positive)

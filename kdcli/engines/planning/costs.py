@@ -53,7 +53,7 @@ RATES = Rates(
 )
 # What a multiply-add in float32 takes of one in float64.
 SINGLE = 0.5
-_PRODUCTS = {"double": 1.0, "differences": 0.75, "coarse": 0.45}
+_SINGLE_PRODUCT = 0.75
 # Sorting an atom into a tile, without and with the spatial order that skipping needs.
 _PACKING, _SORTING = 2e-8, 1.5e-7
 # A plan whose atoms would not fit in memory is the last resort.
@@ -130,7 +130,9 @@ def lattice(workload: Workload, term: Lattice) -> Cost:
     seconds = lifting + 3 * RATES.call + RATES.atom * workload.atoms * term.by_difference
     if not workload.is_pair:
         # Two shapes share all of their blocks if they are alike, and few if they are scattered.
-        shared = size * math.sqrt(shell / math.prod(nodes)) * _PRODUCTS[term.product]
+        shared = (
+            size * math.sqrt(shell / math.prod(nodes)) * (_SINGLE_PRODUCT if term.in_single else 1)
+        )
         seconds += workload.pairs * shared * RATES.product + 3 * RATES.call * workload.shapes
     return Cost(seconds, item * size, lifting)
 

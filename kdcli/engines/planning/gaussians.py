@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from kdcli.arrays import Floats
+from kdcli.engines import tuning
 from kdcli.engines.accuracy import FINEST_SHARE, ROUNDING, Loss, Precision
 from kdcli.engines.features import LiftingMap
 from kdcli.engines.gauss import mercer
@@ -13,7 +14,7 @@ from kdcli.engines.gauss.binning import REGION_BITS
 from kdcli.engines.gauss.dense import Projection, three_extents
 from kdcli.engines.gauss.lattice import Lattice, aliasing, spacing_for
 from kdcli.engines.gauss.single import MOMENT_ROUNDING, SWEEP_ROUNDING
-from kdcli.engines.gauss.slabs import COARSE_ROUNDING, DIFFERENCE_ROUNDING
+from kdcli.engines.gauss.slabs import DIFFERENCE_ROUNDING
 from kdcli.engines.planning import costs
 from kdcli.engines.planning.costs import Cost
 from kdcli.engines.planning.plans import Choice, Choices
@@ -23,13 +24,6 @@ from kdcli.shapes.chunks import MOST_ATOMS_IN_A_CHUNK
 # The sides of a box to try: on a lattice in nodes (up to a limit in widths), and else in widths.
 _STRIDES, _WIDEST_BOX = (1, 2, 3, 4, 6), 2.2
 _SIDES = (0.4, 0.55, 0.75, 1.05, 1.5)
-# Lifting only the difference of two shapes saves sweeps, not moments, and needs one more plan. It
-# is tried only where lifting both takes longer than this for each atom, plus this.
-_ATOM_SECONDS, _PLANNING_SECONDS = 4e-7, 4e-3
-# A pair that takes this long may pay this factor to be sure of one run.
-_SECONDS_TO_INSURE, _PREMIUM = 0.1, 1.1
-# Where lifting takes this share of the time, a basis drops this many times less than it may.
-_MOSTLY_LIFTING, _FINER_BASIS = 0.83, 3
 # A norm that only scales the promise may be this far too low.
 _ROUGH_NORM_ERROR = 0.03
 # Box numbers must be exact in a float64.
@@ -41,13 +35,6 @@ _MOST_ALIASING, _MOST_DROPPED = 0.02, 0.01
 _LEAST_ERROR_FOR_SINGLE = 0.8 * SWEEP_ROUNDING
 # A mixture's Gaussians each get a part of the error, but its rounding counts only once.
 _BLURRED_ROOM = 3
-# Coarse products are used where they at most quadruple the error in D². The closest pair that keeps
-# tol is then four times as far apart, and closer ones are redone.
-_LEAST_SQUARED_FOR_COARSE = COARSE_ROUNDING / 3
-# float32 has its own compiled sweeps, which a short run would not repay.
-_LEAST_SECONDS_FOR_SINGLE = 1.0
-# A shape that fills fewer cells of one width has most of κ in one feature, which does not suit it.
-_FEW_CELLS = 20
 # The copies of a lifted shape that are in memory at once, outside the tasks: on a lattice, one for
 # each of two shapes; and in a basis, a few shapes with the planes that they are swept from.
 _LATTICE_COPIES, _BASIS_COPIES = 2, 40
@@ -83,13 +70,13 @@ def choose_one_gaussian(sigma: float, precision: Precision, workload: Workload) 
         return Choices([both], both.cost.seconds + costs.spilling(workload, both.cost.size))
     # Where the atoms are most of the work, a lattice fine enough for twins costs little more, and
     # no guess at D can then be wrong.
-    if both.cost.seconds > _SECONDS_TO_INSURE:
+    if both.cost.seconds > tuning.SECONDS_TO_INSURE:
         sure = choose_gaussian(workload, sigma, 1.0, precision.feature, precision.twins)
-        if sure.cost.seconds < _PREMIUM * both.cost.seconds:
+        if sure.cost.seconds < tuning.PREMIUM * both.cost.seconds:
             return Choices([sure], sure.cost.seconds)
     if (
         workload.needs_kappas
-        or both.cost.seconds < _ATOM_SECONDS * workload.atoms + _PLANNING_SECONDS
+        or both.cost.seconds < tuning.ATOM_SECONDS * workload.atoms + tuning.PLANNING_SECONDS
     ):
         return Choices([both], both.cost.seconds)
     # The promise still needs a norm, but a rough one from below will do.
@@ -121,11 +108,8 @@ def best_lattice(
         return Cost(math.inf, 0), best, loss
     least = costs.lattice(workload, best)
     if _repays_single(workload, error * (_BLURRED_ROOM if blurred else 1), least):
-        coarse = squared >= _LEAST_SQUARED_FOR_COARSE
-        best = replace(best, product="coarse" if coarse else "differences")
-        least = costs.lattice(workload, best)
-        loss = rounded_in_single(loss, 0 if coarse else DIFFERENCE_ROUNDING)
-        loss = loss._replace(squared=loss.squared + coarse * COARSE_ROUNDING)
+        best = replace(best, in_single=True)
+        least, loss = costs.lattice(workload, best), rounded_in_single(loss, DIFFERENCE_ROUNDING)
     best, least = _within_memory(workload, best, least)
     for stride in _STRIDES[1:]:
         if stride * spacing > _WIDEST_BOX:
@@ -142,7 +126,7 @@ def best_lattice(
 
 def _repays_single(workload: Workload, error: float, cost: Cost) -> bool:
     allowed = workload.in_bands and error >= _LEAST_ERROR_FOR_SINGLE
-    return allowed and cost.seconds > _LEAST_SECONDS_FOR_SINGLE
+    return allowed and cost.seconds > tuning.LEAST_SECONDS_FOR_SINGLE
 
 
 def rounded_in_single(loss: Loss, product_rounding: float = 0.0) -> Loss:
@@ -185,14 +169,14 @@ def choose_gaussian(
     if workload.is_pair or not mercer.is_feasible(extents, dropped):
         return best
     cost, side = best_side(workload, width, extents, error, dropped)
-    in_single = _repays_single(workload, error, cost) and workload.cells(width) > _FEW_CELLS
+    in_single = _repays_single(workload, error, cost) and workload.cells(width) > tuning.FEW_CELLS
     if in_single:
         cost, side = best_side(workload, width, extents, error, dropped, True)
     if cost.seconds > best.cost.seconds or _BASIS_COPIES * cost.size > workload.memory:
         return best
     # A longer basis spares close pairs a second run.
-    if cost.lifting > _MOSTLY_LIFTING * cost.seconds:
-        finer = max(dropped / _FINER_BASIS, FINEST_SHARE)
+    if cost.lifting > tuning.MOSTLY_LIFTING * cost.seconds:
+        finer = max(dropped / tuning.FINER_BASIS, FINEST_SHARE)
         longer = costs.dense(workload, width, extents, side, error, finer, in_single)
         if _BASIS_COPIES * longer.size < workload.memory:
             cost, dropped = longer, finer

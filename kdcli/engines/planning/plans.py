@@ -1,7 +1,7 @@
 """A plan, and the choices that it is made from."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -9,14 +9,8 @@ import numpy as np
 from kdcli.engines.accuracy import Loss
 from kdcli.engines.features import Features, LiftingMap
 from kdcli.engines.gauss.lattice import Lattice
-from kdcli.engines.gauss.slabs import COARSE_ROUNDING
-from kdcli.engines.planning.costs import RATES, Cost
+from kdcli.engines.planning.costs import Cost
 from kdcli.engines.term import AnyTerm
-from kdcli.engines.workload import Workload
-from kdcli.runtime.memory import Workspace
-
-# Where a product takes this long, float32 may add this part to the error that D² is allowed.
-_SECONDS_FOR_SINGLE, _FAINT_PART = 0.5, 0.25
 
 
 @dataclass(frozen=True)
@@ -32,7 +26,10 @@ class Plan:
 
 
 class Choice(NamedTuple):
-    """A way to sum a part of a kernel, or to leave it out. It is made only once chosen."""
+    """A way to sum a part of a kernel, which is made only once it is chosen.
+
+    `make` gives a term, or a lifting map to join the others, or None if the part is left out.
+    """
 
     cost: Cost
     make: Callable[[], tuple[AnyTerm | LiftingMap | None, list[Loss]]]
@@ -43,12 +40,11 @@ class Choices(NamedTuple):
     seconds: float
     rough_norm: tuple[Lattice, Loss] | None = None
 
-    def plan(self, workload: Workload, squared: float) -> Plan:
+    def plan(self) -> Plan:
         """All the lifting maps become one term, so that they share one matrix product."""
         terms: list[AnyTerm] = []
         losses: list[Loss] = []
         maps, band_size, largest = [], 0.0, 0.0
-        idle: list[Workspace] = []
         for cost, make in self.parts:
             part, lost = make()
             losses += lost
@@ -56,20 +52,13 @@ class Choices(NamedTuple):
                 maps.append(part)
                 band_size += cost.size
             elif part:
-                terms.append(replace(part, idle=idle) if isinstance(part, Lattice) else part)
+                terms.append(part)
                 largest = max(largest, cost.size)
                 band_size += 0 if part.spills_each_shape else cost.size
         _, size, lifting = np.sum([choice.cost for choice in self.parts], axis=0).tolist()
-        faint = 0.0
-        if workload.pairs * size / 8 * RATES.product > _SECONDS_FOR_SINGLE and maps:
-            # Both a b and the two squares are rounded.
-            faint = min(_FAINT_PART * squared / (2 * COARSE_ROUNDING), 1)
-            losses = [
-                loss._replace(squared=loss.squared + 2 * COARSE_ROUNDING * faint) for loss in losses
-            ]
         return Plan(
             engine="expansion",
-            terms=[*terms, Features(maps, faint)] if maps else terms,
+            terms=[*terms, Features(maps)] if maps else terms,
             losses=losses,
             cost=Cost(self.seconds, size, lifting),
             band_size=band_size,

@@ -4,14 +4,16 @@ import math
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import reduce
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from kdcli.arrays import Bools, Floats, Ints
+from kdcli.arrays import Bools, Floats, Ints, islands_of
 from kdcli.errors import KdcliError
-from kdcli.formats.imaging.masks import Mask, upright
+from kdcli.formats.cells import grouped
+from kdcli.formats.imaging.masks import Mask, Piece, upright
 from kdcli.formats.opening import DAMAGED, EmptyFile, excerpt
 from kdcli.formats.reading import Reading
 from kdcli.messages import listed
@@ -24,6 +26,8 @@ _ROUNDING = 1e-3
 _FEW_VALUES, _NARROWEST_REGION = 16, 1.5
 _SAMPLED_VOXELS = 2**24
 _MOST_LISTED = 40
+# A box that is this many times as large as its mask is cut into pieces, up to so many.
+_MOSTLY_EMPTY, _MOST_PIECES = 30, 64
 
 
 @dataclass
@@ -41,12 +45,12 @@ class Grid:
 
 
 class Region(NamedTuple):
-    """The voxels that hold `value`, all of which lie from the index `low` up to `high`."""
+    """The voxels that hold `value`. Each run of them lies from an index of `lows` up to `highs`."""
 
     voxels: Voxels
     value: int
-    low: Ints
-    high: Ints
+    lows: Ints
+    highs: Ints
     name: str = ""
 
     def mask(self, low: Ints, high: Ints) -> Bools:
@@ -98,14 +102,11 @@ def find_regions(voxels: Voxels, with_zero: bool = False) -> dict[int, Region]:
     if voxels.size > 2 * _SAMPLED_VOXELS:  # A large scan is refused before it fills the memory.
         _runs_by_value(rows[:: voxels.size // _SAMPLED_VOXELS], False)
     values, firsts, starts, lengths = _runs_by_value(rows, with_zero)
-    corners = np.column_stack(np.unravel_index(starts, stored.shape))
-    lows = np.minimum.reduceat(corners, firsts)
-    corners[:, -1] += lengths - 1
-    highs = np.maximum.reduceat(corners, firsts) + 1
-    return {
-        value: Region(voxels, value, low[order], high[order])
-        for value, low, high in zip(values, lows, highs, strict=True)
-    }
+    lows = np.column_stack(np.unravel_index(starts, stored.shape)).astype(np.int32)
+    highs = lows + 1
+    highs[:, -1] += lengths - 1
+    runs = (np.split(ends[:, order], firsts[1:]) for ends in (lows, highs))
+    return {value: Region(voxels, value, *own) for value, *own in zip(values, *runs, strict=False)}
 
 
 def _runs_by_value(rows: Voxels, with_zero: bool) -> tuple[list[int], Ints, Ints, Ints]:
@@ -182,12 +183,21 @@ def _surrounds(region: Region) -> bool:
 
 
 def _joined(regions: Sequence[Region], grid: Grid, part: str | None) -> Mask:
-    low = np.min([region.low for region in regions], axis=0)
-    high = np.max([region.high for region in regions], axis=0)
-    mask = regions[0].mask(low, high)
-    for region in regions[1:]:
-        mask |= region.mask(low, high)
-    placed = upright(mask, grid.axes, grid.origin + low @ grid.axes, grid.frame)
+    lows = np.concatenate([region.lows for region in regions])
+    highs = np.concatenate([region.highs for region in regions])
+    low, high = lows.min(axis=0).astype(np.int64), highs.max(axis=0).astype(np.int64)
+    boxes = [(low, high)]
+    if (high - low).prod() > _MOSTLY_EMPTY * (highs - lows).prod(axis=1).sum():
+        islands = islands_of(lows, highs, 0)
+        if islands.max() < _MOST_PIECES:
+            boxes = [
+                (lows[own].min(axis=0), highs[own].max(axis=0)) for own in grouped(islands).split()
+            ]
+    pieces = [
+        Piece(box[0] - low, reduce(np.logical_or, (region.mask(*box) for region in regions)))
+        for box in boxes
+    ]
+    placed = upright(pieces, grid.axes, grid.origin + low @ grid.axes, grid.frame)
     return Mask(*placed, grid.frame, tuple(grid.notes), part)
 
 

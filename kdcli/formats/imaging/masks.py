@@ -1,22 +1,28 @@
 """A region of a label map as a mask, which is the step before its boundary."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import wraps
-from itertools import permutations
+from itertools import accumulate, permutations
+from typing import NamedTuple
 
 import numpy as np
 
-from kdcli.arrays import Bools, Floats
+from kdcli.arrays import Bools, Floats, Ints
 from kdcli.errors import imported
 from kdcli.formats.catalogue import ending_of, format_of
 from kdcli.formats.cells import Runs
 from kdcli.formats.geometry import Geometry
 from kdcli.formats.imaging.boundary import boundary
-from kdcli.formats.opening import read_bytes
+from kdcli.formats.opening import read_bytes, within_budget
 from kdcli.formats.reading import Reading, ShapeFile
 from kdcli.shapes.shape import TO_OTHER_FRAME
+
+
+class Piece(NamedTuple):
+    corner: Ints  # the index in its mask of its first voxel
+    inside: Bools
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,7 +33,7 @@ class Mask:
     order of its axes, so with one order for all, a region has one boundary however it was stored.
     """
 
-    inside: Bools
+    pieces: Sequence[Piece]  # which do not touch, so that stray voxels need no large box
     axes: Floats
     origin: Floats
     frame: str | None  # the file's own
@@ -35,42 +41,65 @@ class Mask:
     part: str | None
 
     @property
+    def shape(self) -> Ints:
+        return np.asarray(np.max([corner + inside.shape for corner, inside in self.pieces], axis=0))
+
+    def placed(self, shape: Ints, offset: Ints) -> np.ndarray:
+        """As ones in an array of this shape, from this index on."""
+        array = np.zeros(shape, np.uint8)
+        for corner, inside in self.pieces:
+            array[tuple(map(slice, offset + corner, offset + corner + inside.shape))] = inside
+        return array
+
+    @property
     def box(self) -> Floats:
         """(2, d): the lowest and the highest corner."""
-        spans = np.array(self.inside.shape)[:, None] * self.axes
+        spans = self.shape[:, None] * self.axes
         return np.array(
             [self.origin + part.sum(axis=0) for part in (spans.clip(max=0), spans.clip(0))]
         )
 
     def geometry(self) -> Geometry:
-        vertices, cells = boundary(self.inside, self.axes, self.origin)
+        each = [
+            boundary(inside, self.axes, self.origin + corner @ self.axes)
+            for corner, inside in self.pieces
+        ]
+        vertices, cells = each[0]
+        if each[1:]:
+            firsts = accumulate((len(own) for own, _ in each), initial=0)
+            vertices = np.concatenate([own for own, _ in each])
+            cells = np.concatenate([own + at for (_, own), at in zip(each, firsts, strict=False)])
         if self.frame == "LPS":
             vertices *= TO_OTHER_FRAME
         runs = Runs.of_rows(cells)
-        faces, lines = (runs, None) if self.inside.ndim == 3 else (None, runs)
+        faces, lines = (runs, None) if len(self.axes) == 3 else (None, runs)
         return Geometry(
             vertices, faces, lines, notes=[*self.notes], frame=self.frame, part=self.part
         )
 
 
 def upright(
-    inside: Bools, axes: Floats, origin: Floats, frame: str | None
-) -> tuple[Bools, Floats, Floats]:
+    pieces: Sequence[Piece], axes: Floats, origin: Floats, frame: str | None
+) -> tuple[list[Piece], Floats, Floats]:
     """The same voxels, arranged as a `Mask` has them."""
     if frame == "LPS":
         axes, origin = axes * TO_OTHER_FRAME, origin * TO_OTHER_FRAME
     along = np.abs(axes / np.linalg.norm(axes, axis=1, keepdims=True)).tolist()
     nearest = max(
-        permutations(range(axes.shape[1]), inside.ndim),
+        permutations(range(axes.shape[1]), len(axes)),
         key=lambda world: sum(row[to] for row, to in zip(along, world, strict=True)),
     )
-    signs, order = np.where(axes[range(inside.ndim), nearest] < 0, -1, 1), np.argsort(nearest)
+    signs, order = np.where(axes[range(len(axes)), nearest] < 0, -1, 1), np.argsort(nearest)
     # Only under a severe shear are such axes left-handed, which would turn the boundary inward.
     if np.linalg.det((signs[:, None] * axes)[order][:, sorted(nearest)]) < 0:
         signs[0] *= -1
-    origin = origin + ((signs < 0) * (np.array(inside.shape) - 1)) @ axes
-    inside = inside[tuple(slice(None, None, sign) for sign in signs)]
-    return inside.transpose(order), (signs[:, None] * axes)[order], origin
+    end = np.max([corner + inside.shape for corner, inside in pieces], axis=0)
+    steps = tuple(slice(None, None, sign) for sign in signs)
+    turned = [
+        Piece(np.where(signs < 0, end - at - own.shape, at)[order], own[steps].transpose(order))
+        for at, own in pieces
+    ]
+    return turned, (signs[:, None] * axes)[order], origin + ((signs < 0) * (end - 1)) @ axes
 
 
 def gives_boundaries(
@@ -91,4 +120,5 @@ def read_masks(path: os.PathLike[str], reading: Reading) -> list[Mask]:
     assert row
     module, _, function = row.reader.partition(":")
     read = getattr(imported(f"kdcli.formats.{module}"), function or "read").__wrapped__
-    return list(read(ShapeFile(read_bytes(path, False), ending_of(path), reading)))
+    with within_budget(reading.max_memory):
+        return list(read(ShapeFile(read_bytes(path, False), ending_of(path), reading)))

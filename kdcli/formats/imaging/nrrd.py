@@ -3,6 +3,7 @@
 import bz2
 import gzip
 import io
+import re
 from itertools import count, takewhile
 from typing import Any
 
@@ -25,7 +26,8 @@ from kdcli.formats.reading import ShapeFile
 Header = dict[str, Any]
 
 _PACKINGS: dict[str, Any] = {"gzip": gzip, "gz": gzip, "bzip2": bz2, "bz2": bz2}
-_WIDEST_VOXEL = 8  # bytes
+_TEXTS = ("ascii", "ASCII", "text", "txt")
+_VOXEL_BYTES = ("char|8", 1), ("short|16", 2), ("double|long ?long|64", 8)  # and otherwise 4
 
 
 @gives_boundaries
@@ -47,12 +49,15 @@ def read(file: ShapeFile) -> list[Mask]:
 
 def _unpacked(header: Header, stream: io.BufferedIOBase) -> tuple[Header, io.BytesIO]:
     """pynrrd would unpack any amount, and does not notice that a packed stream is cut short."""
-    most = count_voxels(header["sizes"].tolist()) * _WIDEST_VOXEL
+    width = next((size for word, size in _VOXEL_BYTES if re.search(word, header["type"])), 4)
+    # As text, a number takes up to 32 bytes.
+    most = count_voxels(header["sizes"].tolist(), width) * (
+        32 if header["encoding"] in _TEXTS else width
+    )
     if packing := _PACKINGS.get(header["encoding"]):
         stream, header = packing.open(stream), header | {"encoding": "raw"}
     pieces = io.BytesIO()
-    # As text, a number takes up to four times its bytes.
-    while pieces.tell() <= 4 * most and (piece := stream.read(1 << 22)):
+    while pieces.tell() <= most + (1 << 20) and (piece := stream.read(1 << 22)):
         pieces.write(piece)
     pieces.seek(0)
     return header, pieces

@@ -18,7 +18,7 @@ from kdcli.formats.imaging.label_map import Grid, Voxels, masks_of_array, read_l
 from kdcli.formats.imaging.masks import Mask, gives_boundaries
 from kdcli.formats.imaging.voxels import GZIP_MAGIC, count_voxels, opened
 from kdcli.formats.npz import read_npy
-from kdcli.formats.opening import decoding, gunzip
+from kdcli.formats.opening import DAMAGED, decoding, gunzip
 from kdcli.formats.reading import ShapeFile
 
 _changing_filters = threading.Lock()
@@ -39,7 +39,9 @@ def read_png(file: ShapeFile) -> list[Mask]:
     with decoding("PNG"):
         png.PngImageFile(opened(file.data)).verify()  # the checksums
         image = png.PngImageFile(opened(file.data))
-        count_voxels(image.size)
+        # Each band takes a byte or more, and PNG packs no tighter than 1032 to 1.
+        if count_voxels(image.size, 2 * len(image.getbands())) > 8 * 1032 * len(file.data):
+            raise KdcliError(f"it is far too small for the pixels that it declares; {DAMAGED}")
         pixels = np.asarray(image)  # With a palette, these are its indices.
     pixels = _colour_values(pixels) if pixels.ndim == 3 else pixels
     return read_label_map(pixels, Grid.spaced([1, 1]), file.reading)
@@ -54,7 +56,7 @@ def read_tiff(file: ShapeFile) -> list[Mask]:
                 f"it holds {len(tiff.series)} images or stacks, not one; save one stack"
             )
         [series] = tiff.series
-        count_voxels(series.shape)
+        count_voxels(series.shape, series.dtype.itemsize)
         voxels = series.asarray(maxworkers=1)
         if series.axes.endswith("S") and series.keyframe.photometric == tifffile.PHOTOMETRIC.RGB:
             voxels = _colour_values(voxels)

@@ -10,7 +10,7 @@ import numpy as np
 
 from kdcli.errors import KdcliError
 from kdcli.formats.imaging.label_map import Grid, Voxels
-from kdcli.formats.opening import DAMAGED, cut_short
+from kdcli.formats.opening import DAMAGED, check_room, cut_short
 from kdcli.formats.units import to_millimetres
 
 MOST_VOXELS = 2**30
@@ -23,7 +23,7 @@ def opened(data: bytes) -> io.BufferedIOBase:
     return gzip.GzipFile(fileobj=stream) if data.startswith(GZIP_MAGIC) else stream
 
 
-def count_voxels(shape: Sequence[int]) -> int:
+def count_voxels(shape: Sequence[int], voxel_bytes: float = 1) -> int:
     sizes = " by ".join(map(str, shape))
     if min(shape, default=0) < 1:
         raise KdcliError(f"the header declares {sizes or 'no'} voxels; {DAMAGED}")
@@ -32,12 +32,14 @@ def count_voxels(shape: Sequence[int]) -> int:
             f"the header declares {sizes} voxels, past the limit of {MOST_VOXELS:,}; "
             "crop it, or resample it to larger voxels"
         )
+    # The voxels are held about twice, and a flag for each once.
+    check_room(count * (2 * voxel_bytes + 1))
     return count
 
 
 def read_voxels(stream: io.BufferedIOBase, shape: Sequence[int], dtype: np.dtype[Any]) -> Voxels:
     """The first axis runs fastest, as it does in NIfTI, MGH and NRRD."""
-    count = count_voxels(shape)
+    count = count_voxels(shape, dtype.itemsize)
     data = stream.read(count * dtype.itemsize)
     if len(data) < count * dtype.itemsize:
         raise cut_short(count, "voxels", len(data) // dtype.itemsize)

@@ -14,7 +14,15 @@ from numpy.typing import NDArray
 from kdcli.errors import KdcliError, require
 from kdcli.formats.cells import Runs
 from kdcli.formats.geometry import Geometry
-from kdcli.formats.opening import DAMAGED, check_unpacked, declared, decoding, excerpt, frame_in
+from kdcli.formats.opening import (
+    DAMAGED,
+    PEAK_PER_BYTE,
+    check_room,
+    declared,
+    decoding,
+    excerpt,
+    frame_in,
+)
 from kdcli.formats.reading import ShapeFile
 from kdcli.formats.vtk.cells import NORMALS, Attributes, from_offsets, polydata
 from kdcli.formats.words import Words
@@ -81,7 +89,7 @@ class _Arrays:
         sizes = [usual] * (blocks - 1) + [last or usual] * min(blocks, 1)
         if sum(sizes) != wanted or not all(sizes):
             raise KdcliError(f"an array unpacks to {sum(sizes)} bytes, not {wanted}; {DAMAGED}")
-        check_unpacked(wanted)
+        check_room(PEAK_PER_BYTE * wanted)
         position, parts = (3 + blocks) * word, []
         for packed_size, size in zip(packed_sizes, sizes, strict=True):
             parts.append(self._unpack(stored[position : position + packed_size], size))
