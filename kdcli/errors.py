@@ -27,14 +27,14 @@ class KdcliError(ValueError):
 def imported(module: str) -> ModuleType:
     """Import from any thread. Two threads that enter one package by different doors deadlock."""
     with _importing:
+        # The command line hides SciPy from the imports that do not need it.
+        if module.startswith(("scipy", "skimage")) and sys.modules.get("scipy", sys) is None:
+            del sys.modules["scipy"]
         return import_module(module)
 
 
 def require(module: str, extra: str, purpose: str) -> ModuleType:
     """Import a module of an optional extra, or give the command that installs it."""
-    # The command line hides SciPy from the imports that do not need it.
-    if module.startswith(("scipy", "skimage")) and sys.modules.get("scipy", sys) is None:
-        sys.modules.pop("scipy", None)
     try:
         return imported(module)
     except ImportError as error:
