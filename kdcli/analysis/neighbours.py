@@ -1,11 +1,12 @@
 """Nearest neighbours, and the classes that they suggest. The matrix passes by in strips."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
+from kdcli.analysis.novelty import is_novel, novelty_p
 from kdcli.analysis.permanova import Design, Permanova, Sheet
 from kdcli.analysis.sources import matrix_of, open_sides
 from kdcli.arrays import Bools, Floats, Ints
@@ -22,7 +23,11 @@ class Separation:
     pseudo_f: float  # PERMANOVA's: the variance between classes over that within them
     p_value: float
     permutations: int
-    largest_gap: float  # the farthest that any member is from its nearest neighbour
+    gaps: Floats = field(repr=False, compare=False)  # from each member to its nearest neighbour
+
+    @property
+    def largest_gap(self) -> float:
+        return float(self.gaps.max())
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -43,9 +48,13 @@ class Neighbours:
         return None if self.classes is None else [self.classes[i] for i in self.indices[:, 0]]
 
     @property
+    def novelty_p(self) -> Floats | None:
+        """The ranks are fair only if the queries and the members were given their poses alike."""
+        return novelty_p(self.distances[:, 0], self.separation.gaps) if self.separation else None
+
+    @property
     def novel(self) -> Bools | None:
-        """Whether each query is farther from everything than any member is from its neighbour."""
-        return self.distances[:, 0] > self.separation.largest_gap if self.separation else None
+        return None if self.novelty_p is None else is_novel(self.novelty_p, len(self.labels))
 
     def __repr__(self) -> str:
         accuracy = f", accuracy={self.separation.accuracy:.3g}" if self.separation else ""
@@ -90,7 +99,7 @@ def _separation(matrix: DistanceMatrix, design: Design) -> Separation:
     nearest, gaps = design.nearest_others(matrix.strips())
     test = Permanova.of(design, matrix.strips(), matrix.resources.workers)
     accuracy = float((design.groups[nearest] == design.groups).mean())
-    return Separation(accuracy, test.pseudo_f, test.p_value, design.permutations, float(gaps.max()))
+    return Separation(accuracy, test.pseudo_f, test.p_value, design.permutations, gaps)
 
 
 def _smallest(strip: Floats, top: int) -> Ints:

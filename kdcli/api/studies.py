@@ -46,8 +46,9 @@ def nearest(
     -------
     Neighbours
         `indices` and `distances` have a row for each of the `queries`; the indices are into
-        `labels`. With labels, `predicted` is each query's class, `novel` says which queries are
-        unlike every member, and `separation` has `accuracy`, `pseudo_f` and `p_value`.
+        `labels`. With labels, `predicted` is each query's class, `novelty_p` is the chance that
+        a member would lie as far from the rest, `novel` says where that is small, and
+        `separation` has `accuracy`, `pseudo_f` and `p_value`.
 
     Examples
     --------

@@ -1,6 +1,5 @@
 """The results of `nearest`."""
 
-from dataclasses import asdict
 from typing import Any
 
 import numpy as np
@@ -13,21 +12,24 @@ from kdcli.prepare.advice import POSE_ADVICE
 from kdcli.runtime.progress import warn
 
 _OF_THE_COLLECTION = ("accuracy", "pseudo_f", "p_value")
+_ONLY_IN_JSON = ("permutations", "largest_gap")
 
 
 def write_neighbours(destination: Destination, found: Neighbours, queried: bool) -> None:
     """`queried` is false if the queries are the collection's own members."""
     test, classes, predicted, novel = found.separation, found.classes, found.predicted, found.novel
+    chances = found.novelty_p
     records: list[dict[str, Any]] = []
     for (n, rank), index in np.ndenumerate(found.indices):
         record = {"query": found.queries[n], "rank": rank + 1, "neighbor": found.labels[index]}
         record["distance"] = float(found.distances[n, rank])
         record |= {"label": classes[int(index)]} if classes else {}
-        if queried and predicted and novel is not None:
-            record |= {"class": predicted[n], "novel": bool(novel[n])}
+        if queried and predicted and novel is not None and chances is not None:
+            record |= {"class": predicted[n], "novel": bool(novel[n]), "novelty_p": chances[n]}
         records.append(record)
     verdicts = [record for record in records if "class" in record and record["rank"] == 1]
-    overall, notes = asdict(test) if test else {}, []
+    overall = {name: getattr(test, name) for name in _OF_THE_COLLECTION + _ONLY_IN_JSON if test}
+    notes = []
     document = {"neighbors": records} | ({"queries": verdicts} if verdicts else {}) | overall
     if test and destination.format == "table":
         count = len(found.labels)
@@ -38,12 +40,15 @@ def write_neighbours(destination: Destination, found: Neighbours, queried: bool)
             f"({test.permutations} permutations); `kdcli groups` says more.",
         ]
     elif test:
+        shared = {name: overall[name] for name in _OF_THE_COLLECTION}
+        # Scripts count on the places of the older columns, so `novelty_p` stays the last.
         records = [
-            record | {name: overall[name] for name in _OF_THE_COLLECTION} for record in records
+            dict(sorted((record | shared).items(), key=lambda column: column[0] == "novelty_p"))
+            for record in records
         ]
     write_records(destination, records, found.settings, document, notes)
     if strangers := [record["query"] for record in verdicts if record["novel"]]:
         warn(
-            f"{listed(strangers)}: farther from everything than any member is from its neighbour, "
-            f"so perhaps of none of the classes; {POSE_ADVICE}"
+            f"{listed(strangers)}: farther from everything than nearly any member is from its "
+            f"neighbour, so perhaps of none of the classes; {POSE_ADVICE}"
         )
