@@ -23,7 +23,7 @@ from kdcli.prepare.inputs import is_label_map
 from kdcli.prepare.intake import decide, place, read
 from kdcli.prepare.members import Member, read_members
 from kdcli.prepare.resources import Resources
-from kdcli.runtime.progress import note
+from kdcli.runtime.progress import note, warn
 from kdcli.settings import Settings
 from kdcli.shapes.marks import Mark
 from kdcli.shapes.shape import Shape
@@ -55,6 +55,8 @@ def _regions(item: Any, label: str, settings: Settings) -> Side:
         masks = read_masks(item, reading) if is_file else masks_of_array(item, reading)
         for text in masks[0].notes:
             note(f"{label}: {text}")
+        for text in masks[0].warnings:
+            warn(f"{label}: {text}")
     return Side(label, {mask.part: mask for mask in masks}, is_label_map=True)
 
 

@@ -12,11 +12,14 @@ from kdcli.files.names import natural_key
 from kdcli.files.own_outputs import MATRIX, PAIRS, SPECIMENS, USABLE, earlier_output
 from kdcli.files.run_files import Identity, identity, run_files
 from kdcli.formats import READERS, ending_of, format_of
+from kdcli.formats.catalogue import is_other_json
 from kdcli.formats.opening import naming
 from kdcli.formats.text import decode
 from kdcli.runtime.progress import note
 
+# Materials, textures, and the voxels of a .mhd file.
 COMPANIONS = {".mtl", ".png", ".jpg", ".jpeg", ".tga", ".bmp", ".tif", ".tiff", ".dds"}
+COMPANIONS |= {".raw", ".zraw"}
 # What zip files from a Mac and Windows's own file manager leave in a folder.
 _LITTER = {"__macosx", "thumbs.db", "desktop.ini"}
 # Stands in a folder while its files are being replaced, and lists them.
@@ -57,12 +60,13 @@ def find_files(
     outputs = run_files().outputs
     files: list[Path] = []
     named: list[Path] = []
+    paths = [*map(Path, paths)]
+    companions = {path for path in paths if _is_companion(path, kind)}
     for path in map(Path, paths):
         if os.path.isdir(path):
             files += _shapes_in(path, recursive, glob, kind)
-        elif ending_of(path) in COMPANIONS and not format_of(path, kind) and os.path.isfile(path):
-            # The shell's * matched it.
-            note(f"skipped {path}: a material or a texture{_mask_hint([path.name])}")
+        elif path in companions and len(companions) < len(paths):  # The shell's * matched it.
+            note(f"skipped {path}: a material, a texture or other data{_mask_hint([path.name])}")
         # Shapes and embeddings can be inputs, so to skip and then replace one could lose it.
         elif outputs and identity(path) in outputs and earlier_output(path) not in (None, *USABLE):
             note(f"skipped {path}: {earlier_output(path)} from an earlier run")
@@ -107,7 +111,7 @@ def _shapes_in(folder: Path, recursive: bool, glob: Sequence[str], kind: str | N
     for path, below in listing:
         if glob and not any(_matches(below, pattern) for pattern in glob):
             continue
-        if not format_of(below, kind):
+        if not format_of(below, kind) or is_other_json(path):
             passed_over.add(ending_of(below) or path.name)
         elif (own := identity(path)) in not_shapes or (
             own in run.outputs and not os.path.getsize(path)
@@ -128,10 +132,16 @@ def _shapes_in(folder: Path, recursive: bool, glob: Sequence[str], kind: str | N
         if not recursive and any(path.is_dir() for path in folder.glob("[!.]*")):
             raise KdcliError(f"{folder}: it holds no shape files; `-r` looks in its subdirectories")
         hint = _mask_hint(passed_over) or f"; kdcli reads {', '.join(READERS)}"
+        if kind == "mask" and passed_over & {".jpg", ".jpeg"}:
+            hint = "; JPEG blurs a mask, so threshold the images and save them as PNG"
         raise KdcliError(f"{folder}: it holds no shape files{hint}")
     if unknown := sorted(passed_over - COMPANIONS - {".svg", ".pdf"}):
         note(f"{folder}: skipped files that are not in a shape format: {' '.join(unknown[:8])}")
     return shapes
+
+
+def _is_companion(path: Path, kind: str | None) -> bool:
+    return ending_of(path) in COMPANIONS and not format_of(path, kind) and os.path.isfile(path)
 
 
 def _check_finished(files: Sequence[Path], whole_folders: bool = False) -> None:
@@ -148,7 +158,9 @@ def _check_finished(files: Sequence[Path], whole_folders: bool = False) -> None:
 
 
 def _mask_hint(names: Iterable[str]) -> str:
-    images = any(format_of(f"a{name}", "mask") for name in names)
+    images = any(
+        format_of(f"a{name}", "mask") for name in names if ending_of(f"a{name}") != ".json"
+    )
     return "; `--kind mask` takes images as label maps" * images
 
 

@@ -10,12 +10,14 @@ from kdcli.formats.catalogue import (
     FORMATS,
     HEAD_BYTES,
     READERS,
+    TRACED,
     Format,
     ending_of,
     format_of,
 )
 from kdcli.formats.opening import frame_in, naming, read_bytes, within_budget
 from kdcli.formats.reading import KINDS, Reading, ShapeFile
+from kdcli.formats.unread import other_format
 from kdcli.shapes.marks import Mark
 
 if TYPE_CHECKING:
@@ -85,11 +87,16 @@ def read_shapes(path: str | os.PathLike[str], reading: Reading | None = None) ->
     if reading.kind not in (None, *KINDS):
         raise KdcliError(f"kind must be one of {', '.join(KINDS)}, not {reading.kind!r}")
     with naming(name), within_budget(reading.max_memory):
-        if not (row := format_of(name, reading.kind)):
-            raise _unknown(name)
-        return _shapes(
-            ShapeFile(read_bytes(name, not row.label_map), ending_of(name), reading, name)
-        )
+        try:
+            if not (row := format_of(name, reading.kind)):
+                raise _unknown(name)
+            return _shapes(
+                ShapeFile(read_bytes(name, not row.label_map), ending_of(name), reading, name)
+            )
+        except KdcliError as error:
+            if other := other_format(name):
+                raise other from error
+            raise
 
 
 def read_array(array: "ArrayLike", reading: Reading, name: str = "") -> "list[Shape]":
@@ -110,13 +117,16 @@ def _shapes(file: ShapeFile) -> "list[Shape]":
     facts = {
         "name": name,
         "arbitrary_direction": row.has_arbitrary_directions(head) and reading.kind != "points",
+        "traced": TRACED.encode() in head,
         "mark": _mark_of(file),
     }
     module, _, function = row.reader.partition(":")
     content = getattr(imported(f"{__name__}.{module}"), function or "read")(file)
     del file  # The bytes can be freed before the shapes are built.
     parts = imported(f"{__name__}.parts")
-    shapes: list[Shape] = parts.to_shapes(content, reading, row.frame or frame_in(head), facts)
+    shapes: list[Shape] = parts.to_shapes(
+        content, reading, row.frame or frame_in(head), row.unit, facts
+    )
     return shapes
 
 

@@ -1,13 +1,17 @@
 """The table of formats. To add a format, write its reader and give it a row."""
 
+import gzip
 import os
 import re
+import zlib
+from contextlib import suppress
 from typing import NamedTuple
 
 GZIP = ".gz"  # Any format may be compressed, and then has this after its own ending.
 HEAD_BYTES = 4096
 # In the header of a tract or a skeleton that kdcli has written in another format.
 ARBITRARY_DIRECTIONS = "kdcli_arbitrary_direction"
+TRACED = "kdcli_traced"  # likewise, for the curves of a landmark file
 
 
 class Format(NamedTuple):
@@ -22,6 +26,7 @@ class Format(NamedTuple):
     label_map: bool = False  # Its reader unpacks gzip itself, once it has checked the header.
     only_as_mask: bool = False  # The row applies under --kind mask, and not otherwise.
     content: bytes | None = None  # The row applies if this pattern is in the file's first bytes.
+    unit: str | None = None  # "mm", where the format itself settles it
 
     def has_arbitrary_directions(self, head: bytes) -> bool:
         return self.arbitrary_directions or ARBITRARY_DIRECTIONS.encode() in head
@@ -36,8 +41,10 @@ FORMATS = (
     Format("VTK", (".vtk",), "vtk.legacy"),
     Format("VTP", (".vtp",), "vtk.xml"),
     Format("SWC", (".swc",), "swc", arbitrary_directions=True),
-    Format("TRK", (".trk",), "tracts:read_trk", "RAS", "formats", arbitrary_directions=True),
-    Format("TCK", (".tck",), "tracts:read_tck", "RAS", arbitrary_directions=True),
+    Format(
+        "TRK", (".trk",), "tracts:read_trk", "RAS", "formats", arbitrary_directions=True, unit="mm"
+    ),
+    Format("TCK", (".tck",), "tracts:read_tck", "RAS", arbitrary_directions=True, unit="mm"),
     Format("table", (".polyline", ".xyz", ".pts", ".csv", ".tsv", ".txt"), "tables.reader"),
     Format("PCD", (".pcd",), "pcd"),
     Format("NumPy", (".npy", ".npz"), "npz"),
@@ -45,6 +52,7 @@ FORMATS = (
     Format("NIfTI", (".nii",), "imaging.nifti", extra="formats", label_map=True),
     Format("MGH", (".mgz", ".mgh"), "imaging.nifti:read_mgh", "RAS", "formats", label_map=True),
     Format("NRRD", (".nrrd", ".seg.nrrd"), "imaging.nrrd", extra="formats", label_map=True),
+    Format("MetaImage", (".mha", ".mhd"), "imaging.metaimage", extra="formats", label_map=True),
     *(
         Format(name, endings, reader, extra="formats", label_map=True, only_as_mask=True)
         for name, endings, reader in (
@@ -53,7 +61,7 @@ FORMATS = (
             ("NumPy mask", (".npy",), "imaging.pictures:read_array"),
         )
     ),
-    Format("GIFTI", (".gii", ".surf.gii"), "imaging.cortex:read_gifti", extra="formats"),
+    Format("GIFTI", (".gii", ".surf.gii"), "imaging.cortex:read_gifti", extra="formats", unit="mm"),
     Format(
         "FreeSurfer",
         (
@@ -61,9 +69,10 @@ FORMATS = (
             *("lh.orig", "rh.orig", "lh.sphere", "rh.sphere"),
         ),
         "imaging.cortex:read_freesurfer",
+        unit="mm",
     ),
-    Format("FCSV", (".fcsv",), "landmarks.slicer:read_fcsv"),
-    Format("markups JSON", (".mrk.json",), "landmarks.slicer:read_json"),
+    Format("FCSV", (".fcsv",), "landmarks.slicer:read_fcsv", unit="mm"),
+    Format("markups JSON", (".mrk.json", ".json"), "landmarks.slicer:read_json", unit="mm"),
     Format("particles", (".particles",), "tables.reader"),
     Format("TPS", (".tps",), "landmarks.tps"),
     Format("Morphologika", (".txt",), "landmarks.morphologika", content=rb"(?i)\[individuals\]"),
@@ -85,6 +94,18 @@ def ending_of(name: str | os.PathLike[str]) -> str:
     """The longest ending in the table that a name has, less any ".gz". Otherwise its extension."""
     plain = os.fspath(name).lower().removesuffix(GZIP)
     return next(filter(plain.endswith, _ENDINGS), None) or os.path.splitext(plain)[1]
+
+
+def is_other_json(path: str | os.PathLike[str]) -> bool:
+    """Slicer's markups may have any .json name, and so do the settings that lie beside images."""
+    if ending_of(path) != ".json":
+        return False
+    with (
+        suppress(OSError, EOFError, zlib.error),
+        (gzip.open if os.fspath(path).endswith(GZIP) else open)(path, "rb") as file,
+    ):
+        return b'"markups"' not in file.read(HEAD_BYTES)
+    return True
 
 
 def format_of(

@@ -36,21 +36,25 @@ class Runs(NamedTuple):
         return cls(np.arange(lengths.sum()), lengths)
 
     @classmethod
-    def counted(cls, values: NDArray[Any], count: int) -> "Runs":
-        """From a stream of `count` runs, in which each is its size and then its indices."""
-        if count and len(values) and len(values) == count * (float(values[0]) + 1):
-            table = values.reshape(count, -1) if len(values) % count == 0 else None
-            if table is not None and (table[:, 0] == values[0]).all():
-                return cls.of_rows(table[:, 1:])
+    def counted(cls, values: NDArray[Any], count: int | None = None) -> "Runs":
+        """From a stream of runs, `count` if known, in which each is its size and its indices."""
+        step = int(values[0]) + 1 if len(values) and 0 <= values[0] < len(values) else 0
+        if (
+            step
+            and not len(values) % step
+            and count in (None, len(values) // step)
+            and (values[::step] == step - 1).all()
+        ):
+            return cls.of_rows(values.reshape(-1, step)[:, 1:])
         stream = whole(values)
         starts, position = [], 0
         while position < len(stream) and (size := stream.item(position)) >= 0:
             starts.append(position)
             position += size + 1
-        if position != len(stream) or len(starts) != count:
+        if position != len(stream) or count not in (None, len(starts)):
             raise KdcliError(
-                f"the sizes of its {count} cells do not add up to the {len(stream)} numbers "
-                f"declared; {DAMAGED}"
+                f"the sizes of its {count or len(starts)} cells do not add up to the "
+                f"{len(stream)} numbers declared; {DAMAGED}"
             )
         return cls(np.delete(stream, starts), stream[starts])
 

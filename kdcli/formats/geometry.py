@@ -41,6 +41,8 @@ class Geometry:
     cell_weights: NDArray[Any] | None = None  # one for each triangle, or for each segment
     first_index: int = 0  # so that a message quotes an index as the file writes it
     frame: str | None = None  # "LPS" or "RAS", if the file says which way its axes point
+    unit: str | None = None  # as in units.py
+    traced: bool = False  # as in Shape
     part: str | None = None  # its name, in a file that holds several shapes
     is_scan: bool = False  # Scanners write NaN for a pixel with no reading.
 
@@ -50,7 +52,7 @@ class Geometry:
                 cells.check(len(self.vertices), noun, self.first_index)
 
 
-def to_shape(found: Geometry, reading: Reading, **facts: Any) -> Shape:
+def to_shape(found: Geometry, reading: Reading, traced: bool = False, **facts: Any) -> Shape:
     """Faces win over lines, and lines over points. `facts` are further keywords for Shape."""
     if not len(found.vertices):
         raise KdcliError(f"it holds no vertices; {DAMAGED}")
@@ -78,6 +80,8 @@ def to_shape(found: Geometry, reading: Reading, **facts: Any) -> Shape:
         notes=tuple(found.notes),
         details=tuple(found.details),
         part=found.part,
+        unit=found.unit,
+        traced=found.traced or traced,
         copy=False,
         **facts,
     )

@@ -4,6 +4,8 @@ import gzip
 import io
 import os
 import re
+import threading
+import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -18,6 +20,7 @@ MOST_ITEMS = 500_000_000
 # Reading a file and summarising it takes this many times its unpacked bytes.
 PEAK_PER_BYTE = 4
 _room: ContextVar[float | None] = ContextVar("room", default=None)
+_catching = threading.Lock()
 _default_budget = cache(default_budget)
 MOST_GZIP_BYTES = 2 * 2**30
 DAMAGED = "export or copy the file again"
@@ -103,6 +106,14 @@ def decoding(what: str) -> Iterator[None]:
         ).split()
         detail = " ".join(words) or type(error).__name__
         raise KdcliError(f"not valid {what} ({detail}); {DAMAGED}") from error
+
+
+@contextmanager
+def caught_warnings() -> Iterator[list[warnings.WarningMessage]]:
+    """Around a library that warns of a file's flaws. The filters belong to the whole process."""
+    with _catching, warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        yield caught
 
 
 def declared(word: str | int, noun: str) -> int:

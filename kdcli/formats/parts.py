@@ -18,9 +18,10 @@ def to_shapes(
     content: Geometry | Shape | list[Geometry],
     reading: Reading,
     frame: str | None,
+    unit: str | None,
     facts: dict[str, Any],
 ) -> list[Shape]:
-    """`frame` holds for the whole file, unless its reader found one. `facts` are for Shape."""
+    """`frame` and `unit` hold unless the reader found its own. `facts` are for Shape."""
     if isinstance(content, Shape):
         return [content.replace(**facts)]
     if isinstance(content, Geometry):
@@ -28,6 +29,7 @@ def to_shapes(
     shapes = []
     for found in _without_lone_points(content):
         own_frame = found.frame or (frame if found.vertices.shape[1:] == (3,) else None)
+        found.unit = found.unit or unit
         try:
             shapes.append(to_shape(found, reading, frame=own_frame, **facts))
         except KdcliError as error:
@@ -61,6 +63,7 @@ def _polylines(found: Geometry, reading: Reading) -> list[Geometry]:
             weights=None if found.weights is None else found.weights[used],
             cell_weights=weights,
             frame=found.frame,
+            unit=found.unit,
             part=str(number),
         )
         for number, (used, cells, weights) in enumerate(pieces, 1)

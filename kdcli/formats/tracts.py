@@ -12,7 +12,7 @@ from kdcli.arrays import Floats, Ints
 from kdcli.errors import KdcliError, require
 from kdcli.formats.cells import Runs
 from kdcli.formats.geometry import Geometry
-from kdcli.formats.opening import DAMAGED, cut_short, declared, decoding
+from kdcli.formats.opening import DAMAGED, caught_warnings, cut_short, declared, decoding
 from kdcli.formats.reading import ShapeFile
 from kdcli.messages import counted
 
@@ -23,7 +23,6 @@ SCALARS_AT, PROPERTIES_AT, COUNT_AT, SIZE_AT = 36, 238, 988, 996
 TCK_TYPES = {"Float32LE": "<f4", "Float32BE": ">f4", "Float64LE": "<f8", "Float64BE": ">f8"}
 _TCK_END = re.compile(rb"\nEND\r?\n")
 _POINTS_AT_A_TIME = 1 << 16
-_catching = threading.Lock()  # The filters of `warnings` belong to the whole process.
 
 
 def read_tck(file: ShapeFile) -> Geometry:
@@ -88,8 +87,7 @@ def read_trk(file: ShapeFile) -> Geometry:
 def _trk_affine(data: bytes) -> tuple[Floats, list[str]]:
     """The matrix to RAS+ millimetres, and nibabel's remarks on what it had to assume."""
     trk = require("nibabel.streamlines.trk", "formats", "reading TRK")
-    with _catching, warnings.catch_warnings(record=True) as caught, decoding("TRK"):
-        warnings.simplefilter("always")
+    with caught_warnings() as caught, decoding("TRK"):
         header = trk.TrkFile.load(io.BytesIO(data), lazy_load=True).header
         affine = trk.get_affine_trackvis_to_rasmm(header).astype(np.float64)
     remarks = (item for item in caught if item.category.__module__.startswith("nibabel"))

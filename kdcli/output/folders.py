@@ -26,7 +26,7 @@ from kdcli.files.own_outputs import (
 )
 from kdcli.files.run_files import identity, run_files
 from kdcli.formats import read_shapes
-from kdcli.formats.catalogue import Format, format_of
+from kdcli.formats.catalogue import Format, format_of, is_other_json
 from kdcli.formats.reading import Reading
 from kdcli.output.atomic import blaming
 from kdcli.runtime import platforms
@@ -163,7 +163,7 @@ def _holds_a_shape(file: Path, row: Format) -> bool:
             read_shapes(file, Reading(columns="all"))
         except KdcliError:
             return False
-    return True
+    return not is_other_json(file)
 
 
 def _stop(number: int, frame: object) -> None:

@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from kdcli.arrays import Floats, Ints, with_columns
 from kdcli.errors import KdcliError
 from kdcli.files.own_outputs import SHAPE_SUFFIXES
-from kdcli.formats.catalogue import ARBITRARY_DIRECTIONS
+from kdcli.formats.catalogue import ARBITRARY_DIRECTIONS, TRACED
 from kdcli.formats.geometry import WEIGHT
 from kdcli.formats.npz import mark_array
 from kdcli.output.archives import archive_bytes
@@ -111,6 +111,7 @@ def _model(shapes: Sequence[Shape], arrays: Arrays, colours: Floats | None) -> _
         mark_for(first).line(),
         f"SPACE={first.frame}" if first.frame else "",  # as 3D Slicer marks it
         ARBITRARY_DIRECTIONS if first.arbitrary_direction else "",
+        TRACED if first.traced else "",
     ]
     return _Model(
         np.concatenate([positions_in_space(shape) for shape in shapes]),

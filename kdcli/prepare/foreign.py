@@ -10,6 +10,8 @@ import numpy as np
 
 from kdcli.errors import KdcliError
 from kdcli.formats import Reading
+from kdcli.formats.cells import Runs
+from kdcli.formats.geometry import Geometry, to_shape
 from kdcli.shapes.shape import Shape
 
 _PACKAGES = ("trimesh", "open3d", "pyvista", "vtkmodules")
@@ -63,15 +65,11 @@ def _of_cells(value: Any, vertices: np.ndarray, cells: np.ndarray, name: str) ->
         return Shape(vertices, cells)
     if name != "faces":
         raise _refusal(value, f"its {name} may be polygons or solids")
-    from kdcli.formats.cells import Runs
-
     return _of_runs(vertices, faces=Runs.of_rows(cells))
 
 
 def _of_runs(vertices: Any, **runs: Any) -> Shape:
     """Polygons and polylines are cut into simplices just as a file's are."""
-    from kdcli.formats.geometry import Geometry, to_shape
-
     kind = "surface" if runs.get("faces") is not None else "curve"
     return to_shape(Geometry(np.array(vertices), **runs), Reading(kind))
 
@@ -82,8 +80,6 @@ def _trimesh_path(path: Any) -> Shape:
     pieces = [piece for piece in pieces if len(piece) > 1]
     if not pieces:
         raise _refusal(path, "it has no lines")
-    from kdcli.formats.cells import Runs
-
     return _of_runs(np.concatenate(pieces), lines=Runs.in_order([len(each) for each in pieces]))
 
 
@@ -94,30 +90,12 @@ def _pyvista(mesh: Any) -> Shape:
         return Shape(mesh.points)
     if np.size(getattr(mesh, "strips", ())):
         raise _refusal(mesh, "it has triangle strips", "its .triangulate()")
-    faces, lines = (_counted_runs(mesh, getattr(mesh, name, ())) for name in ("faces", "lines"))
+    stored = (np.ravel(getattr(mesh, name, ())) for name in ("faces", "lines"))
+    faces, lines = (Runs.counted(values) if values.size else None for values in stored)
     if faces is None and lines is None:
         data = getattr(mesh, "point_data", {})
         return Shape(mesh.points, normals=data["Normals"] if "Normals" in data else None)  # noqa: SIM401
     return _of_runs(mesh.points, faces=faces, lines=lines)
-
-
-def _counted_runs(mesh: Any, values: Any) -> Any:
-    """VTK's flat layout: the size of each cell, and then its indices."""
-    from kdcli.formats.cells import Runs
-
-    flat = np.asarray(values, np.int64).ravel()
-    if not flat.size:
-        return None
-    step = int(flat[0]) + 1
-    if step > 1 and not flat.size % step and (flat[::step] == flat[0]).all():
-        return Runs.of_rows(flat.reshape(-1, step)[:, 1:])
-    starts, at, numbers = [], 0, flat.tolist()
-    while 0 <= at < len(numbers) and numbers[at] >= 0:
-        starts.append(at)
-        at += numbers[at] + 1
-    if at != len(numbers):
-        raise _refusal(mesh, "its cells are damaged")
-    return Runs(indices=np.delete(flat, starts), sizes=flat[starts])
 
 
 def _refusal(value: Any, cause: str, way: str = "kdcli.Shape(vertices, cells)") -> KdcliError:

@@ -7,6 +7,7 @@ import numpy as np
 
 from kdcli.arrays import Floats
 from kdcli.errors import KdcliError
+from kdcli.formats.units import MILLIMETRES, PIXELS, UNNAMED
 from kdcli.messages import counted, listed
 from kdcli.prepare.members import Member
 from kdcli.prepare.summary import describe_strays
@@ -50,6 +51,31 @@ def choose_frame(members: Sequence[Member], stored: CoordinateSystem | None) -> 
     turned = listed((name for name, frame in frames if frame == other), most=1)
     note(f"brought {turned} from {other} to {declared}")
     return declared
+
+
+def check_units(members: Sequence[Member], settings: Settings) -> None:
+    """Stop if size counts, and one file's unit is unknown beside one that is known."""
+    # What kdcli wrote, or the user made in Python, is in the unit that kdcli read.
+    files = [m for m in members if m.summary.unit or (m.summary.mark and not m.summary.mark.role)]
+    examples = {member.summary.unit: member.label for member in reversed(files)}
+    if settings.rescales:
+        return
+    scaled = [name for unit, name in examples.items() if unit not in (None, PIXELS)]
+    if scaled and PIXELS in examples:
+        unscaled = listed(m.label for m in files if m.summary.unit == PIXELS)
+        raise KdcliError(
+            f"{unscaled}: no scale is given, so pixels would be compared with the lengths of "
+            f"{scaled[0]}; give a SCALE in TPS or `--spacing` for an image, or remove size with "
+            "`--align scale` or `--align similarity`"
+        )
+    # A file that names no unit is usually in millimetres, but seldom beside a microscope's.
+    converted = [unit for unit in examples if unit in MILLIMETRES and unit != "mm"]
+    if converted and (silent := examples.get(UNNAMED) or examples.get(None)):
+        raise KdcliError(
+            f"{silent} names no unit, while {examples[converted[0]]} was converted from "
+            f"{converted[0]} to mm; give the voxel sizes in one unit with `--spacing`, or remove "
+            "size with `--align scale` or `--align similarity`"
+        )
 
 
 def note_strays(members: Sequence[Member]) -> None:

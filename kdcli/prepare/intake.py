@@ -22,7 +22,14 @@ from kdcli.prepare.advice import units_hint, warn_if_apart, warn_of_totals
 from kdcli.prepare.collection import Collection
 from kdcli.prepare.directions import check_directions, check_inside_out
 from kdcli.prepare.discretizer import Discretizer
-from kdcli.prepare.frames import CoordinateSystem, choose_frame, note_strays, placed, reference_id
+from kdcli.prepare.frames import (
+    CoordinateSystem,
+    check_units,
+    choose_frame,
+    note_strays,
+    placed,
+    reference_id,
+)
 from kdcli.prepare.inputs import Input, as_input
 from kdcli.prepare.members import Member, read_members
 from kdcli.prepare.poses import home_of, one_set, poses_of
@@ -77,6 +84,7 @@ def decide(
     settings = replace(with_representation(members, settings), reference=None)
     dimension = checks.choose_dimension(members, settings, stored.dimension if stored else None)
     checks.check_weights(members, settings)
+    check_units(members, settings)
     poses = one_set(poses_of(members, stored.poses if stored else None), settings)
     if settings.minds_directions:
         members = [_examined(member, settings) for member in members]

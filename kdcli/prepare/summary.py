@@ -39,6 +39,7 @@ class Summary:
     mark: Mark | None = None
     warnings: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
+    unit: str | None = None
 
     @property
     def kind(self) -> str:
@@ -79,6 +80,7 @@ def summarise(shape: Shape, settings: Settings) -> Summary:
         mark=shape.mark,
         warnings=shape.warnings,
         notes=shape.notes,
+        unit=shape.unit,
     )
 
 

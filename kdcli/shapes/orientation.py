@@ -79,7 +79,7 @@ def turned_outward(shape: Shape) -> Shape:
             # A branching curve that is not a rooted tree has no one right way round.
             parts = topology.connected(cells)
             turned, branches = _against_neighbours(shape, cells, masses, parts)
-            turned &= ~branches
+            turned &= ~(branches | shape.traced)
         else:
             parts, turned = topology.find_parts(cells, masses)
         shape = reversed_cells(shape, turned)
@@ -188,7 +188,7 @@ def _surface_faults(shape: Shape, vectors: Floats, masses: Floats) -> tuple[floa
 def _curve_faults(shape: Shape, vectors: Floats, masses: Floats) -> tuple[float, float, float]:
     """The shares that disagree, run against a bundle, and are doubled."""
     assert shape.cells is not None
-    if not np.count_nonzero(shape.cells[1:, 0] != shape.cells[:-1, 1]):
+    if shape.traced or not np.count_nonzero(shape.cells[1:, 0] != shape.cells[:-1, 1]):
         return 0.0, 0.0, 0.0  # One polyline in order agrees with itself.
     cells = topology.welded(shape.vertices, shape.cells)
     strands = topology.connected(cells)

@@ -48,6 +48,11 @@ class Shape:
     arbitrary_direction : bool
         The cells' directions mean nothing, as in a tractogram. A run that includes such a shape
         compares varifolds by default.
+    traced : bool
+        Each polyline runs as a protocol drew it, so two may well leave one landmark.
+    unit : str, optional
+        The unit of length that the file named, from which it was converted to millimetres.
+        "pixels" is for a file that gave no scale, and "unnamed" for a scale with no unit.
     mark : optional
         What kdcli noted in the header of a file that it wrote, such as its set of poses.
     copy : bool
@@ -81,6 +86,8 @@ class Shape:
     frame: str | None
     part: str | None
     arbitrary_direction: bool
+    traced: bool
+    unit: str | None
     mark: Mark | None
     ARRAYS: ClassVar[tuple[str, ...]] = ("vertices", "cells", "weights", "normals")
 
@@ -98,11 +105,14 @@ class Shape:
         frame: str | None = None,
         part: str | None = None,
         arbitrary_direction: bool = False,
+        traced: bool = False,
+        unit: str | None = None,
         mark: Mark | None = None,
         copy: bool = True,
     ) -> None:
         vars(self).update(name=name, warnings=warnings, notes=notes, details=details, frame=frame)
         vars(self).update(part=part, arbitrary_direction=arbitrary_direction, mark=mark)
+        vars(self).update(traced=traced, unit=unit)
         arrays = {"vertices": vertices, "cells": cells, "weights": weights, "normals": normals}
         self._take(_unmasked(arrays) if cells is None else arrays, copy)
 

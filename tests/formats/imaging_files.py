@@ -3,6 +3,7 @@
 import gzip
 import io
 import tempfile
+import zlib
 from pathlib import Path
 
 import laspy
@@ -50,6 +51,34 @@ def png(pixels, mode=None):
 
 def tiff(voxels, **options):
     return written(lambda stream: tifffile.imwrite(stream, voxels, **options))
+
+
+def pillow_tiff(voxels, compression, **options):
+    first, *others = map(Image.fromarray, voxels)
+    options |= {"compression": compression, "save_all": True, "append_images": others}
+    return written(lambda stream: first.save(stream, "TIFF", **options))
+
+
+def metaimage(voxels, affine, packed=False, data_file="LOCAL"):
+    """With the keys that ITK writes. `affine` leads to RAS."""
+    lps = affine[:3] * [[-1], [-1], [1]]
+    sizes = np.linalg.norm(lps[:, :3], axis=0)
+    fields = {
+        "ObjectType": ["Image"],
+        "NDims": [3],
+        "BinaryData": [True],
+        "BinaryDataByteOrderMSB": [voxels.dtype.byteorder == ">"],
+        "CompressedData": [packed],
+        "TransformMatrix": (lps[:, :3] / sizes).T.ravel(),
+        "Offset": lps[:, 3],
+        "ElementSpacing": sizes,
+        "DimSize": voxels.shape,
+        "ElementType": [{"u": "MET_UCHAR", "i": "MET_SHORT"}[voxels.dtype.kind]],
+        "ElementDataFile": [data_file],
+    }
+    header = "".join(f"{key} = {' '.join(map(str, row))}\n" for key, row in fields.items())
+    data = zlib.compress(voxels.tobytes("F")) if packed else voxels.tobytes("F")
+    return header.encode() + data * (data_file == "LOCAL")
 
 
 def npy(voxels):

@@ -26,7 +26,10 @@ SIZED = {
     "a.seg.nrrd": files.nrrd_lps(BLOCKS[None], AFFINE, **SEGMENT),
     "a.png": files.png(BLOCKS[5]),
     "a.tif": files.tiff(BLOCKS[1:7], compression="zlib", metadata=None),
-    "imagej.tif": files.tiff(BLOCKS[1:7], imagej=True),
+    "imagej.tif": files.tiff(BLOCKS[1:7], imagej=True, metadata={"axes": "ZYX"}),
+    "a.mha": files.metaimage(BLOCKS[::2, ::2, ::2], AFFINE),
+    "packed.mha": files.metaimage(BLOCKS, AFFINE, packed=True),
+    "lzw.tif": files.pillow_tiff(BLOCKS[4:7], "tiff_lzw"),
     "a.npy": files.npy(BLOCKS[5]),
     "a.gii": files.gifti(PYRAMID, TRIANGLES),
     "lh.white": files.freesurfer(PYRAMID, TRIANGLES),
@@ -35,6 +38,7 @@ SIZED = {
     "a.mrk.json": markups(markup("Curve", [1, 2, 3], None, [4, 5, 6]), markup("Line")).encode(),
 }
 TEXTS = {"a.tps": TPS, "curves.tps": CURVES, "a.txt": MORPHOLOGIKA, "a.fcsv": FCSV}
+TEXTS["a.csv"] = "id,x1,y1,x2,y2,x3,y3\na,1,2,3,4,5,6\nb,7,8,NA,NA,1,3\n"
 SAMPLES = SIZED | {name: text.encode() for name, text in TEXTS.items()}
 
 

@@ -118,8 +118,8 @@ def test_an_image_gives_an_anticlockwise_outline_with_its_holes(read):
 
 def test_voxel_sizes_and_units(read):
     mask, sized = np.uint8(BLOCKS == 3), [[1.5, 0.75, 0.625], [10.5, 2.25, 2.125]]
-    imagej = {"spacing": 3, "axes": "ZYX", "unit": "um"}
-    ome = {"axes": "ZYX", "PhysicalSizeZ": 3, "PhysicalSizeY": 0.5, "PhysicalSizeX": 0.25}
+    imagej = {"spacing": 3, "axes": "ZYX", "unit": "mm"}
+    ome = {"axes": "ZYX", "PhysicalSizeZ": 3e3, "PhysicalSizeY": 500, "PhysicalSizeX": 250}
     unplaced = nibabel.Nifti1Image(mask, None)
     unplaced.header.set_zooms((3, 0.5, 0.25))
     microns = nibabel.Nifti1Image(mask, np.diag([3000, 500, 250, 1]))
@@ -188,7 +188,8 @@ def test_what_is_not_a_label_map_is_refused(refusal):
     smooth = np.exp(-((np.indices((40, 40, 40)) - 20) ** 2).sum(axis=0) / 200)
     scans = [np.int16(rng.normal(1000 * smooth - 500, 10)), np.uint8(255 * smooth), smooth]
     for scan in scans:
-        assert "not a label map" in refusal("scan.nii", nifti(scan), region=1)
+        assert "not a label map" in refusal("scan.nii", nifti(scan))
+    assert "not a label map" in refusal("scan.nii", nifti(smooth), region=1)
     photo = png(rng.integers(0, 256, (30, 30, 3), np.uint8))
     assert "not a label map" in refusal("photo.png", photo, kind="mask")
     assert "one channel" in refusal("a.nii", nifti(np.stack([BLOCKS] * 2, axis=-1)))

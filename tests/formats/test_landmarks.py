@@ -88,9 +88,9 @@ def test_tps_curves(read):
 
 
 def test_faults_in_specimens_are_named(refusal):
-    assert "no SCALE" in refusal("a.tps", TPS.replace("SCALE=2\n", ""))
+    assert "not a positive" in refusal("a.tps", TPS.replace("SCALE=2", "SCALE=0"))
     assert "line 1: 'LM=3' is followed by 2" in refusal("a.tps", TPS.replace("30 25\n", ""))
-    assert "line 3 is '30', where 2" in refusal("a.tps", TPS.replace("30 25", "30"))
+    assert "line 3 has '30', where 2" in refusal("a.tps", TPS.replace("30 25", "30"))
     assert "1 of its 2 curves" in refusal("a.tps", CURVES[: CURVES.index("POINTS=3")])
     assert "holds 3 points" in refusal("a.txt", MORPHOLOGIKA[: MORPHOLOGIKA.index("5 6 7")])
 
@@ -108,7 +108,7 @@ def test_fcsv(read, refusal):
 
 def test_markups_json(read, specimens):
     points = markup("Fiducial", [1, 2, 3], None, name="tips")
-    other = markup("Fiducial", [1000, 0, 0], coordinateSystem="RAS", coordinateUnits="um")
+    other = markup("Fiducial", [1, 0, 0], coordinateSystem="RAS", coordinateUnits="um")
     shape = read("a.mrk.json", markups(points, other))
     assert shape.vertices.tolist() == [[1, 2, 3], [-1, 0, 0]] and shape.frame == "LPS"
     corners = [0, 0, 1], [3, 0, 1], [3, 4, 1]

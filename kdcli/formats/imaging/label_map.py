@@ -14,8 +14,9 @@ from kdcli.arrays import Bools, Floats, Ints, islands_of
 from kdcli.errors import KdcliError
 from kdcli.formats.cells import grouped
 from kdcli.formats.imaging.masks import Mask, Piece, upright
-from kdcli.formats.opening import DAMAGED, EmptyFile, excerpt
+from kdcli.formats.opening import DAMAGED, EmptyFile, check_room, excerpt
 from kdcli.formats.reading import Reading
+from kdcli.formats.units import PIXELS, UNNAMED, to_millimetres
 from kdcli.messages import listed
 
 Voxels = NDArray[Any]
@@ -25,7 +26,9 @@ _ROUNDING = 1e-3
 # In a scan, hardly any voxel equals the next. A region is some voxels wide.
 _FEW_VALUES, _NARROWEST_REGION = 16, 1.5
 _SAMPLED_VOXELS = 2**24
+_BYTES_PER_RUN = 64
 _MOST_LISTED = 40
+ONE_VOLUME = "a label map is one image or volume; save one channel or time point"
 # A box that is this many times as large as its mask is cut into pieces, up to so many.
 _MOSTLY_EMPTY, _MOST_PIECES = 30, 64
 
@@ -38,10 +41,24 @@ class Grid:
     origin: Floats
     frame: str | None = None
     notes: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+    unit: str | None = PIXELS
 
     @classmethod
     def spaced(cls, sizes: Sequence[float]) -> "Grid":
         return cls(np.diag(sizes).astype(float), np.zeros(len(sizes)))
+
+    def in_units(self, *words: str) -> "Grid":
+        """In millimetres, from the unit that a file names for all of space or for each axis."""
+        factors, self.unit = to_millimetres(words)
+        self.axes, self.origin = self.axes * factors, self.origin * factors
+        if set(factors) != {1}:
+            self.notes.append(f"converted its lengths from {self.unit} to mm")
+        elif not self.unit and not np.allclose(np.linalg.norm(self.axes, axis=1), 1):
+            self.unit = UNNAMED
+        elif not (self.unit or self.frame):
+            self.unit = PIXELS
+        return self
 
 
 class Region(NamedTuple):
@@ -63,11 +80,13 @@ def read_label_map(voxels: Voxels, grid: Grid, reading: Reading) -> list[Mask]:
     long = [axis for axis, size in enumerate(voxels.shape) if size > 1]
     if len(long) < 2 or not voxels.size or long[-1] >= len(grid.axes):
         raise KdcliError(
-            f"its array is {' by '.join(map(str, voxels.shape)) or 'one number'}, but a label map "
-            "is one image or volume; save one channel or time point, with a value for each region"
+            f"its array is {' by '.join(map(str, voxels.shape)) or 'one number'}, "
+            f"but {ONE_VOLUME}, with a value for each region"
         )
     grid.axes = grid.axes[long]
-    regions = find_regions(voxels.squeeze(), with_zero=0 in wanted_values(reading))
+    stated = reading.region is not None or (reading.kind == "mask" and reading.split)
+    doubts = grid.warnings if stated else None
+    regions = find_regions(voxels.squeeze(), 0 in wanted_values(reading), doubts)
     return wanted_masks(regions, grid, reading)
 
 
@@ -90,8 +109,13 @@ def wanted_values(reading: Reading) -> list[int]:
     return list(dict.fromkeys(int(word.partition(".")[0]) for word in words))
 
 
-def find_regions(voxels: Voxels, with_zero: bool = False) -> dict[int, Region]:
-    """Each value's region, from one pass over the voxels."""
+def find_regions(
+    voxels: Voxels, with_zero: bool = False, doubts: list[str] | None = None
+) -> dict[int, Region]:
+    """Each value's region, from one pass over the voxels.
+
+    What looks like a scan is refused, unless there is a list of `doubts` to say so in.
+    """
     if voxels.dtype.kind not in "biuf":
         raise KdcliError("its voxels are not plain numbers, so it is not a label map")
     if voxels.dtype.kind == "f" and np.isnan(voxels.max()):
@@ -100,8 +124,10 @@ def find_regions(voxels: Voxels, with_zero: bool = False) -> dict[int, Region]:
     stored = voxels.transpose(range(voxels.ndim)[order])
     rows = stored.reshape(-1, stored.shape[-1])
     if voxels.size > 2 * _SAMPLED_VOXELS:  # A large scan is refused before it fills the memory.
-        _runs_by_value(rows[:: voxels.size // _SAMPLED_VOXELS], False)
-    values, firsts, starts, lengths = _runs_by_value(rows, with_zero)
+        _runs_by_value(
+            rows[:: voxels.size // _SAMPLED_VOXELS], False, None if doubts is None else []
+        )
+    values, firsts, starts, lengths = _runs_by_value(rows, with_zero, doubts)
     lows = np.column_stack(np.unravel_index(starts, stored.shape)).astype(np.int32)
     highs = lows + 1
     highs[:, -1] += lengths - 1
@@ -109,7 +135,9 @@ def find_regions(voxels: Voxels, with_zero: bool = False) -> dict[int, Region]:
     return {value: Region(voxels, value, *own) for value, *own in zip(values, *runs, strict=False)}
 
 
-def _runs_by_value(rows: Voxels, with_zero: bool) -> tuple[list[int], Ints, Ints, Ints]:
+def _runs_by_value(
+    rows: Voxels, with_zero: bool, doubts: list[str] | None
+) -> tuple[list[int], Ints, Ints, Ints]:
     """The values, the first run of each, and the start and length of every run.
 
     A run is a stretch of equal voxels in one row. There are far fewer runs than voxels.
@@ -117,11 +145,14 @@ def _runs_by_value(rows: Voxels, with_zero: bool) -> tuple[list[int], Ints, Ints
     flat, changes = rows.reshape(-1), np.empty(rows.size, bool)
     np.not_equal(flat[1:], flat[:-1], out=changes[1:])
     changes[:: rows.shape[1]] = True
+    check_room(_BYTES_PER_RUN * int(np.count_nonzero(changes)))
     starts = np.flatnonzero(changes)
     held = flat[starts]
     if held.dtype.kind == "f":
         whole = np.rint(held.astype(float).clip(-(2**53), 2**53))
-        if (fractions := np.abs(held - whole) > _ROUNDING).any():
+        fractions = np.abs(held - whole) > _ROUNDING
+        # A scale factor may store the label 1 as 0.988. Rounding then merges no two values.
+        if fractions.any() and len(np.unique(held)) > len(np.unique(whole)):
             raise _not_labels(f"it holds values such as {held[fractions][0]:.8g}")
         held = whole
     runs = np.flatnonzero((held != 0) | with_zero)
@@ -131,14 +162,20 @@ def _runs_by_value(rows: Voxels, with_zero: bool) -> tuple[list[int], Ints, Ints
     if len(values) > _FEW_VALUES:
         widths = np.add.reduceat(lengths, firsts) / counts
         if np.median(widths) < _NARROWEST_REGION:
-            raise _not_labels(f"its {len(values):,} values change from one voxel to the next")
+            evidence = f"its {len(values):,} values change from one voxel to the next"
+            if doubts is None:
+                way_on = (
+                    ", or if they are small regions, give `--region`, or `--kind mask` `--split`"
+                )
+                raise _not_labels(evidence, way_on)
+            doubts.append(f"{evidence}, as intensities do; check that it is a label map")
     return [int(value) for value in values], firsts, starts[runs], lengths
 
 
-def _not_labels(evidence: str) -> KdcliError:
+def _not_labels(evidence: str, way_on: str = "") -> KdcliError:
     return KdcliError(
-        f"this is not a label map: {evidence}, as intensities or probabilities do; "
-        "segment or threshold it first"
+        f"this is not a label map: {evidence}, as intensities, probabilities or soft edges do; "
+        f"segment or threshold it first{way_on}"
     )
 
 
@@ -198,7 +235,7 @@ def _joined(regions: Sequence[Region], grid: Grid, part: str | None) -> Mask:
         for box in boxes
     ]
     placed = upright(pieces, grid.axes, grid.origin + low @ grid.axes, grid.frame)
-    return Mask(*placed, grid.frame, tuple(grid.notes), part)
+    return Mask(*placed, grid.frame, tuple(grid.notes), part, grid.unit, tuple(grid.warnings))
 
 
 def _listed(regions: Mapping[int, Region]) -> str:

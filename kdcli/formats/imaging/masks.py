@@ -39,6 +39,8 @@ class Mask:
     frame: str | None  # the file's own
     notes: tuple[str, ...]
     part: str | None
+    unit: str | None = None
+    warnings: tuple[str, ...] = ()
 
     @property
     def shape(self) -> Ints:
@@ -73,9 +75,9 @@ class Mask:
             vertices *= TO_OTHER_FRAME
         runs = Runs.of_rows(cells)
         faces, lines = (runs, None) if len(self.axes) == 3 else (None, runs)
-        return Geometry(
-            vertices, faces, lines, notes=[*self.notes], frame=self.frame, part=self.part
-        )
+        found = Geometry(vertices, faces, lines, frame=self.frame, unit=self.unit, part=self.part)
+        found.notes, found.warnings = [*self.notes], [*self.warnings]
+        return found
 
 
 def upright(
@@ -121,4 +123,4 @@ def read_masks(path: os.PathLike[str], reading: Reading) -> list[Mask]:
     module, _, function = row.reader.partition(":")
     read = getattr(imported(f"kdcli.formats.{module}"), function or "read").__wrapped__
     with within_budget(reading.max_memory):
-        return list(read(ShapeFile(read_bytes(path, False), ending_of(path), reading)))
+        return list(read(ShapeFile(read_bytes(path, False), ending_of(path), reading, str(path))))

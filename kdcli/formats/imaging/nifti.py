@@ -1,5 +1,7 @@
 """NIfTI-1, NIfTI-2 and FreeSurfer's MGH label maps, with their headers read by nibabel."""
 
+from contextlib import suppress
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -7,12 +9,13 @@ import numpy as np
 from kdcli.errors import KdcliError, require
 from kdcli.formats.imaging.label_map import Grid, read_label_map
 from kdcli.formats.imaging.masks import Mask, gives_boundaries
-from kdcli.formats.imaging.voxels import in_millimetres, opened, read_voxels
+from kdcli.formats.imaging.voxels import opened, read_voxels
 from kdcli.formats.opening import DAMAGED, decoding
 from kdcli.formats.reading import ShapeFile
 
 _LONGEST_HEADER = 2**28  # with its extensions
-_UNITS = {1: "m", 3: "um"}  # the low three bits of xyzt_units
+_UNITS = {1: "m", 2: "mm", 3: "um"}  # the low three bits of xyzt_units
+_SCANNER = 1  # a code of the sform
 _MGH_VOXELS_START = 284
 
 
@@ -36,7 +39,7 @@ def read(file: ShapeFile) -> list[Mask]:
         slope, intercept = header.get_slope_inter()
         if slope is not None and (slope, intercept) != (1, 0):
             voxels = voxels * slope + intercept
-        grid = in_millimetres(_grid(header), _UNITS.get(int(header["xyzt_units"]) & 7, "mm"))
+        grid = _grid(header).in_units(_UNITS.get(int(header["xyzt_units"]) & 7, ""))
     return read_label_map(voxels, grid, file.reading)
 
 
@@ -50,7 +53,18 @@ def _grid(header: Any) -> Grid:
         grid.notes.append("it does not say where it lies, so its first voxel is put at 0")
         return grid
     affine = header.get_sform() if header["sform_code"] else header.get_qform()
-    return Grid(affine[:3, :3].T, affine[:3, 3], "RAS")
+    grid = Grid(affine[:3, :3].T, affine[:3, 3], "RAS")
+    # ITK prefers the qform, unless the sform is marked as the scanner's.
+    if header["qform_code"] and header["sform_code"] > _SCANNER:
+        corners = list(product(*([0, size] for size in header["dim"][1:4]), [1]))
+        with suppress(ValueError):  # No program can use a qform that is not a rotation.
+            gap = np.linalg.norm(corners @ (affine - header.get_qform()).T, axis=1).max()
+            if gap > sizes[1:4].min():
+                grid.warnings.append(
+                    f"its sform and qform lie up to {gap:.3g} apart; kdcli takes the sform, but "
+                    "ITK and 3D Slicer may take the qform, so their copies would lie elsewhere"
+                )
+    return grid
 
 
 @gives_boundaries
@@ -62,4 +76,6 @@ def read_mgh(file: ShapeFile) -> list[Mask]:
             raise KdcliError(f"it does not start with an MGH header; {DAMAGED}")
         voxels = read_voxels(stream, header.get_data_shape(), header.get_data_dtype())
         affine = header.get_affine().astype(float)
-    return read_label_map(voxels, Grid(affine[:3, :3].T, affine[:3, 3], "RAS"), file.reading)
+    return read_label_map(
+        voxels, Grid(affine[:3, :3].T, affine[:3, 3], "RAS", unit="mm"), file.reading
+    )

@@ -4,7 +4,7 @@ import bz2
 import gzip
 import io
 import re
-from itertools import count, takewhile
+from itertools import count, islice, takewhile
 from typing import Any
 
 import numpy as np
@@ -19,8 +19,8 @@ from kdcli.formats.imaging.label_map import (
     wanted_masks,
 )
 from kdcli.formats.imaging.masks import Mask, gives_boundaries
-from kdcli.formats.imaging.voxels import count_voxels, in_millimetres, opened
-from kdcli.formats.opening import decoding
+from kdcli.formats.imaging.voxels import count_voxels, opened
+from kdcli.formats.opening import DAMAGED, declared, decoding
 from kdcli.formats.reading import ShapeFile
 
 Header = dict[str, Any]
@@ -54,11 +54,19 @@ def _unpacked(header: Header, stream: io.BufferedIOBase) -> tuple[Header, io.Byt
     most = count_voxels(header["sizes"].tolist(), width) * (
         32 if header["encoding"] in _TEXTS else width
     )
+    # Lines are skipped before unpacking, and bytes after it.
+    lines = declared(header.pop("line skip", header.pop("lineskip", 0)), "skipped lines")
+    for _ in islice(stream, lines):
+        pass
+    skipped = header.get("byte skip") or header.get("byteskip", 0)
     if packing := _PACKINGS.get(header["encoding"]):
         stream, header = packing.open(stream), header | {"encoding": "raw"}
     pieces = io.BytesIO()
     while pieces.tell() <= most + (1 << 20) and (piece := stream.read(1 << 22)):
         pieces.write(piece)
+    surplus = pieces.getbuffer()[most + skipped :][:3].tobytes() if skipped >= 0 else b""
+    if surplus not in (b"", b"\n", b"\r\n"):
+        raise KdcliError(f"it holds more voxels than its sizes and type declare; {DAMAGED}")
     pieces.seek(0)
     return header, pieces
 
@@ -69,7 +77,8 @@ def _grid(header: Header) -> tuple[Grid, list[int]]:
         kinds = header.get("kinds", ["domain"] * header["dimension"])
         spatial = [axis for axis, kind in enumerate(kinds) if kind in ("domain", "space", "???")]
         sizes = np.nan_to_num(header.get("spacings", np.ones(len(kinds))), nan=1.0)
-        return Grid.spaced(sizes[spatial[:3]]), spatial[:3]
+        units = np.array(header.get("units", [""] * len(kinds)))[spatial[:3]]
+        return Grid.spaced(sizes[spatial[:3]]).in_units(*units), spatial[:3]
     directions = header["space directions"]
     spatial = [
         axis for axis, row in enumerate(directions) if row is not None and not np.isnan(row).all()
@@ -83,13 +92,13 @@ def _grid(header: Header) -> tuple[Grid, list[int]]:
         grid = Grid(axes * [-1, 1, 1], origin * [-1, 1, 1], "RAS")
     elif initials[:3] in ("RAS", "LPS") and len(origin) == 3:
         grid.frame = initials[:3]
-    return in_millimetres(grid, header.get("space units", ["mm"])[0]), spatial
+    return grid.in_units(*header.get("space units", [""])[: len(origin)]), spatial
 
 
 def _segments(header: Header, voxels: Voxels, grid: Grid) -> dict[int, Region]:
     """Each segment is one value in one layer. Older files give each segment a layer of its own."""
     stack = voxels if voxels.ndim > 3 else voxels[..., None]
-    layers = [find_regions(stack[..., layer]) for layer in range(stack.shape[-1])]
+    layers = [find_regions(stack[..., layer], doubts=[]) for layer in range(stack.shape[-1])]
     numbers = list(takewhile(lambda number: f"Segment{number}_ID" in header, count()))
     values = [int(header.get(f"Segment{number}_LabelValue", 1)) for number in numbers]
     keys = values

@@ -14,13 +14,17 @@ from typing import Any
 import numpy as np
 
 from kdcli.errors import KdcliError, require
-from kdcli.formats.imaging.label_map import Grid, Voxels, masks_of_array, read_label_map
+from kdcli.formats.imaging.label_map import ONE_VOLUME, Grid, Voxels, masks_of_array, read_label_map
 from kdcli.formats.imaging.masks import Mask, gives_boundaries
 from kdcli.formats.imaging.voxels import GZIP_MAGIC, count_voxels, opened
 from kdcli.formats.npz import read_npy
-from kdcli.formats.opening import DAMAGED, decoding, gunzip
+from kdcli.formats.opening import DAMAGED, caught_warnings, decoding, gunzip
 from kdcli.formats.reading import ShapeFile
 
+_NOT_SPACE = {"C": "channels", "T": "time points"}
+# TIFF's codes for compressions (three for faxes, and LZW), and for what a value means.
+_FOR_PILLOW, _JPEG = (2, 3, 4, 5), (6, 7)
+_ZERO_IS_WHITE, _RGB = 0, 2
 _changing_filters = threading.Lock()
 
 
@@ -51,18 +55,55 @@ def read_png(file: ShapeFile) -> list[Mask]:
 def read_tiff(file: ShapeFile) -> list[Mask]:
     tifffile = require("tifffile", "formats", "reading TIFF")
     with decoding("TIFF"), _refusing_repairs(), tifffile.TiffFile(opened(file.data)) as tiff:
-        if len(tiff.series) != 1:
-            raise KdcliError(
-                f"it holds {len(tiff.series)} images or stacks, not one; save one stack"
-            )
-        [series] = tiff.series
-        count_voxels(series.shape, series.dtype.itemsize)
-        voxels = series.asarray(maxworkers=1)
-        if series.axes.endswith("S") and series.keyframe.photometric == tifffile.PHOTOMETRIC.RGB:
-            voxels = _colour_values(voxels)
-        voxels = voxels.squeeze()
+        voxels = _tiff_voxels(tiff, file.data).squeeze()
         grid = _tiff_grid(tiff, min(voxels.ndim, 3))
     return read_label_map(voxels, grid, file.reading)
+
+
+def _tiff_voxels(tiff: Any, data: bytes) -> Voxels:
+    """Slices that were saved one by one are a series each, and make one stack."""
+    first, *others = tiff.series
+    alike = all((each.shape, each.dtype) == (first.shape, first.dtype) for each in others)
+    if others and (tiff.is_ome or len(first.pages) > 1 or not alike):
+        raise KdcliError(f"it holds {len(tiff.series)} images or stacks, not one; save one stack")
+    for axis, size in zip(first.axes, first.shape, strict=True):
+        if size > 1 and axis in _NOT_SPACE:
+            raise KdcliError(
+                f"it holds {size} {_NOT_SPACE[axis]}, but {ONE_VOLUME}, or if they are slices, "
+                "say so in ImageJ's Image > Properties"
+            )
+    shape, page = (len(tiff.series), *first.shape), first.keyframe
+    count_voxels(shape, first.dtype.itemsize)
+    if page.compression in _JPEG:
+        raise KdcliError("it is compressed as JPEG, which blurs a mask; save it with LZW or none")
+    if page.compression in _FOR_PILLOW:
+        with caught_warnings():  # about tags, which tifffile has checked
+            voxels = _by_pillow([page for each in tiff.series for page in each.pages], data)
+    else:
+        stack = [each.asarray(maxworkers=1) for each in tiff.series]
+        voxels = np.stack(stack) if others else stack[0]
+    voxels = voxels.reshape(shape)
+    # tifffile itself stores a stack of three or four slices as planes of colour.
+    is_stack = tiff.is_shaped and not first.axes.endswith("S")
+    if "S" in first.axes and page.photometric == _RGB and not is_stack:
+        return _colour_values(np.moveaxis(voxels, 1 + first.axes.index("S"), -1))
+    if "S" in first.axes and not tiff.is_shaped:
+        raise KdcliError(f"it holds {page.samplesperpixel} channels, but {ONE_VOLUME}")
+    return np.asarray(voxels)
+
+
+def _by_pillow(pages: list[Any], data: bytes) -> Voxels:
+    """The values as stored, for the compressions that tifffile cannot unpack by itself."""
+    image = require("PIL.TiffImagePlugin", "formats", "reading TIFF").TiffImageFile(opened(data))
+    first = pages[0].keyframe
+    if first.tags.valueof("Orientation", 1) != 1 or first.axes.startswith("S"):
+        raise KdcliError("it is stored turned or in planes; save it with no compression")
+    voxels = np.empty((len(pages), *first.shape), first.dtype)
+    for at, page in enumerate(pages):
+        image.seek(page.index)
+        voxels[at] = np.asarray(image)
+    # Pillow gives brightness, so it inverts an image in which 0 is white.
+    return ~voxels if first.photometric == _ZERO_IS_WHITE and image.mode in ("1", "L") else voxels
 
 
 @contextmanager
@@ -89,18 +130,22 @@ def _refusing_repairs() -> Iterator[None]:
 
 def _tiff_grid(tiff: Any, dimension: int) -> Grid:
     """Voxel sizes as ImageJ or OME records them. Other files' resolution is only for printing."""
+    sizes, units, warnings = [1.0] * 3, [""] * 3, []
     if tiff.is_ome:
         from xml.etree import ElementTree
 
         pixels = ElementTree.fromstring(tiff.ome_metadata).findall(".//{*}Pixels")[0].attrib
         sizes = [float(pixels.get(f"PhysicalSize{axis}", 1)) for axis in "ZYX"]
+        usual = "µm" if "PhysicalSizeX" in pixels else ""  # the default of OME's schema
+        units = [pixels.get(f"PhysicalSize{axis}Unit", usual) for axis in "ZYX"]
+        if usual and dimension == 3 and "PhysicalSizeZ" not in pixels:
+            warnings.append("it does not say how far apart its slices are, so 1 µm is taken")
     elif tiff.is_imagej:
-        width, height = tiff.pages.first.resolution
-        sizes = [float(tiff.imagej_metadata.get("spacing", 1)), 1 / height, 1 / width]
-    else:
-        sizes = [1.0] * 3
-    sizes = sizes[-dimension:]
-    grid = Grid.spaced(sizes)
+        (width, height), facts = tiff.pages.first.resolution, tiff.imagej_metadata
+        sizes = [float(facts.get("spacing", 1)), 1 / height, 1 / width]
+        units = [str(facts.get(f"{axis}unit", facts.get("unit"))) for axis in "zyx"]
+    grid = Grid.spaced(sizes[-dimension:]).in_units(*units[-dimension:])
+    grid.warnings, sizes = warnings, grid.axes.diagonal().tolist()
     if set(sizes) != {1}:
         grid.notes.append(f"its voxels measure {' by '.join(f'{size:.4g}' for size in sizes)}")
     return grid

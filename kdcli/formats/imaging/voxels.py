@@ -9,9 +9,8 @@ from typing import Any
 import numpy as np
 
 from kdcli.errors import KdcliError
-from kdcli.formats.imaging.label_map import Grid, Voxels
+from kdcli.formats.imaging.label_map import Voxels
 from kdcli.formats.opening import DAMAGED, check_room, cut_short
-from kdcli.formats.units import to_millimetres
 
 MOST_VOXELS = 2**30
 GZIP_MAGIC = b"\x1f\x8b"
@@ -37,16 +36,15 @@ def count_voxels(shape: Sequence[int], voxel_bytes: float = 1) -> int:
     return count
 
 
-def read_voxels(stream: io.BufferedIOBase, shape: Sequence[int], dtype: np.dtype[Any]) -> Voxels:
-    """The first axis runs fastest, as it does in NIfTI, MGH and NRRD."""
+def read_voxels(
+    stream: io.BufferedIOBase, shape: Sequence[int], dtype: np.dtype[Any], exactly: bool = False
+) -> Voxels:
+    """The first axis runs fastest. `exactly` is for a format in which nothing follows them."""
     count = count_voxels(shape, dtype.itemsize)
     data = stream.read(count * dtype.itemsize)
     if len(data) < count * dtype.itemsize:
         raise cut_short(count, "voxels", len(data) // dtype.itemsize)
-    stream.read(1 << 24)  # A packed stream tests its checksum on reaching its end.
+    # A packed stream tests its checksum on reaching its end.
+    if stream.read(1 << 24) not in (b"", b"\n", b"\r\n") and exactly:
+        raise KdcliError(f"it holds more than the {count} voxels that it declares; {DAMAGED}")
     return np.frombuffer(data, dtype).reshape(shape, order="F")
-
-
-def in_millimetres(grid: Grid, unit: str) -> Grid:
-    factor = to_millimetres(unit, grid.notes)
-    return Grid(grid.axes * factor, grid.origin * factor, grid.frame, grid.notes)

@@ -8,19 +8,18 @@ import numpy as np
 
 from kdcli.errors import KdcliError
 from kdcli.formats.geometry import Geometry
-from kdcli.formats.landmarks.specimens import Specimen, coordinate, parts
+from kdcli.formats.landmarks.specimens import Specimen, parts, points_of
 from kdcli.formats.opening import DAMAGED, decoding, excerpt
 from kdcli.formats.reading import ShapeFile
-from kdcli.formats.tables.delimited import find_delimiter, is_value, rows_of
+from kdcli.formats.tables.delimited import Row, find_delimiter, rows_of
 from kdcli.formats.text import decode
-from kdcli.formats.units import to_millimetres
 from kdcli.shapes.shape import TO_OTHER_FRAME
 
 _FRAMES = {"RAS": "RAS", "0": "RAS", "LPS": "LPS", "1": "LPS"}
 _SYSTEM = re.compile(r'^\s*"?# *CoordinateSystem *= *(\w*)', re.MULTILINE | re.IGNORECASE)
 # Slicer 5 adds a column after the 14 that the header names, which is 2 for a placed point.
 _STATUS_COLUMN, _NOT_PLACED = 14, (["0"], ["1"], ["3"])
-_MISSING = [np.nan] * 3
+_MISSING = np.full(3, np.nan)
 
 
 def read_fcsv(file: ShapeFile) -> Geometry:
@@ -38,10 +37,8 @@ def read_fcsv(file: ShapeFile) -> Geometry:
             raise KdcliError(f"line {number} ends before its x, y and z are whole; {DAMAGED}")
         if fields[_STATUS_COLUMN:][:1] in _NOT_PLACED and len(fields) == _STATUS_COLUMN + 2:
             points.append(_MISSING)
-        elif words := [word for word in fields[1:4] if word and not is_value(word)]:
-            raise KdcliError(f"line {number}: {excerpt(words[0])} is not a number; {DAMAGED}")
         else:
-            points.append([coordinate(word) for word in fields[1:4]])
+            points.append(points_of([Row(number, fields[1:4])], 3)[0])
     found = Specimen(np.reshape(points, (-1, 3))).geometry(file.reading)
     found.frame = _frame(system[1]) if system else "RAS"
     return found
@@ -49,23 +46,27 @@ def read_fcsv(file: ShapeFile) -> Geometry:
 
 def read_json(file: ShapeFile) -> list[Geometry]:
     """A file may hold several markups. They are one shape, or under --split a shape each."""
-    notes: list[str] = []
+    if b'"markups"' not in file.data and file.suffix == ".json":
+        raise KdcliError(
+            "the only JSON that kdcli reads is 3D Slicer's markups; save it as a table"
+        )
     with decoding("markups JSON"), np.errstate(all="ignore"):
         markups = json.loads(file.data)["markups"]
         frame = _frame(markups[0].get("coordinateSystem", "LPS"))
-        specimens = [_specimen(markup, frame, notes) for markup in markups]
+        specimens = [_specimen(markup, frame) for markup in markups]
     if not file.reading.split:
         landmarks = np.concatenate([each.landmarks for each in specimens])
         curves = [curve for each in specimens for curve in each.curves]
         specimens = [Specimen(landmarks, curves, [x for each in specimens for x in each.loops])]
     shapes = parts(specimens, file.reading)
     for found in shapes:
-        found.frame, found.notes = frame, [*dict.fromkeys(notes), *found.notes]
+        found.frame = frame
     return shapes
 
 
-def _specimen(markup: dict[str, Any], frame: str, notes: list[str]) -> Specimen:
-    kind, unit = markup.get("type", "Fiducial"), markup.get("coordinateUnits", "mm")
+def _specimen(markup: dict[str, Any], frame: str) -> Specimen:
+    """coordinateUnits is only the suffix that Slicer displays. It never scales the positions."""
+    kind = markup.get("type", "Fiducial")
     if kind not in ("Fiducial", "Line", "Angle", "Curve", "ClosedCurve"):
         raise KdcliError(f"a markup of type {excerpt(kind)} is not a shape; save points or curves")
     rows = [
@@ -73,7 +74,6 @@ def _specimen(markup: dict[str, Any], frame: str, notes: list[str]) -> Specimen:
         for point in markup.get("controlPoints", [])
     ]
     points = np.array(rows, float).reshape(len(rows), 3)
-    points *= to_millimetres(unit if isinstance(unit, str) else unit[0], notes)
     if _frame(markup.get("coordinateSystem", "LPS")) != frame:
         points *= TO_OTHER_FRAME
     specimen = Specimen(points if kind == "Fiducial" else points[:0], name=markup.get("name", ""))

@@ -12,7 +12,7 @@ from kdcli.formats.cells import Runs
 from kdcli.formats.geometry import Geometry
 from kdcli.formats.opening import DAMAGED, excerpt
 from kdcli.formats.reading import Reading
-from kdcli.formats.tables.delimited import is_number, is_value, respelled
+from kdcli.formats.tables.delimited import Row, is_number, is_value, respelled
 from kdcli.messages import counted
 
 # A landmark that could not be placed has one of these as every coordinate.
@@ -29,6 +29,7 @@ class Specimen:
     curves: list[Floats] = field(default_factory=list)
     loops: list[Floats] = field(default_factory=list)  # closed curves
     name: str = ""
+    unit: str | None = None
 
     @property
     def arrays(self) -> list[Floats]:
@@ -46,16 +47,16 @@ class Specimen:
         if not any(map(len, arrays)):
             raise KdcliError(f"no landmark has been placed on {excerpt(self.name or 'it')}")
         if reading.kind == "points" or not any(map(len, lines)):
-            return Geometry(np.concatenate(arrays), warnings=warnings)
+            return Geometry(np.concatenate(arrays), warnings=warnings, unit=self.unit)
         if len(landmarks):
             left_out = counted(len(landmarks), "landmark")
             notes.append(f"took the curves and left out {left_out}; `--kind points` takes both")
         for at in range(len(self.curves), len(lines)):
             lines[at] = np.concatenate([lines[at], lines[at][:1]])
         sizes = [len(line) for line in lines if len(line)]
-        return Geometry(
-            np.concatenate(lines), lines=Runs.in_order(sizes), notes=notes, warnings=warnings
-        )
+        found = Geometry(np.concatenate(lines), lines=Runs.in_order(sizes), unit=self.unit)
+        found.notes, found.warnings, found.traced = notes, warnings, True
+        return found
 
 
 def parts(
@@ -91,12 +92,19 @@ def points_in(lines: Sequence[tuple[int, str]], dimension: int) -> Floats:
         words = _SEPARATORS.split(line)
         if len(words) != dimension or any(word != word.strip(",") for word in words):
             words = _SEPARATORS.split(line.replace(",", " "))
-        if len(words) != dimension or not all(map(is_value, words)):
+        rows.append(Row(number, words))
+    return points_of(rows, dimension)
+
+
+def points_of(rows: Sequence[Row], dimension: int) -> Floats:
+    """A point for each row of words. A missing one holds NaN."""
+    for number, words in rows:
+        if len(words) != dimension or not all(map(is_value, filter(None, words))):
+            text = excerpt(" ".join(words))
             raise KdcliError(
-                f"line {number} is {excerpt(line)}, where {dimension} numbers are needed; {DAMAGED}"
+                f"line {number} has {text}, where {dimension} numbers are needed; {DAMAGED}"
             )
-        rows.append([coordinate(word) for word in words])
-    points = np.array(rows).reshape(-1, dimension)
+    points = np.array([[*map(coordinate, words)] for _, words in rows]).reshape(-1, dimension)
     for code in _MISSING_CODES:
         points[(points == code).all(axis=1)] = np.nan
     return points

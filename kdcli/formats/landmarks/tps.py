@@ -13,10 +13,13 @@ from kdcli.formats.landmarks.specimens import Specimen, content_lines, coordinat
 from kdcli.formats.opening import DAMAGED, declared, excerpt
 from kdcli.formats.reading import ShapeFile
 from kdcli.formats.text import decode
+from kdcli.formats.units import PIXELS, UNNAMED
 
 _KEY = re.compile(r"([A-Za-z]\w*)\s*=\s*(.*)")
 _DIMENSIONS = {"LM": 2, "LM3": 3}
 _SKIPPED = -1  # tpsDig's coordinates for a landmark that was skipped
+# A few points may lie off the image. Aligned ones are half negative, and (-1, -1) is then a point.
+_MOST_NEGATIVE = 0.25
 
 
 @dataclass
@@ -25,6 +28,7 @@ class _Entry:
     key: str
     value: str
     rows: list[tuple[int, str]] = field(default_factory=list)
+    name: str = ""
 
     def fault(self, cause: str) -> KdcliError:
         return KdcliError(f"line {self.line}: {excerpt(f'{self.key}={self.value}')} {cause}")
@@ -33,21 +37,22 @@ class _Entry:
 def read(file: ShapeFile) -> list[Geometry]:
     records = list(_records(decode(file.data)))
     specimens = [_specimen(record) for record in records]
-    facts = [{entry.key: entry for entry in record} for record in records]
     arrays = [points for specimen in specimens for points in specimen.arrays]
-    # Pixel coordinates are never negative. Among aligned ones, (-1, -1) is a point like any other.
-    if not any((points[(points != _SKIPPED).any(axis=1)] < 0).any() for points in arrays):
+    placed = np.concatenate([points[(points != _SKIPPED).any(axis=1)].ravel() for points in arrays])
+    if np.count_nonzero(placed < 0) <= _MOST_NEGATIVE * len(placed):
         for points in arrays:
             points[(points == _SKIPPED).all(axis=1)] = np.nan
-    if any("SCALE" in entries for entries in facts):
-        for specimen, record, entries in zip(specimens, records, facts, strict=True):
-            if "SCALE" not in entries:
-                raise record[0].fault(
-                    "starts a specimen with no SCALE, so its unit is not the others'; "
-                    "give every specimen a SCALE, or none"
-                )
-            _scale(specimen, entries["SCALE"])
-    images = [PureWindowsPath(e["IMAGE"].value).stem if "IMAGE" in e else "" for e in facts]
+    images = []
+    for specimen, record in zip(specimens, records, strict=True):
+        entries = {entry.key: entry for entry in record}
+        _scale(specimen, entries.get("SCALE"))
+        images.append(PureWindowsPath(entries["IMAGE"].value).stem if "IMAGE" in entries else "")
+    # tpsDig numbers the specimens itself, and the numbers have gaps where some were deleted.
+    names = [specimen.name for specimen in specimens]
+    only_count = all(name.isdecimal() and float(name) <= 2 * len(names) for name in names)
+    if only_count and len(set(images) - {""}) == len(images):
+        for specimen, image in zip(specimens, images, strict=True):
+            specimen.name = image
     return parts(specimens, file.reading, images)
 
 
@@ -59,7 +64,8 @@ def _records(text: str) -> Iterator[list[_Entry]]:
         if match and match[1].upper() in _DIMENSIONS:
             if record:
                 yield record
-            record = [_Entry(number, match[1].upper(), match[2])]
+            count, *name = match[2].split(None, 1) or [""]  # An ID may replace this name.
+            record = [_Entry(number, match[1].upper(), count, name="".join(name))]
         elif line.startswith("#"):
             continue
         elif not record:
@@ -75,7 +81,7 @@ def _records(text: str) -> Iterator[list[_Entry]]:
 
 def _specimen(record: list[_Entry]) -> Specimen:
     dimension = _DIMENSIONS[record[0].key]
-    specimen = Specimen(np.empty((0, dimension)))
+    specimen = Specimen(np.empty((0, dimension)), name=record[0].name)
     lines, promised = specimen.curves, 0
     for entry in record:
         if entry.key in (*_DIMENSIONS, "POINTS"):
@@ -99,8 +105,11 @@ def _specimen(record: list[_Entry]) -> Specimen:
     return specimen
 
 
-def _scale(specimen: Specimen, entry: _Entry) -> None:
-    """SCALE is the length of one pixel."""
+def _scale(specimen: Specimen, entry: _Entry | None) -> None:
+    """SCALE is the length of one pixel, in a unit that the file does not name."""
+    specimen.unit = UNNAMED if entry else PIXELS
+    if not entry:
+        return
     if not 0 < (scale := coordinate(entry.value)) < np.inf:
         raise entry.fault("is not a positive number; measure the scale again")
     with np.errstate(over="ignore"):  # Shape refuses what is not finite.

@@ -73,10 +73,16 @@ def names_coordinates(headers: Sequence[str]) -> bool:
     """Whether this row is surely a header, and not a title with an x in it."""
     names = set(map(plain_name, headers)) - {""}
     return (
-        any(names >= pair for pair in ({"x", "y"}, {"x1", "x2"}))
+        is_spelled_as_points([*names])
+        or names >= {"x1", "x2"}
         or (bool(names & {"x", "x1"}) and all(map(_KNOWN.fullmatch, names)))
-        or _otherwise_named({name: at for at, name in enumerate(names)}) is not None
     )
+
+
+def is_spelled_as_points(names: Sequence[str]) -> bool:
+    """Whether these plain names have the coordinates of one point, in any spelling."""
+    places = {name: at for at, name in enumerate(names)}
+    return places.keys() >= {"x", "y"} or _otherwise_named(places) is not None
 
 
 def roles_of(
@@ -165,7 +171,9 @@ def _named(places: dict[str, int]) -> Roles | None:
         return otherwise
     if numbered and axes[:2] != ["x", "y"]:
         if "y1" in places or "y0" in places:
-            raise KdcliError("columns such as x1 and y1 are ambiguous; name them x y z")
+            raise KdcliError(
+                "columns such as x1 and y1 are ambiguous; name them x y z, or give `--columns`"
+            )
         found = [f"x{number}" for number in numbered]
         wanted = [f"x{number + min(numbered[0], 1)}" for number in range(len(numbered))]
     else:

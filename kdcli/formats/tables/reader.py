@@ -14,6 +14,7 @@ from kdcli.arrays import Floats, Ints
 from kdcli.errors import KdcliError
 from kdcli.formats.catalogue import format_of
 from kdcli.formats.geometry import Geometry
+from kdcli.formats.landmarks.rows import landmark_columns, read_specimens
 from kdcli.formats.opening import cut_short, excerpt
 from kdcli.formats.reading import ShapeFile
 from kdcli.formats.tables import delimited
@@ -39,7 +40,11 @@ class Body(NamedTuple):
 def read(file: ShapeFile) -> Geometry | list[Geometry]:
     lines, reading = Lines(file.data), file.reading
     spreadsheet = file.suffix in (".csv", ".tsv")
-    layout = find_layout(lines, find_delimiter(lines, spaces_likely=not spreadsheet))
+    delimiter = find_delimiter(lines, spaces_likely=not spreadsheet)
+    rows = rows_of(lines, delimiter)
+    if reading.columns is None and (top := next(rows, None)) and landmark_columns(top.fields):
+        return read_specimens(top.fields, rows, reading)
+    layout = find_layout(lines, delimiter)
     texts = layout.texts
     if any(format_of(layout.sample[0].fields[at]) for at in texts):
         texts = []  # The names of files are not names of points, so they must not be passed over.
