@@ -3,8 +3,6 @@
 import io
 import re
 import struct
-import threading
-import warnings
 
 import numpy as np
 

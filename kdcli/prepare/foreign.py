@@ -91,7 +91,10 @@ def _pyvista(mesh: Any) -> Shape:
     if np.size(getattr(mesh, "strips", ())):
         raise _refusal(mesh, "it has triangle strips", "its .triangulate()")
     stored = (np.ravel(getattr(mesh, name, ())) for name in ("faces", "lines"))
-    faces, lines = (Runs.counted(values) if values.size else None for values in stored)
+    try:
+        faces, lines = (Runs.counted(values) if values.size else None for values in stored)
+    except KdcliError:
+        raise _refusal(mesh, "its cells are damaged") from None
     if faces is None and lines is None:
         data = getattr(mesh, "point_data", {})
         return Shape(mesh.points, normals=data["Normals"] if "Normals" in data else None)  # noqa: SIM401
