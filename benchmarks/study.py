@@ -11,6 +11,7 @@ from common import DATA, KDCLI, header, main, row, run, show
 import figures
 
 import kdcli
+from kdcli.shapes.orientation import turned_outward
 
 STEPS = (
     "align scans --align similarity --mirror auto -o aligned --plot poses.png",
@@ -23,7 +24,7 @@ STEPS = (
 def write_molars(folder, count):
     """Each is bent a little and posed at random, and three in ten are mirrored."""
     random, files = np.random.default_rng(0), sorted(DATA.glob("molars/*.off"))
-    shapes, rows = [kdcli.load(file) for file in files], ["file,label"]
+    shapes, rows = [turned_outward(kdcli.load(file)) for file in files], ["file,label"]
     (folder / "scans").mkdir()
     for number in range(count):
         shape, genus = shapes[number % len(files)], files[number % len(files)].name.split("_")[0]

@@ -17,7 +17,7 @@ from kdcli.formats.npz import MEAN_VERSION, mark_array
 from kdcli.formats.opening import naming
 from kdcli.kernels.smoothness import smoothness
 from kdcli.measure.compression import mean_atoms
-from kdcli.measure.matrix import measure_matrix
+from kdcli.measure.matrix import measure_matrix, study_matrix
 from kdcli.measure.pair import measure_pair
 from kdcli.prepare.collection import Collection
 from kdcli.prepare.inputs import as_input, expand
@@ -120,7 +120,7 @@ def _sum_to_fit(group: Collection, resources: Resources) -> Collection:
 
 def _mean_of(collection: Collection, mark: Mark, resources: Resources, atoms: Any = None) -> Mean:
     discretizer = collection.discretizer
-    matrix = measure_matrix(collection, resources)
+    matrix = (study_matrix if atoms else measure_matrix)(collection, resources)
     # A member's D² to the mean is its average D² to all, less half of the average over all pairs.
     averages = np.concatenate([(strip**2).mean(axis=1) for strip in matrix.strips()])
     spread, error_terms = averages.mean() / 2, matrix.space.error_terms
@@ -131,7 +131,7 @@ def _mean_of(collection: Collection, mark: Mark, resources: Resources, atoms: An
         )
     distances = np.sqrt(np.maximum(averages - spread, 0))
     if atoms:
-        return Mean(atoms, matrix.labels, distances, collection.report())
+        return Mean(atoms, matrix.labels, distances, matrix.settings)
     # The mean can be far shorter than its members, and it is held to tol of its own norm.
     norm = math.sqrt(abs(error_terms.self_kappa.mean() - spread))
     (positions, weights), error = mean_atoms(collection, norm, error_terms.gross.mean(), resources)

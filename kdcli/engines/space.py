@@ -143,7 +143,7 @@ def lift_all(
     # Enough tasks wait to keep the workers busy while a band is copied.
     each = tuning.TASKS_AHEAD if plan.band_size > plan.cost.size / 2 else 4
     parts: list[Any] = []
-    with track("lifting", len(makers) * len(plan.terms)) as advance:
+    with track("measuring shapes", len(makers) * len(plan.terms)) as advance:
         for results in workers.stream(tasks, ahead, each):
             # Taken out of the list, a result is freed as soon as it is put away.
             while results:

@@ -3,11 +3,14 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+import numpy as np
+
 from kdcli.arrays import Floats
 from kdcli.errors import KdcliError
 from kdcli.fitting.pairs import member_of, require_fittable
 from kdcli.kernels.smoothness import smoothness
 from kdcli.measure.compression import combined_atoms
+from kdcli.measure.pooling import pooled_atoms
 from kdcli.prepare.collection import Collection
 from kdcli.prepare.members import Member
 from kdcli.prepare.resources import Resources
@@ -15,6 +18,7 @@ from kdcli.shapes.shape import AtomShape, Provenance
 
 # A mesh is fitted to two digits, so the sum that it is fitted to needs only three.
 _ERROR = 2e-3
+_CELLS_FOR_POOLING = 50_000
 
 
 def sums_to_fit(
@@ -28,9 +32,11 @@ def sums_to_fit(
         settings = replace(settings, kernel="gaussian", sigma=how.scale)
     collection = replace(collection, discretizer=replace(how, settings=settings, resolution=None))
     provenance = Provenance(settings.representation or "", collection.members[0].summary.order)
+    many = sum(member.summary.count for member in collection.members) > _CELLS_FOR_POOLING
+    pooled = pooled_atoms(collection, np.array(sums), resources) if many else None
     shapes = (
         AtomShape(positions + how.origin, weights, provenance, name="the sum")
-        for positions, weights in combined_atoms(collection, sums, _ERROR, resources)
+        for positions, weights in pooled or combined_atoms(collection, sums, _ERROR, resources)
     )
     return collection.with_members(*(member_of(shape, settings) for shape in shapes))
 

@@ -41,6 +41,9 @@ _USUAL_SEPARATION, _MOST_SEPARATION = 0.02, 0.1
 _LOPSIDED = 8
 # Up to this size, the half of a matrix that waits for its mirror image is kept, not made again.
 _KEPT_BYTES = 256 << 20
+# A study of this many cells starts at this tol, which holds if most shapes are this many tol from
+# their nearest neighbours. Errors are far below their bound, and mostly cancel in a statistic.
+_CELLS_OF_LARGE_STUDY, _STUDY_TOL, _GAP_IN_TOLS = 300_000, 1e-3, 50
 
 Quantity = Literal["distance", "squared_distance", "gram", "cosine"]
 # Gets a block of D² with its rows and columns, and gives it back within tol.
@@ -184,6 +187,27 @@ def measure_matrix(
     )
     matrix.made[pair] = matrix.settle(block, *(matrix.space.bands[i] for i in pair))
     return matrix
+
+
+def study_matrix(collection: Collection, resources: Resources) -> DistanceMatrix:
+    """For statistics, which show three digits. Unless tol was given, a large study is coarser.
+
+    It is measured again if that proves too coarse for the gaps between neighbours.
+    """
+    how = collection.discretizer
+    small = sum(member.summary.count for member in collection.members) < _CELLS_OF_LARGE_STUDY
+    if small or "tol" in how.settings.given or how.resolution:
+        return measure_matrix(collection, resources)
+
+    def within(tol: float) -> DistanceMatrix:
+        coarser = replace(how, settings=replace(how.settings, tol=max(tol, how.settings.tol)))
+        return measure_matrix(replace(collection, discretizer=coarser), resources)
+
+    matrix = within(_STUDY_TOL)
+    first = next(matrix.strips())
+    np.fill_diagonal(first, np.inf)
+    gap = float(np.median(first.min(axis=1)) / np.median(matrix.space.error_terms.norms))
+    return matrix if gap > _GAP_IN_TOLS * _STUDY_TOL else within(float(f"{gap * _STUDY_TOL:.0e}"))
 
 
 def _run(

@@ -114,7 +114,7 @@ def _inputs(value: Any, reading: Reading, copy: bool) -> list[Input]:
     if hasattr(value, "to_records"):  # A DataFrame's column names say which are coordinates.
         value = value.to_records(index=False) if _has_names(value) else value.to_numpy()
     named = bool(getattr(getattr(value, "dtype", None), "names", None))
-    if reading == Reading() and not named:
+    if reading == Reading(max_memory=reading.max_memory) and not named:
         return [Shape(value, copy=copy)]
     return [*_array_shapes(value, reading if named or reading.columns else _all_columns(reading))]
 

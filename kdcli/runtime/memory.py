@@ -16,12 +16,13 @@ import numpy as np
 from kdcli.arrays import Floats, aligned_empty
 from kdcli.errors import KdcliError
 from kdcli.runtime import platforms
+from kdcli.runtime.progress import note
 
 _UNITS = "KMGT"
 # Beyond this, a job that has room on disk goes there. The system caches the file in whatever
 # memory is spare, so it is about as quick, and it can take that memory back.
 _MOST_RESIDENT = 896 << 20
-_ROOMY = 1 << 30
+_ROOMY = _WORTH_SAYING = 1 << 30
 # Python, numba and the compiled loops, before any shape is read.
 OWN_FOOTPRINT = 300 << 20
 
@@ -128,6 +129,10 @@ class SpillStore:
             self._room = min(self._room, _MOST_RESIDENT)
             # A job that spills most of its data has large tasks, which need the room more.
             self._room //= 4 if size > 3 * self._room else 1
+        if _WORTH_SAYING < size - self._room <= free:
+            note(
+                f"this run keeps about {show_size(size - self._room)} of scratch in {self._folder}"
+            )
         if size - self._room > free:
             raise KdcliError(
                 f"this needs about {show_size(size - self._room)} of scratch space, but "

@@ -13,9 +13,17 @@ from support import ROOT, SHARED, needs_shared
 import kdcli
 from kdcli import KdcliError
 from kdcli.api.calling import session
+from kdcli.engines.direct.field import field_at
 from kdcli.fitting.pairs import fit_pairs
 from kdcli.fitting.sums import sums_to_fit
+from kdcli.kernels.catalogue import GAUSSIAN
+from kdcli.measure import matrix
+from kdcli.measure.compression import combined_atoms
+from kdcli.measure.pooling import pooled_atoms
 from kdcli.prepare.intake import gather
+from kdcli.prepare.resources import open_resources
+from kdcli.runtime.workers import SERIAL
+from kdcli.settings import Settings
 from kdcli.shapes.cells import cell_sizes
 
 FIXTURES = ROOT / "tests" / "fixtures"
@@ -167,3 +175,31 @@ def test_a_mean_of_format_2_still_opens():
     stored = ROOT / "tests" / "fixtures" / "mean_v2_points.npz"
     assert np.load(stored)["format_version"] == 2
     assert kdcli.distance(stored, [[0, 0]]) == pytest.approx((2 - 2 / np.e) ** 0.5 / 2, abs=1e-6)
+
+
+@pytest.mark.parametrize("make", [figures.outline, figures.blob])
+def test_pooled_sums_are_good_to_a_hundredth(make):
+    shapes, settings = [make(400, seed) for seed in range(5)], Settings.of(sigma=0.3)
+    factors = np.array([[0.2] * 5, [1, -0.5, 0.5, 0, 0]])
+    with open_resources(settings) as resources:
+        members = gather([shapes], settings, resources)
+        pooled = pooled_atoms(members, factors, resources)
+        exact = combined_atoms(members, factors, 1e-5, resources)
+    for rough, fine in zip(pooled, exact, strict=True):
+        sums = [
+            (field_at(GAUSSIAN, 0.3, a, b.positions, SERIAL) * b.weights).sum()
+            for a, b in ((rough, rough), (rough, fine), (fine, fine))
+        ]
+        assert sums[0] - 2 * sums[1] + sums[2] < 0.01**2 * sums[2]
+
+
+@pytest.mark.parametrize(("spread", "coarse"), [(0.1, True), (1e-4, False)])
+def test_a_large_study_is_as_coarse_as_its_gaps_allow(monkeypatch, spread, coarse):
+    monkeypatch.setattr(matrix, "_CELLS_OF_LARGE_STUDY", 0)
+    shifts = np.random.default_rng(0).normal(size=(6, 3)) * spread
+    shapes = [figures.moved(figures.blob(300, 0), shift=shift) for shift in shifts]
+    with open_resources(settings := Settings.of(sigma=0.3)) as resources:
+        found = matrix.study_matrix(gather([shapes], settings, resources), resources)
+        assert (found.settings["tol"] == 1e-3) == coarse
+        exact = kdcli.distance_matrix(shapes, sigma=0.3, tol=1e-9)
+        assert found.whole() == pytest.approx(exact, rel=2e-3)

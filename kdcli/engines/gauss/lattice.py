@@ -225,7 +225,7 @@ class Lattice(Term[Blocks, list[Blocks]]):
         sums, size, limit = np.zeros(4), 0, tuning.LOOSE_BYTES
         x, shown = self.grid.axes[0], 0
         start, end = (box * x.stride // x.side for box in (x.first, x.last))
-        with track("lifting", _PROGRESS_STEPS) as advance:
+        with track("measuring shapes", _PROGRESS_STEPS) as advance:
             for floor, owner, swept in results:
                 if size > limit:
                     sums += pair_sums(held, floor, workers)
