@@ -9,6 +9,8 @@ write one CSV.
 import csv
 import sys
 import tempfile
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
 import nibabel
@@ -80,13 +82,15 @@ def brains():
     return lambda rng: maps[rng.integers(len(maps))]
 
 
-def write_cases(folder, make_truth, count):
+def write_cases(folder, make_truth, count, sizes=(1, 1, 1)):
     rng = np.random.default_rng(0)
     for number in range(count):
         truth = make_truth(rng)
         for side, voxels in (("truth", truth), ("model", predicted(truth, rng))):
             (folder / side).mkdir(exist_ok=True)
-            nibabel.Nifti1Image(voxels, np.eye(4)).to_filename(folder / side / f"{number}.nii.gz")
+            nibabel.Nifti1Image(voxels, np.diag([*sizes, 1])).to_filename(
+                folder / side / f"{number}.nii.gz"
+            )
 
 
 def commands(folder):
@@ -129,6 +133,51 @@ def report_agreement(folder):
         row(name, *(f"{stats.spearmanr(column, other).statistic:.2f}" for column in columns))
 
 
+def by_surface_distance(truth, guess):
+    """The same numbers as `--metrics`, from the package of that name."""
+    import surface_distance as peer
+
+    images = [nibabel.load(path) for path in (truth, guess)]
+    maps, rows = [np.asarray(image.dataobj) for image in images], []
+    for value in (1, 2, 3):
+        a, b = (each == value for each in maps)
+        gaps = peer.compute_surface_distances(a, b, images[0].header.get_zooms())
+        areas = [gaps[f"surfel_areas_{side}"].sum() for side in ("gt", "pred")]
+        rows.append(
+            [
+                peer.compute_dice_coefficient(a, b),
+                *(peer.compute_robust_hausdorff(gaps, percent) for percent in (100, 95)),
+                np.average(peer.compute_average_surface_distance(gaps), weights=areas),
+                peer.compute_surface_dice_at_tolerance(gaps, TOLERANCE),
+            ]
+        )
+    return rows
+
+
+def metrics():
+    """Needs the surface-distance package. Both sides read the files, on two threads."""
+    import kdcli
+
+    names = "dice", "hausdorff", "hd95", "mean_distance", "surface_dice"
+    header("Cases of 3 regions", "kdcli", "surface-distance", "Times as fast", *names)
+    for title, make, count, sizes in (
+        ("100 of ellipsoids", ellipsoids, 100, (1, 1, 1)),
+        ("20 of brains, 0.8 by 1 by 2.5 mm", brains(), 20, (0.8, 1, 2.5)),
+    ):
+        with tempfile.TemporaryDirectory() as scratch, ThreadPoolExecutor(2) as pool:
+            write_cases(Path(scratch), make, count, sizes)
+            sides = [
+                [Path(scratch, side, f"{n}.nii.gz") for n in range(count)]
+                for side in ("truth", "model")
+            ]
+            options = {"split": True, "sigma": SIGMA, "metrics": True, "within": TOLERANCE}
+            ours, found = best_time(partial(kdcli.compare_pairs, *sides, threads=2, **options))
+            theirs, exact = best_time(lambda s=sides, p=pool: list(p.map(by_surface_distance, *s)))
+        found = [[getattr(each, name) for name in names] for each in found]
+        errors = np.abs(np.array(found) - np.concatenate(exact)).max(axis=0)
+        row(title, show(ours), show(theirs), f"{theirs / ours:.1f}", *(f"{e:.2g}" for e in errors))
+
+
 def two_sample():
     """Beside plain NumPy: the whole Gram matrix, and one product for all the shuffles."""
     import kdcli
@@ -155,6 +204,7 @@ def two_sample():
 
 if __name__ == "__main__":
     main(
+        metrics=metrics,
         speed=lambda: race("Ellipsoids, 96 x 96 x 64", ellipsoids),
         whole_brains=lambda: race("Atlases, about 190 x 230 x 180", brains()),
         two_sample=two_sample,

@@ -7,6 +7,7 @@ options, the man pages and the API's docstrings are made from these.
 import math
 import os
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, fields, replace
 from numbers import Integral, Real
 from typing import Any, Literal, TypedDict, TypeVar
@@ -147,8 +148,17 @@ class Settings:
         "Reading",
         "The coordinates of a table or array: numbers from 1, ranges such as 1-3, names, or all.",
     )
-    region: str | int | Sequence[int] | None = _setting(
-        None, "--region N[,N...]", "Reading", "The values of a label map that make the shape."
+    region: Any = _setting(  # values, or a list or mapping of named ones
+        None,
+        "--region [NAME=]N,N",
+        "Reading",
+        "The values of a label map that make the shape. Repeat it for several, which may overlap.",
+    )
+    spacing: str | Sequence[float] | None = _setting(
+        None,
+        "--spacing A,B,C",
+        "Reading",
+        "The voxel sizes of images and arrays, along their stored axes, whatever the files say.",
     )
     split: bool = _setting(
         False,
@@ -208,6 +218,8 @@ class Settings:
         given = {
             name: _checked(name, value) for name, value in options.items() if value is not None
         }
+        if "spacing" in given:
+            given.setdefault("kind", "mask")
         return cls(**given, given=frozenset(given), any_poses=given.get("align") == "none")
 
     def fixing(self, **chosen: Any) -> "Settings":
@@ -285,7 +297,8 @@ class Keywords(TypedDict, total=False):
     kind: Literal["points", "curve", "surface", "mask"] | None
     closed: bool | None
     columns: str | Sequence[int | str] | None
-    region: str | int | Sequence[int] | None
+    region: str | int | Sequence[int] | Sequence[str] | Mapping[str, Any] | None
+    spacing: str | Sequence[float] | None
     split: bool | None
     split_by: str | None
     recursive: bool | None
@@ -320,6 +333,14 @@ def _checked(name: str, value: Any) -> Any:
             return _within("σ (`--sigma`)", value, NARROWEST_SIGMA, WIDEST_SIGMA)
         case "tol":
             return _within(flag, value, FINEST_TOL, COARSEST_TOL)
+        case "region" if isinstance(value, tuple) and not value:  # as click leaves it
+            return None
+        case "spacing":
+            with suppress(ValueError, TypeError):
+                sizes = np.array(value.split(",") if isinstance(value, str) else value, float)
+                if sizes.shape in ((2,), (3,)) and ((sizes > 0) & (sizes < math.inf)).all():
+                    return tuple(sizes.tolist())
+            raise KdcliError(f"{flag} takes two or three sizes, such as 2.5,0.8,0.8, not {value}")
         case "glob":
             return (value,) if isinstance(value, str) else tuple(value)
     return value

@@ -11,17 +11,18 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import Any, TypeVar
 
-from kdcli.analysis.pairing import InputPair, Item, Match, Side, match_parts
+from kdcli.analysis.pairing import InputPair, Item, Match, match_parts
 from kdcli.analysis.scoring import Case, Pair, as_member, read_case
 from kdcli.errors import KdcliError
-from kdcli.files.names import labels_for
+from kdcli.files.names import labels_for, stem_of
 from kdcli.files.own_outputs import head_of
 from kdcli.formats.catalogue import format_of
-from kdcli.prepare.inputs import as_input
+from kdcli.formats.reading import Reading
+from kdcli.prepare.inputs import as_input, as_label_map
 from kdcli.prepare.intake import decide, with_representation
 from kdcli.prepare.members import Member
 from kdcli.prepare.resources import Resources
-from kdcli.runtime.progress import Remark, holding, listener, say_some
+from kdcli.runtime.progress import Remark, holding, listener, say_some, warn
 from kdcli.runtime.workers import SERIAL
 from kdcli.settings import Settings
 from kdcli.shapes.representations import usual_representation
@@ -43,11 +44,18 @@ def ask_of_pairs(
 
     `only_for_two` names a question that takes one pair of shapes, and no more.
     """
+    skips = scales[0].skip_bad and len(inputs) > 1
     scales = [replace(settings, skip_bad=False) for settings in scales]
     resources = replace(resources, workers=resources.workers.local)
     cases, remarks = _labelled(inputs, bool(only_for_two)), list[Remark]()
-    in_hand = _sample(cases, scales[0], resources, remarks)
-    matches = [match for sides in in_hand.values() for match in match_parts(*sides)]
+    names = [stem_of(name) for name in labels_for([label for (_, label), _ in cases])]
+
+    def matches_of(number: int, resources: Resources) -> list[Match]:
+        first, second = read_case(cases[number], scales[0], resources)
+        return match_parts(first, second, names[number], scales[0])
+
+    in_hand = _sample(cases, matches_of, scales[0], resources, remarks, skips)
+    matches = [*chain(*in_hand.values())]
     if only_for_two and max(len(cases), len(matches)) > 1:
         raise KdcliError(
             f"{only_for_two} is for two shapes, and these are many; "
@@ -60,22 +68,22 @@ def ask_of_pairs(
     del matches
 
     def answer(number: int, resources: Resources) -> list[Answer]:
-        sides = in_hand.pop(number, None) or read_case(cases[number], scales[0], resources)
-        pairs = [(match, settings) for match in match_parts(*sides) for settings in scales]
+        own = in_hand.pop(number, None) or matches_of(number, resources)
+        pairs = [(match, settings) for match in own for settings in scales]
         tasks = [partial(lambda m, s, own: ask(Pair(m, s, own)), *pair) for pair in pairs]
-        return _results(tasks, resources, listener.get().say)
+        return [*_results(tasks, resources, listener.get().say).values()]
 
     tasks = [partial(answer, number) for number in range(len(cases))]
-    answers = _results(tasks, resources, lambda *remark: remarks.append(remark))
+    answers = _results(tasks, resources, lambda *remark: remarks.append(remark), skips)
     say_some(remarks)
-    return [*chain(*answers)]
+    return [*chain(*answers.values())]
 
 
 def ask_of_two(
     a: Any, b: Any, settings: Settings, resources: Resources, ask: Callable[[Pair], Answer]
 ) -> Answer:
-    pair = as_input(a, settings), as_input(b, settings)
-    return ask_of_pairs([pair], [settings], resources, ask, "this function")[0]
+    x, y = (as_label_map(each, Reading.of(settings)) or as_input(each, settings) for each in (a, b))
+    return ask_of_pairs([(x, y)], [settings], resources, ask, "this function")[0]
 
 
 def _labelled(inputs: Sequence[InputPair], alone: bool) -> list[Case]:
@@ -93,8 +101,13 @@ def _labelled(inputs: Sequence[InputPair], alone: bool) -> list[Case]:
 
 
 def _sample(
-    cases: Sequence[Case], settings: Settings, resources: Resources, remarks: list[Remark]
-) -> dict[int, list[Side]]:
+    cases: Sequence[Case],
+    read: Callable[[int, Resources], list[Match]],
+    settings: Settings,
+    resources: Resources,
+    remarks: list[Remark],
+    skips: bool,
+) -> dict[int, list[Match]]:
     """The few cases that the run's settings are chosen from, by their numbers."""
     step = math.ceil(len(cases) / (SAMPLED_CASES if settings.needs_sigma else 1))
     # One tract or skeleton makes varifolds of all.
@@ -102,11 +115,11 @@ def _sample(
     first_tract = [] if settings.representation or len(cases) == 1 else list(islice(tracts, 1))
     for first in range(step // 2, step // 2 + step):  # The next sample serves if one is all empty.
         numbers = sorted({*first_tract, *range(first % step, len(cases), step)})
-        tasks = [partial(read_case, cases[number], settings) for number in numbers]
+        tasks = [partial(read, number) for number in numbers]
         shared = replace(resources, readers=len(numbers))
-        sample = _results(tasks, shared, lambda *remark: remarks.append(remark))
-        if any(side.parts for side in chain(*sample)):
-            return dict(zip(numbers, sample, strict=True))
+        sample = _results(tasks, shared, lambda *remark: remarks.append(remark), skips)
+        if any(match.present for match in chain(*sample.values())):
+            return {numbers[place]: matches for place, matches in sample.items()}
     raise KdcliError("no file holds a region to compare; check `--region`")
 
 
@@ -139,8 +152,9 @@ def _results(
     tasks: Sequence[Callable[[Resources], Answer]],
     resources: Resources,
     say: Callable[[int, str], None],
-) -> list[Answer]:
-    """In order, as are their remarks. A fault stops the run once the others are known too."""
+    skips: bool = False,
+) -> dict[int, Answer]:
+    """By each task's number. A fault stops the run once the others are known too."""
 
     def run(task: Callable[[Resources], Answer]) -> tuple[Answer | KdcliError, list[Remark]]:
         remarks: list[Remark] = []
@@ -154,12 +168,15 @@ def _results(
     workers, each = SERIAL, resources
     if len(tasks) >= resources.workers.count:
         workers, each = resources.workers, resources.for_one_worker()
-    answers, faults = [], dict[str, None]()
-    for result, remarks in workers.map([partial(run, task) for task in tasks], "comparing"):
+    answers, faults = {}, dict[str, None]()
+    results = workers.map([partial(run, task) for task in tasks], "comparing")
+    for number, (result, remarks) in enumerate(results):
         for remark in remarks:
             say(*remark)
         if not isinstance(result, KdcliError):
-            answers.append(result)
+            answers[number] = result
+        elif skips:
+            warn(f"skipped {result.marked}")
         elif len(faults := faults | {result.marked: None}) == _MOST_FAULTS:
             break
     if faults:

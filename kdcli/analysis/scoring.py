@@ -8,14 +8,21 @@ from typing import Any, cast
 
 import numpy as np
 
+from kdcli.analysis.metrics import (
+    Gaps,
+    gaps_of_masks,
+    gaps_of_shapes,
+    overlap_scores,
+    surface_scores,
+)
 from kdcli.analysis.pairing import Item, Match, Part, Side
 from kdcli.engines.voxels import compare_masks
 from kdcli.errors import KdcliError
 from kdcli.formats.geometry import to_shape
-from kdcli.formats.imaging.label_map import masks_of_array
 from kdcli.formats.imaging.masks import Mask, read_masks
 from kdcli.formats.opening import EmptyFile, naming
 from kdcli.formats.reading import Reading
+from kdcli.measure.gradient import require_vertices
 from kdcli.measure.pair import Comparison, measure_pair
 from kdcli.prepare.advice import warn_if_apart
 from kdcli.prepare.collection import Collection
@@ -23,7 +30,7 @@ from kdcli.prepare.inputs import is_label_map
 from kdcli.prepare.intake import decide, place, read
 from kdcli.prepare.members import Member, read_members
 from kdcli.prepare.resources import Resources
-from kdcli.runtime.progress import note, warn
+from kdcli.runtime.progress import holding, note, warn
 from kdcli.settings import Settings
 from kdcli.shapes.marks import Mark
 from kdcli.shapes.shape import Shape
@@ -50,9 +57,9 @@ def read_case(case: Case, settings: Settings, resources: Resources) -> list[Side
 
 
 def _regions(item: Any, label: str, settings: Settings) -> Side:
-    reading, masks, is_file = Reading.of(settings), [], isinstance(item, Path)
-    with suppress(EmptyFile), naming(item if is_file else label):
-        masks = read_masks(item, reading) if is_file else masks_of_array(item, reading)
+    masks = []
+    with suppress(EmptyFile), naming(item if isinstance(item, Path) else label):
+        masks = read_masks(item, Reading.of(settings))
         for text in masks[0].notes:
             note(f"{label}: {text}")
         for text in masks[0].warnings:
@@ -83,6 +90,35 @@ class Pair:
     def _placed(self, parts: Sequence[tuple[str, Part]], settings: Settings) -> Collection:
         members = [as_member(*each, settings, self.resources) for each in parts]
         return place(decide([members], settings, self.resources), self.resources)
+
+    def scores(
+        self, metrics: bool = False, within: float | None = None, found: Comparison | None = None
+    ) -> Comparison:
+        """The comparison, with Dice for label maps, and with `metrics` the surface distances."""
+        found, match = found or self.comparison(), self.match
+        facts: dict[str, Any] = {"case": match.case, "region": match.region}
+        masks = [part if isinstance(part, Mask) else None for part in match.parts]
+        # Voxels overlap only where they lie, and in one frame.
+        frames = {mask.frame for mask in masks if mask}
+        as_voxels = masks == [*match.parts] and self.settings.align == "none"
+        if as_voxels and frames != {"LPS", None} and len({len(m.origin) for m in masks if m}) < 2:
+            facts |= overlap_scores(*masks)
+        if metrics:
+            if not (within := found.sigma if within is None else within) or within < 0:
+                raise KdcliError("`--metrics` needs a positive length for `--within`")
+            facts |= surface_scores(self._gaps(masks if "dice" in facts else []), within)
+        return found._replace(**facts)
+
+    def _gaps(self, masks: Sequence[Mask | None]) -> list[Gaps]:
+        if len(present := self.match.present) < 2:
+            return [(np.empty(0), np.empty(0))] * len(present)
+        if masks and masks[0] and masks[1] and (gaps := gaps_of_masks(masks[0], masks[1])):
+            return gaps
+        with holding([]):  # The comparison has made its remarks.
+            pair = self.collection()
+        for member in pair.members:
+            require_vertices(member)
+        return gaps_of_shapes(*map(pair.shape, pair.members))
 
     def comparison(self, only_distance: bool = False) -> Comparison:
         settings, present = self.settings, self.match.present

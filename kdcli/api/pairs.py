@@ -40,12 +40,24 @@ def distance(a: Any, b: Any, *, squared: bool = False, **settings: Unpack[Keywor
 
 
 @takes_settings
-def compare(a: Any, b: Any, **settings: Unpack[Keywords]) -> Comparison:
+def compare(
+    a: Any,
+    b: Any,
+    *,
+    metrics: bool = False,
+    within: float | None = None,
+    **settings: Unpack[Keywords],
+) -> Comparison:
     """The distance between two shapes, with their cosine and a bound on the error.
 
     Parameters
     ----------
     a, b : path, Shape, (n, d) array of points, or mesh
+        A nibabel image, or an array with `spacing`, is a label map.
+    metrics : bool
+        Give `hausdorff`, `hd95`, `mean_distance` and `surface_dice` too.
+    within : float, optional
+        The tolerance of `surface_dice`. Default: σ.
     {settings}
 
     Returns
@@ -53,7 +65,8 @@ def compare(a: Any, b: Any, **settings: Unpack[Keywords]) -> Comparison:
     Comparison
         With `distance`, `squared_distance`, `cosine`, `norm`, `kappa_aa`, `kappa_bb`, `kappa_ab`,
         `error_bound`, `settings`, and under alignment the `transform` that takes b to a. Where a
-        kernel makes D² negative, `distance` is NaN.
+        kernel makes D² negative, `distance` is NaN. Label maps have `dice`, `false_parts` and
+        `missed_parts` too.
 
     Examples
     --------
@@ -61,7 +74,8 @@ def compare(a: Any, b: Any, **settings: Unpack[Keywords]) -> Comparison:
     0.3679
     """
     with session(settings) as (options, resources):
-        return ask_of_two(a, b, options, resources, Pair.comparison)
+        ask = partial(Pair.scores, metrics=metrics, within=within)
+        return ask_of_two(a, b, options, resources, ask)
 
 
 @takes_settings
@@ -71,6 +85,8 @@ def compare_pairs(
     *,
     pairs: str | os.PathLike[str] | None = None,
     squared: bool = False,
+    metrics: bool = False,
+    within: float | None = None,
     **settings: Unpack[Keywords],
 ) -> list[Comparison]:
     """Each shape against its partner, with one σ for all.
@@ -85,13 +101,14 @@ def compare_pairs(
         Instead of `a` and `b`, a table that names two files on each row, in columns `a` and `b`.
     squared : bool
         Give D² as the distance.
+    metrics, within
+        As for `compare`.
     {settings}
 
     Returns
     -------
     list of named tuples
-        Each has `a`, `b`, `distance`, `cosine`, `norm_a`, `norm_b`, `sigma`, and all else that
-        `compare` gives.
+        Each has `a`, `b`, `case`, `region`, and all else that `compare` gives.
         ``pandas.DataFrame`` makes a table of the list.
 
     Examples
@@ -104,7 +121,8 @@ def compare_pairs(
         raise KdcliError("give a and b, or else pairs")
     with session(settings) as (options, resources):
         inputs = pair_inputs(a, b, options) if pairs is None else read_pairs(pairs)
-        rows = ask_of_pairs(inputs, [options], resources, Pair.comparison)
+        ask = partial(Pair.scores, metrics=metrics, within=within)
+        rows = ask_of_pairs(inputs, [options], resources, ask)
     return [row._replace(distance=row.value(squared)) for row in rows]
 
 

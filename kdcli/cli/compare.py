@@ -47,6 +47,20 @@ _CLOUDS = "sample_data/clouds/globe_1.xyz sample_data/clouds/saddle_1.xyz"
 )
 @setting("recursive")
 @setting("glob")
+@setting("skip_bad")
+@option(
+    "--metrics",
+    is_flag=True,
+    group="Scores",
+    help="Add the Hausdorff distance, HD95, the mean surface distance and surface Dice.",
+)
+@option(
+    "--within",
+    type=float,
+    metavar="LENGTH",
+    group="Scores",
+    help="The tolerance of surface Dice. Default: σ.",
+)
 @option(
     "--permutations",
     type=int,
@@ -61,6 +75,7 @@ _CLOUDS = "sample_data/clouds/globe_1.xyz sample_data/clouds/saddle_1.xyz"
     help="Print D², which a kernel that is not definite can make negative.",
 )
 @option("--fail-above", type=float, metavar="X", help="Exit 1 if any distance is above X.")
+@option("--fail-below-cosine", type=float, metavar="X", help="Exit 1 if any cosine is below X.")
 @option(
     "--witness",
     type=OUTPUT,
@@ -78,7 +93,10 @@ def command(
     permutations: int | None,
     seed: int,
     squared: bool,
+    metrics: bool,
+    within: float | None,
     fail_above: float | None,
+    fail_below_cosine: float | None,
     witness: Path | None,
     plot: Path | None,
 ) -> None:
@@ -89,8 +107,10 @@ def command(
 
     if [a is None, b is None] != [pairs is not None] * 2:
         raise click.UsageError("name two files or two directories, or else give --pairs")
-    if fail_above is not None and math.isnan(fail_above):
-        raise KdcliError("--fail-above must be a number")
+    if math.isnan(fail_above or 0) or math.isnan(fail_below_cosine or 0):
+        raise KdcliError("--fail-above and --fail-below-cosine take numbers")
+    if within is not None and not metrics:
+        raise KdcliError("--within goes with --metrics")
     if (witness or plot) and len(run.scales) > 1:
         raise KdcliError("the witness belongs to one σ; give a single --sigma")
     if witness:
@@ -102,19 +122,34 @@ def command(
     in_parts = (run.settings.split or run.settings.split_by) and not for_two
     many = bool(pairs or (a and a.is_dir()) or in_parts)
     inputs = read_pairs(pairs) if pairs else pair_inputs(a, b, run.settings)
-    wants_number = run.destination.format == "text" and not (many or for_two or run.scales[1:])
+    more = many or for_two or run.scales[1:] or metrics or fail_below_cosine is not None
+    wants_number = run.destination.format == "text" and not (more or run.settings.region)
 
     def ask(pair: "Pair") -> "Row":
+        if wants_number:
+            return pair.comparison(only_distance=True), {}
         if not for_two:
-            return pair.comparison(only_distance=wants_number), {}
-        return _in_depth(pair, permutations, seed, witness, plot)
+            return pair.scores(metrics, within), {}
+        result, test = _in_depth(pair, permutations, seed, witness, plot)
+        return pair.scores(metrics, within, result), test
 
     rows = ask_of_pairs(inputs, run.scales, run.resources, ask, for_two)
-    values = [(result.value(squared), result.a, result.b) for result, _ in rows]
+    values = [result.value(squared) for result, _ in rows]
     write_comparisons(run.destination, rows, squared, many or len(rows) > len(run.scales))
-    if fail_above is not None and (above := [row for row in values if row[0] > fail_above]):
-        worst = listed(f"{value:g} for {a} and {b}" for value, a, b in sorted(above, reverse=True))
-        note(f"{len(above)} of {len(values)} distances are above {fail_above:g}: {worst}")
+    failed = False
+    for what, limit, sign, numbers in (
+        ("distances are above", fail_above, 1, values),
+        ("cosines are below", fail_below_cosine, -1, [result.cosine for result, _ in rows]),
+    ):
+        past = [
+            (sign * number, f"{number:g} for {result.a} and {result.b}")
+            for number, (result, _) in zip(numbers, rows, strict=True)
+            if limit is not None and number is not None and sign * number > sign * limit
+        ]
+        if past:
+            worst, failed = listed(text for _, text in sorted(past, reverse=True)), True
+            note(f"{len(past)} of {len(rows)} {what} {limit:g}: {worst}")
+    if failed:
         click.get_current_context().exit(1)
 
 

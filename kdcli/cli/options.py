@@ -58,7 +58,7 @@ def setting(name: str, **changes: Any) -> Decorator:
     details |= {
         "group": declared.group,
         "help": for_shell(declared.help),
-        "multiple": name == "glob",
+        "multiple": name in ("glob", "region"),
     }
     return option(*declared.flags, changes.pop("passed_as", name), **details | changes)
 

@@ -46,8 +46,8 @@ WORTH_HALVING = 24_000
 
 # Masks on a grid
 
-# A grid may be this many times as large as the boxes of its masks' pieces.
-MOST_EMPTY = 30
+# The least time that two meshes take.
+MESH_SECONDS = 1e-3
 # The choice between a grid and meshes: the seconds for a multiplication there, and for a cube
 # here at a wide σ and at a σ of one voxel.
 PRODUCT_SECONDS, CUBE_SECONDS, NARROW_CUBE_SECONDS = 4e-11, 2e-6, 14e-6

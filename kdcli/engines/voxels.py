@@ -27,10 +27,11 @@ import numpy as np
 from kdcli.arrays import Floats, Ints
 from kdcli.engines import tuning
 from kdcli.formats.imaging.boundary import case_triangles, cube_cases, mixed_cubes
-from kdcli.formats.imaging.masks import Mask
+from kdcli.formats.imaging.masks import Mask, Piece, placed
 from kdcli.runtime import simd
 from kdcli.runtime.jit import jit
 from kdcli.runtime.simd import LANES
+from kdcli.shapes.topology import connected
 
 FINEST_TOL = 1e-8  # The table's own integrals are good to a tenth of this.
 _NODES_PER_SIGMA, _MOST_NODES_PER_VOXEL = 4, 12
@@ -50,21 +51,56 @@ def compare_masks(a: Mask, b: Mask, sigma: float, tol: float, memory: float) -> 
 
     None if the meshes are needed: on different grids, or where they are quicker or finer.
     """
-    if tol < FINEST_TOL or not (placed := _on_one_grid(a, b, tol)):
+    if tol < FINEST_TOL or len(a.axes) != 3:
         return None
-    sizes, (shape, offsets) = np.linalg.norm(a.axes, axis=1), placed
+    if (start := a.start_of(b, max(_SAME_GRID, tol / 100))) is None:
+        return None
+    sizes = tuple(np.linalg.norm(a.axes, axis=1).tolist())
+    pieces = [*a.pieces, *(Piece(corner + start, inside) for corner, inside in b.pieces)]
+    # Pieces out of each other's reach are summed apart, so stray voxels need no large grid.
+    lows, highs = np.array([(at, at + inside.shape) for at, inside in pieces]).swapaxes(0, 1)
+    gaps = np.maximum(lows[:, None] - highs, lows - highs[:, None]).clip(0) * sizes
+    near = np.argwhere(np.square(gaps).sum(axis=2) < -2 * math.log(tol / 10) * sigma**2)
+    islands, total = connected(near)[near[:, 0] == near[:, 1]], np.zeros((2, 3))
+    for island in range(islands.max() + 1):
+        numbers = np.flatnonzero(islands == island).tolist()
+        ours, theirs = ([pieces[n] for n in numbers if (n < len(a.pieces)) == x] for x in (1, 0))
+        if len(numbers) == 1 and pieces[numbers[0]].inside.size == 1:
+            sums = _lone_voxel(bool(ours), sizes, sigma, tol)
+        else:
+            sums = _sums(ours, theirs, sizes, sigma, tol, memory)
+        if sums is None:
+            return None
+        total += sums
+    (squares, lost), (aa, bb, squared) = total, total[0].tolist()
+    ends = np.sqrt(np.maximum([squares - lost, squares + lost], 0))
+    kept = np.abs(ends - np.sqrt(squares)).max() <= tol * max(aa, bb) ** 0.5
+    return [aa, bb, (aa + bb - squared) / 2, squared] if kept else None
+
+
+@lru_cache(maxsize=4)
+def _lone_voxel(is_ours: bool, sizes: tuple[float, ...], sigma: float, tol: float) -> Floats | None:
+    voxel = [Piece(np.zeros(3, np.int64), np.ones((1, 1, 1), bool))]
+    return _sums(voxel * is_ours, voxel * (not is_ours), sizes, sigma, tol, math.inf)
+
+
+def _sums(
+    a: list[Piece],
+    b: list[Piece],
+    spacing: tuple[float, ...],
+    sigma: float,
+    tol: float,
+    memory: float,
+) -> Floats | None:
+    """κ(a, a), κ(b, b) and D², and under them the most that each is off."""
+    # The grid holds the pieces of both sides, with a margin of a voxel.
+    sizes, low = np.array(spacing), np.min([corner for corner, _ in a + b], axis=0) - 1
+    shape = np.max([corner + inside.shape for corner, inside in a + b], axis=0) + 1 - low
     refinement = np.ceil(_NODES_PER_SIGMA * sizes / sigma - 1e-9).clip(1)
     # The spectra and their squares take up to three times the bytes of the whole grid.
     if refinement.max() > _MOST_NODES_PER_VOXEL or 24 * np.prod(shape * refinement + 16) > memory:
         return None
-    # The grid spans any stray voxels, which cost the meshes nothing.
-    if shape.prod() > tuning.MOST_EMPTY * sum(
-        own.size for mask in (a, b) for _, own in mask.pieces
-    ):
-        return None
-    cases = [
-        cube_cases(mask.placed(shape, offset)) for mask, offset in zip((a, b), offsets, strict=True)
-    ]
+    cases = [cube_cases(placed(side, shape, -low)) for side in (a, b)]
     cubes = [mixed_cubes(own, 3) for own in cases]
     # A, B and A - B are 0 outside these many cubes, and at most 1 in size inside them.
     counts = np.array([np.count_nonzero(values) for values in (*cases, cases[0] != cases[1])])
@@ -80,31 +116,14 @@ def compare_masks(a: Mask, b: Mask, sigma: float, tol: float, memory: float) -> 
     (mx, nx), (my, ny), (mz, nz) = (axis.basis.shape for axis in axes)
     seconds = 2 * tuning.PRODUCT_SECONDS * mz * nx * (ny * (nz + my) + mx * my)
     per_cube = tuning.CUBE_SECONDS + tuning.NARROW_CUBE_SECONDS * (side / sigma) ** 2
-    if seconds > per_cube * sum(map(len, cubes)):
+    if seconds > per_cube * sum(map(len, cubes)) + tuning.MESH_SECONDS:
         return None
     first, second = (
         _spectrum(own[at], np.column_stack(np.unravel_index(at, shape)), axes)
         for own, at in zip(cases, cubes, strict=True)
     )
-    aa, bb, squared = sums = [_energy(each, axes) for each in (first, second, first - second)]
-    lost, squares = error * sigma * sizes.prod() * counts, np.array(sums)
-    ends = np.sqrt(np.maximum([squares - lost, squares + lost], 0))
-    kept = np.abs(ends - np.sqrt(squares)).max() <= tol * max(aa, bb) ** 0.5
-    return [aa, bb, (aa + bb - squared) / 2, squared] if kept else None
-
-
-def _on_one_grid(a: Mask, b: Mask, tol: float) -> tuple[Ints, list[Ints]] | None:
-    """The shape of a box that holds both with a margin of a voxel, and where each starts."""
-    if not len(a.axes) == len(b.axes) == 3:
-        return None
-    directions = a.axes / np.linalg.norm(a.axes, axis=1, keepdims=True)
-    in_voxels = np.vstack([b.axes, b.origin - a.origin]) @ np.linalg.inv(a.axes)
-    shift = np.rint(in_voxels[3].clip(-1e6, 1e6)).astype(np.int64)
-    square = np.abs(directions @ directions.T - np.eye(3)).max() < tol / 10
-    if not square or np.abs(in_voxels - [*np.eye(3), shift]).max() > _SAME_GRID:
-        return None
-    low = np.minimum(shift, 0) - 1
-    return np.maximum(a.shape, shift + b.shape) + 1 - low, [-low, shift - low]
+    squares = [_energy(each, axes) for each in (first, second, first - second)]
+    return np.array([squares, error * sigma * sizes.prod() * counts])
 
 
 @lru_cache(maxsize=16)
@@ -163,7 +182,7 @@ def _spectrum(cases: np.ndarray, corners: Ints, axes: list[_Axis]) -> Floats:
     nodes = corners * [axis.nodes_per_voxel for axis in axes]  # the first that each cube reaches
     planes = np.zeros((x.shape[1], len(y), len(z)))
     # A slab of the grid at a time stays in the cache, and spans only the cubes that reach it.
-    for first in range(nodes[0, 0], nodes[-1, 0] + table.shape[1], _SLAB):
+    for first in range(nodes[0, 0], nodes[-1, 0] + table.shape[1], _SLAB) if len(nodes) else ():
         start, stop = nodes[:, 0].searchsorted([first - table.shape[1] + 1, first + _SLAB])
         if start == stop:
             continue

@@ -33,7 +33,6 @@ __all__ = [
     "ending_of",
     "format_of",
     "load",
-    "read_array",
     "read_shapes",
 ]
 
@@ -90,7 +89,7 @@ def read_shapes(path: str | os.PathLike[str], reading: Reading | None = None) ->
         try:
             if not (row := format_of(name, reading.kind)):
                 raise _unknown(name)
-            return _shapes(
+            return shapes_in(
                 ShapeFile(read_bytes(name, not row.label_map), ending_of(name), reading, name)
             )
         except KdcliError as error:
@@ -99,17 +98,17 @@ def read_shapes(path: str | os.PathLike[str], reading: Reading | None = None) ->
             raise
 
 
-def read_array(array: "ArrayLike", reading: Reading, name: str = "") -> "list[Shape]":
-    """The shapes that an NPY file of this array would give."""
+def array_file(array: "ArrayLike", reading: Reading) -> ShapeFile:
+    """The NPY file that this array would make."""
     stored = io.BytesIO()
     try:
         imported("numpy").save(stored, array, allow_pickle=False)
     except ValueError as error:
         raise KdcliError("an array must hold numbers, in rows of one length") from error
-    return _shapes(ShapeFile(stored.getvalue(), ".npy", reading, name))
+    return ShapeFile(stored.getvalue(), ".npy", reading)
 
 
-def _shapes(file: ShapeFile) -> "list[Shape]":
+def shapes_in(file: ShapeFile) -> "list[Shape]":
     reading, name = file.reading, file.name
     row = format_of(file.suffix, reading.kind, file.data)
     assert row, "the ending is in the table"

@@ -12,10 +12,11 @@ class Reading(NamedTuple):
     kind: str | None = None
     closed: bool = False
     columns: str | Sequence[int | str] | None = None
-    region: str | int | Sequence[int] | None = None
+    region: Any = None
     split: bool = False
     split_by: str | None = None
     max_memory: str | int | None = None
+    spacing: Sequence[float] | None = None
 
     @classmethod
     def of(cls, settings: Any) -> "Reading":

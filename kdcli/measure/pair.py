@@ -50,6 +50,17 @@ class Comparison(NamedTuple):
     mirrored: bool  # whether alignment took the second shape's mirror image
     transform: Floats | None  # under alignment: from the second shape to the first
     settings: dict[str, Any]
+    case: str | None = None
+    region: str | None = None
+    # For label maps:
+    dice: float | None = None
+    false_parts: int | None = None
+    missed_parts: int | None = None
+    # If they were asked for:
+    hausdorff: float | None = None
+    hd95: float | None = None
+    mean_distance: float | None = None
+    surface_dice: float | None = None
 
     @classmethod
     def of(

@@ -53,7 +53,7 @@ def pooled_atoms(
     grid = reduce(np.add, resources.workers.local.map(tasks, "averaging"))
     for axis in range(how.dimension):
         grid = imported("scipy.ndimage").convolve1d(grid, _SHARPEN, axis, mode="constant")
-    nodes = np.argwhere(grid.any(axis=(-2, -1)))
+    nodes = np.argwhere(grid.any(axis=(-2, -1))).copy()
     weights = grid[tuple(nodes.T)]
     return [Atoms(low + spacing * nodes, weights[:, row].copy()) for row in range(len(factors))]
 

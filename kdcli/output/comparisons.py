@@ -2,6 +2,9 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
 
 from kdcli.measure.pair import Comparison
 from kdcli.output.destination import Destination
@@ -12,6 +15,15 @@ from kdcli.runtime.progress import note
 Row = tuple[Comparison, Mapping[str, float]]  # with the results of --permutations, if any
 
 _TEST_NAMES = {"p_value": "p-value", "unbiased_squared_distance": "unbiased D², normalised"}
+_SCORES = (
+    "dice",
+    "false_parts",
+    "missed_parts",
+    "hausdorff",
+    "hd95",
+    "mean_distance",
+    "surface_dice",
+)
 # Every row has the same fields. These come first, and are all that a terminal shows.
 _OF_ONE = (
     "distance",
@@ -31,27 +43,73 @@ def write_comparisons(
 ) -> None:
     """`many` says that the rows are of several pairs, or could have been."""
     records = [{**result._asdict(), **test} for result, test in rows]
+    # A score that no row has gets no column.
+    scores = [name for name in _SCORES if any(record[name] is not None for record in records)]
+    unused = {*_SCORES} - {*scores} | (set() if many else {"case", "region"})
+    records = [{name: row[name] for name in row if name not in unused} for row in records]
     (first, test), alone = rows[0], len(rows) == 1 and not many
     if alone and first.transform is not None and destination.format not in ("table", "json"):
         text = "; ".join(" ".join(f"{x:.9g}" for x in row) for row in first.transform[:-1])
         note(f"the rows [R t] that take B to A{', mirrored' * first.mirrored}: {text}")
-    # One bare number would leave a test out.
-    if alone and (destination.format == "table" or (destination.format == "text" and not test)):
-        plain = repr(first.value(squared))
-        write_facts(destination, _facts(first, test, squared), document={}, plain=plain)
+    # One bare number would leave a test or the metrics out.
+    is_bare = destination.format == "text" and not test and "hd95" not in scores
+    if alone and (destination.format == "table" or is_bare):
+        facts = _facts(first, {name: records[0][name] for name in (*test, *scores)}, squared)
+        write_facts(destination, facts, document={}, plain=repr(first.value(squared)))
         return
     leading = [*(_OF_ONE if alone else _OF_MANY if many else _OF_SCALES), *test]
     if squared and not alone:
         leading[leading.index("distance")] = "squared_distance"
     rest = [name for name in ("mirrored", *records[0]) if name not in ("transform", "settings")]
+    summaries = _summaries(records, ["cosine", *scores]) if many else {}
+    if scores and many and destination.format == "table":
+        leading = [
+            "case",
+            "region",
+            *["sigma"] * (rows[0][0].sigma != rows[-1][0].sigma),
+            "cosine",
+            *scores,
+        ]
     columns = leading if destination.format == "table" else [*dict.fromkeys(leading + rest)]
     write_rows(
         destination,
         columns,
         ([record[name] for name in columns] for record in records),
-        document=records[0] if alone else records,
+        document=records[0]
+        if alone
+        else [
+            row | {"summary": summaries[row["region"], row["sigma"]]} if many else row
+            for row in records
+        ],
+        notes=[_sentence(each) for each in summaries.values() if each["count"] > 1],
         digits=digits_of(first.settings),
     )
+
+
+def _summaries(records: list[dict[str, Any]], names: list[str]) -> dict[Any, dict[str, Any]]:
+    """For each region at each σ: how many were missed, and the quartiles of each score."""
+    summaries: dict[Any, dict[str, Any]] = {}
+    for key in dict.fromkeys((row["region"], row["sigma"]) for row in records):
+        own = [row for row in records if (row["region"], row["sigma"]) == key]
+        missed = sum(row["norm_b"] == 0 < row["norm_a"] for row in own)
+        summaries[key] = {"region": key[0], "count": len(own), "missed": missed}
+        for name in names:
+            if values := [row[name] for row in own if row[name] is not None]:
+                # A missed region is infinitely far, and no arithmetic can be done on infinity.
+                ends = np.quantile(np.minimum(values, 1e300), [0.25, 0.5, 0.75])
+                low, median, high = np.where(ends > 1e200, np.inf, ends).tolist()
+                summaries[key][name] = {"median": median, "quartiles": [low, high]}
+    return summaries
+
+
+def _sentence(summary: Mapping[str, Any]) -> str:
+    medians = ", ".join(
+        "{} {:.3g} ({:.3g} to {:.3g})".format(name, own["median"], *own["quartiles"])
+        for name, own in summary.items()
+        if name in ("cosine", "dice", "hd95", "surface_dice")
+    )
+    region = f"Region {summary['region']}" if summary["region"] else "All pairs"
+    return f"{region}: {summary['missed']} of {summary['count']} missed. Medians: {medians}."
 
 
 def _facts(result: Comparison, test: Mapping[str, float], squared: bool) -> list[tuple[str, str]]:
@@ -61,7 +119,7 @@ def _facts(result: Comparison, test: Mapping[str, float], squared: bool) -> list
         ("norm of A", f"{result.norm_a:.4g}"),
         ("norm of B", f"{result.norm_b:.4g}"),
         *([("cosine", f"{result.cosine:.4f}")] if result.cosine is not None else []),
-        *((_TEST_NAMES[name], f"{number:.4g}") for name, number in test.items()),
+        *((_TEST_NAMES.get(name, name), f"{number:.4g}") for name, number in test.items()),
         ("measured as", caption(result.settings)),
         *[("mirrored", "yes")] * result.mirrored,
     ]

@@ -57,7 +57,10 @@ def show(
 def records_table(
     columns: Sequence[str], rows: Iterable[Sequence[object]], digits: int | None
 ) -> Table:
-    values = [[plain_data(value) for value in row] for row in rows]
+    values = [
+        [each if isinstance(each, float) and each > 0 else plain_data(each) for each in row]
+        for row in rows
+    ]
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
     for index, name in enumerate(columns):
         numeric = all(isinstance(row[index], int | float | None) for row in values)

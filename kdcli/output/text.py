@@ -41,6 +41,8 @@ def spreadsheet_label(label: str) -> str:
 
 def delimited_field(value: object, separator: str) -> str:
     """A field of CSV or TSV; numbers keep their full precision."""
+    if isinstance(value, float) and value == math.inf:
+        return "inf"  # as R and pandas read it
     value = plain_data(value)
     if not isinstance(value, str):
         return "" if value is None else _quoted(json.dumps(value), separator)

@@ -10,6 +10,7 @@ from kdcli.arrays import Floats
 from kdcli.output.colours import diverging_colours
 from kdcli.output.shapes import write_shape
 from kdcli.shapes.cells import cell_masses
+from kdcli.shapes.nearest import Nearest
 from kdcli.shapes.shape import Shape
 
 if TYPE_CHECKING:
@@ -33,6 +34,20 @@ def relative_differences(
     return [each * comparison.distance / (own_field or 1.0) for each in values]
 
 
+def shades_of(
+    shapes: Sequence[Shape], values: Sequence[Floats], comparison: "Comparison"
+) -> list[Floats]:
+    """The relative differences, but in full colour wherever the other shape is not near at all.
+
+    A speck far smaller than σ has almost no field, and would otherwise look as if it agreed.
+    """
+    shades = relative_differences(shapes, values, comparison)
+    for own, sign in ((0, 1), (1, -1)) if comparison.sigma else ():
+        gaps = Nearest(shapes[1 - own]).find(shapes[own].vertices).distances
+        shades[own] = np.where(gaps > 2 * (comparison.sigma or 0), sign * FULL_COLOUR, shades[own])
+    return shades
+
+
 def write_witness(
     path: Path,
     shapes: Sequence[Shape],
@@ -46,5 +61,6 @@ def write_witness(
         "shape": np.repeat(np.arange(len(shapes)), [len(each) for each in values]),
         "relative_difference": relative,
     }
-    colours = diverging_colours(relative, FULL_COLOUR)
+    shades = np.concatenate(shades_of(shapes, values, comparison))
+    colours = diverging_colours(shades, FULL_COLOUR)
     write_shape(path, shapes, arrays=arrays, colours=colours)

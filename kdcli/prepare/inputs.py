@@ -12,8 +12,9 @@ import numpy as np
 
 from kdcli.errors import KdcliError
 from kdcli.files.discovery import find_files
-from kdcli.formats import Reading
+from kdcli.formats import Reading, array_file, shapes_in
 from kdcli.formats.catalogue import format_of
+from kdcli.formats.reading import ShapeFile
 from kdcli.prepare.foreign import foreign_shape, is_foreign
 from kdcli.settings import Settings
 from kdcli.shapes.shape import AtomShape, Shape
@@ -59,9 +60,18 @@ def expand_with_embeddings(values: Any, settings: Settings) -> Sequence[Input | 
     return [item for part in parts for item in part]
 
 
-def is_label_map(item: Input | np.ndarray, settings: Settings) -> bool:
+def is_label_map(item: Input | ShapeFile, settings: Settings) -> bool:
     row = format_of(item.name, settings.kind) if isinstance(item, Path) else None
-    return row.label_map if row else isinstance(item, np.ndarray)
+    return row.label_map if row else isinstance(item, ShapeFile)
+
+
+def as_label_map(value: Any, reading: Reading) -> ShapeFile | None:
+    """A nibabel image, or an array that is said to be a mask, as the file that it would make."""
+    if hasattr(value, "dataobj") and hasattr(value, "to_bytes"):
+        return ShapeFile(value.to_bytes(), value.valid_exts[0], reading)
+    if reading.kind == "mask" and _is_array(value):
+        return array_file(np.ma.filled(value, 0), reading)
+    return None
 
 
 def _each(values: Any, reading: Reading) -> list[Any]:
@@ -105,6 +115,8 @@ def _inputs(value: Any, reading: Reading, copy: bool) -> list[Input]:
         return [_as_kind(value, reading)]
     if is_foreign(value):
         return [_as_kind(foreign_shape(value), reading)]
+    if file := as_label_map(value, reading):
+        return [shape.replace(name=shape.part or "") for shape in shapes_in(file)]
     is_sequence = hasattr(value, "__getitem__") and not isinstance(value, Mapping)
     if not (is_sequence or _is_array(value) or np.isscalar(value)):
         raise KdcliError(
@@ -116,24 +128,18 @@ def _inputs(value: Any, reading: Reading, copy: bool) -> list[Input]:
     named = bool(getattr(getattr(value, "dtype", None), "names", None))
     if reading == Reading(max_memory=reading.max_memory) and not named:
         return [Shape(value, copy=copy)]
-    return [*_array_shapes(value, reading if named or reading.columns else _all_columns(reading))]
+    if not (named or reading.columns):
+        # The caller made the array, so its columns are not in doubt as a file's may be.
+        reading = reading._replace(columns="all")
+    return [*_array_shapes(value, reading)]
 
 
 def _has_names(table: Any) -> bool:
     return all(isinstance(name, str) for name in table.columns)
 
 
-def _all_columns(reading: Reading) -> Reading:
-    """The caller made the array, so its columns are not in doubt as a file's may be."""
-    return reading if reading.kind == "mask" else reading._replace(columns="all")
-
-
 def _array_shapes(value: Any, reading: Reading) -> list[Shape]:
-    from kdcli.formats import read_array
-
-    if is_masked(value) and reading.kind == "mask":
-        value = value.filled(0)
-    elif is_masked(value) and value.ndim <= 2:
+    if is_masked(value) and value.ndim <= 2:
         value = value[~np.ma.getmaskarray(value).reshape(len(value), -1).any(axis=1)]
     elif is_masked(value):
         raise KdcliError("an (m, n, d) array with masked rows is not one shape; pass its slices")
@@ -141,7 +147,7 @@ def _array_shapes(value: Any, reading: Reading) -> list[Shape]:
         array = np.array(value)
     except ValueError as error:
         raise KdcliError("the vertex rows have different lengths") from error
-    return [shape.replace(name=shape.part or "") for shape in read_array(array, reading)]
+    return [shape.replace(name=shape.part or "") for shape in shapes_in(array_file(array, reading))]
 
 
 def _as_kind(shape: Shape, reading: Reading) -> Shape:

@@ -17,7 +17,7 @@ from kdcli.engines import planning, tuning
 from kdcli.engines.accuracy import Precision
 from kdcli.engines.workload import Sample, Workload
 from kdcli.formats import Reading
-from kdcli.formats.imaging.masks import read_masks
+from kdcli.formats.imaging.masks import placed, read_masks
 from kdcli.kernels.catalogue import BUILT_IN
 from kdcli.measure import matrix
 from kdcli.prepare import members
@@ -172,7 +172,7 @@ def test_stray_voxels_take_no_large_box(tmp_path):
     nibabel.save(nibabel.Nifti1Image(voxels, affine), tmp_path / "a.nii")
     [mask] = read_masks(tmp_path / "a.nii", Reading())
     assert sum(piece.inside.size for piece in mask.pieces) == voxels.sum()
-    found = mask.origin + np.argwhere(mask.placed(mask.shape, 0)) @ mask.axes
+    found = mask.origin + np.argwhere(placed(mask.pieces, mask.shape, 0)) @ mask.axes
     expected = np.argwhere(voxels) @ affine[:3, :3].T
     assert sorted(found.tolist()) == sorted(expected.tolist())
 

@@ -7,7 +7,7 @@ from formats.writers import PYRAMID, TRIANGLES, corners, npy
 from support import SHARED, needs_shared
 
 from kdcli import KdcliError
-from kdcli.formats import Reading, read_array, read_shapes
+from kdcli.formats import Reading, array_file, read_shapes, shapes_in
 
 CURVES = writers.curve_files(PYRAMID, [[0, 1, 2], [3, 4]])
 
@@ -57,7 +57,7 @@ def test_each_slice_of_an_array_is_a_part(parts):
     assert vertices(parts("a.npy", npy(array), split=True)) == dict(
         zip("123", array.tolist(), strict=True)
     )
-    outlines = read_array(array, Reading("curve", closed=True, split=True))
+    outlines = shapes_in(array_file(array, Reading("curve", closed=True, split=True)))
     assert [(shape.kind, shape.count) for shape in outlines] == [("curve", 4)] * 3
     array[1, 2, 0] = np.nan
     with pytest.raises(KdcliError, match="part '2': vertex 3 holds NaN"):

@@ -24,18 +24,12 @@ _LEVEL = 0.499
 
 def boundary(mask: Bools, axes: Floats, origin: Floats) -> tuple[Floats, Ints]:
     """Vertices and cells. The voxel at `index` lies at origin + index @ axes, right-handed."""
-    dimension = mask.ndim
-    # A margin of empty voxels closes a region that touches the border.
-    padded = np.zeros([size + 2 for size in mask.shape], np.uint8)
-    padded[(slice(1, -1),) * dimension] = mask
-    cases = cube_cases(padded)
-    cubes = mixed_cubes(cases, dimension)
-    cases = cases[cubes]
-
+    corners, cases = boundary_cubes(mask)
+    dimension, shape = mask.ndim, np.array(mask.shape) + 2
+    strides = shape[::-1].cumprod()[::-1] // shape
     # Each cube owns the vertices on the edges that leave its lowest corner.
-    centres = np.column_stack(np.unravel_index(cubes, padded.shape)) @ axes
-    centres += origin - axes.sum(axis=0)
-    vertex_on = np.empty((dimension, padded.size), np.int32)
+    cubes, centres = (corners + 1) @ strides, corners @ axes + origin
+    vertex_on = np.empty((dimension, shape.prod()), np.int32)
     vertices, count = [], 0
     for axis in range(dimension):
         crossed = np.flatnonzero((cases ^ (cases >> 2**axis)) & 1 != 0)
@@ -43,13 +37,32 @@ def boundary(mask: Bools, axes: Floats, origin: Floats) -> tuple[Floats, Ints]:
         vertices.append(centres.take(crossed, axis=0) + axes[axis] / 2)
 
     edge_axes, edge_corners, cell_counts = _case_table(dimension)
-    edges = edge_axes * padded.size + edge_corners @ padded.strides
+    edges = edge_axes * shape.prod() + edge_corners @ strides
     counts = cell_counts.take(cases)
     first_rows = (cell_counts.cumsum() - cell_counts).take(cases)
     rows = np.repeat(first_rows - (counts.cumsum() - counts), counts)
     rows += np.arange(len(rows))
     cells = vertex_on.take(edges.take(rows, axis=0) + np.repeat(cubes, counts)[:, None])
     return np.concatenate(vertices), cells.astype(np.int64)
+
+
+def boundary_cubes(mask: Bools) -> tuple[Ints, Cases]:
+    """The lowest corner of each cube that the boundary crosses, from -1 on, and its case."""
+    # A margin of empty voxels closes a region that touches the border.
+    padded = np.zeros([size + 2 for size in mask.shape], np.uint8)
+    padded[(slice(1, -1),) * mask.ndim] = mask
+    cases = cube_cases(padded)
+    cubes = mixed_cubes(cases, mask.ndim)
+    return np.column_stack(np.unravel_index(cubes, padded.shape)) - 1, cases[cubes]
+
+
+def case_areas(sizes: Floats) -> Floats:
+    """The area, or in the plane the length, of the boundary in a cube of each case."""
+    axes, corners, counts = _case_table(len(sizes))
+    points = (corners + np.eye(len(sizes))[axes] / 2) * sizes
+    edges = points[:, 1:] - points[:, :1]
+    areas = np.sqrt(np.abs(np.linalg.det(edges @ edges.mT))) / (len(sizes) - 1)
+    return np.asarray(np.bincount(np.repeat(np.arange(len(counts)), counts), areas))
 
 
 def cube_cases(padded: Cases) -> Cases:

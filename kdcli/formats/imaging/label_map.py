@@ -5,6 +5,7 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import reduce
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -96,17 +97,33 @@ def masks_of_array(voxels: Voxels, reading: Reading) -> list[Mask]:
     return read_label_map(voxels, Grid.spaced([1] * min(voxels.ndim, 3)), reading)
 
 
+def wanted_regions(reading: Reading) -> dict[str | None, list[int]]:
+    """The values of each region that --region asks for. A lone one need not have a name."""
+    asked = reading.region
+    if isinstance(asked, Mapping):
+        return {str(name): _values(values) for name, values in asked.items()}
+    texts = [asked] if isinstance(asked, str) else asked
+    if not (isinstance(texts, list | tuple) and all(isinstance(text, str) for text in texts)):
+        return {} if asked is None else {None: _values(asked)}
+    named: dict[str | None, list[int]] = {}
+    for name, _, values in (text.rpartition("=") for text in texts):
+        key = name.strip() or (values if len(texts) > 1 else None)
+        if named.setdefault(key, _values(values)) != _values(values):
+            raise KdcliError(f"`--region` gives the name {name} to two regions; rename one")
+    return named
+
+
 def wanted_values(reading: Reading) -> list[int]:
-    """The values that --region names, or none."""
-    if reading.region is None:
-        return []
-    region = reading.region
+    return list(dict.fromkeys(chain(*wanted_regions(reading).values())))
+
+
+def _values(region: Any) -> list[int]:
     words = region.split(",") if isinstance(region, str) else np.ravel(region).astype(str).tolist()
     if not (words and all(re.fullmatch(r" *-?[0-9]{1,18}(\.0)? *", word) for word in words)):
         raise KdcliError(
             f"`--region` takes whole numbers, such as 17,53, not {excerpt(str(region))}"
         )
-    return list(dict.fromkeys(int(word.partition(".")[0]) for word in words))
+    return [int(word.partition(".")[0]) for word in words]
 
 
 def find_regions(
@@ -180,7 +197,7 @@ def _not_labels(evidence: str, way_on: str = "") -> KdcliError:
 
 
 def wanted_masks(regions: Mapping[int, Region], grid: Grid, reading: Reading) -> list[Mask]:
-    """One mask of all the wanted regions, or under --split one of each."""
+    """One mask of all the wanted regions, or one of each that is named or split off."""
     wanted = wanted_values(reading)
     chosen = [value for value in wanted or regions if value in regions]
     if not regions:
@@ -196,6 +213,10 @@ def wanted_masks(regions: Mapping[int, Region], grid: Grid, reading: Reading) ->
         )
     if absent := [str(value) for value in wanted if value not in regions]:
         grid.notes.append(f"it has no region {' or '.join(absent)}")
+    if reading.spacing:
+        if len(reading.spacing) != len(grid.axes):
+            raise KdcliError(f"it has {len(grid.axes)} axes; give `--spacing` a size for each")
+        grid = Grid.spaced(reading.spacing)
     if not (np.isfinite([*grid.axes, grid.origin]).all() and _spans(grid.axes)):
         raise KdcliError(f"its voxel sizes or axes are zero or not numbers; {DAMAGED}")
     if not (wanted or reading.split) and _surrounds(regions[chosen[0]]):
@@ -203,9 +224,12 @@ def wanted_masks(regions: Mapping[int, Region], grid: Grid, reading: Reading) ->
             f"the value {chosen[0]} fills every corner, so it may be the background; "
             f"choose the shape with `--region 0` or `--region {chosen[0]}`"
         )
+    if None not in (named := wanted_regions(reading)) and named:
+        present = {name: [regions[v] for v in own if v in regions] for name, own in named.items()}
+        return [_joined(own, grid, name, "") for name, own in present.items() if own]
     if reading.split:
-        return [_joined([regions[value]], grid, str(value)) for value in chosen]
-    return [_joined([regions[value] for value in chosen], grid, None)]
+        return [_joined([regions[v]], grid, str(v), regions[v].name) for v in chosen]
+    return [_joined([regions[value] for value in chosen], grid, None, "")]
 
 
 def _spans(axes: Floats) -> bool:
@@ -219,7 +243,7 @@ def _surrounds(region: Region) -> bool:
     return bool((corners == region.value).all() and not region.voxels.all())
 
 
-def _joined(regions: Sequence[Region], grid: Grid, part: str | None) -> Mask:
+def _joined(regions: Sequence[Region], grid: Grid, part: str | None, name: str) -> Mask:
     lows = np.concatenate([region.lows for region in regions])
     highs = np.concatenate([region.highs for region in regions])
     low, high = lows.min(axis=0).astype(np.int64), highs.max(axis=0).astype(np.int64)
@@ -234,8 +258,11 @@ def _joined(regions: Sequence[Region], grid: Grid, part: str | None) -> Mask:
         Piece(box[0] - low, reduce(np.logical_or, (region.mask(*box) for region in regions)))
         for box in boxes
     ]
-    placed = upright(pieces, grid.axes, grid.origin + low @ grid.axes, grid.frame)
-    return Mask(*placed, grid.frame, tuple(grid.notes), part, grid.unit, tuple(grid.warnings))
+    turned = upright(pieces, grid.axes, grid.origin + low @ grid.axes, grid.frame)
+    array = regions[0].voxels.shape, np.vstack([grid.axes, grid.origin])
+    return Mask(
+        *turned, grid.frame, tuple(grid.notes), part, grid.unit, tuple(grid.warnings), name, array
+    )
 
 
 def _listed(regions: Mapping[int, Region]) -> str:

@@ -41,17 +41,12 @@ class Mask:
     part: str | None
     unit: str | None = None
     warnings: tuple[str, ...] = ()
+    name: str = ""  # of its region, if the file gives one
+    stored: tuple[tuple[int, ...], Floats] | None = None  # the file's array: size, axes and origin
 
     @property
     def shape(self) -> Ints:
         return np.asarray(np.max([corner + inside.shape for corner, inside in self.pieces], axis=0))
-
-    def placed(self, shape: Ints, offset: Ints) -> np.ndarray:
-        """As ones in an array of this shape, from this index on."""
-        array = np.zeros(shape, np.uint8)
-        for corner, inside in self.pieces:
-            array[tuple(map(slice, offset + corner, offset + corner + inside.shape))] = inside
-        return array
 
     @property
     def box(self) -> Floats:
@@ -60,6 +55,17 @@ class Mask:
         return np.array(
             [self.origin + part.sum(axis=0) for part in (spans.clip(max=0), spans.clip(0))]
         )
+
+    def start_of(self, other: "Mask", tolerance: float) -> Ints | None:
+        """The index here of the other's first voxel, if the two lie on one square grid."""
+        if self.axes.shape != other.axes.shape:
+            return None
+        sizes = np.sqrt(np.square(self.axes).sum(axis=1))
+        inverse, step = self.axes.T / sizes**2, other.origin - self.origin
+        start = np.rint((step @ inverse).clip(-1e6, 1e6)).astype(np.int64)
+        skew = np.abs(self.axes @ inverse - np.eye(len(sizes))).max()
+        error = max(np.abs(other.axes - self.axes).max(), np.abs(step - start @ self.axes).max())
+        return start if max(skew, error / sizes.min()) <= tolerance else None
 
     def geometry(self) -> Geometry:
         each = [
@@ -78,6 +84,18 @@ class Mask:
         found = Geometry(vertices, faces, lines, frame=self.frame, unit=self.unit, part=self.part)
         found.notes, found.warnings = [*self.notes], [*self.warnings]
         return found
+
+
+def placed(pieces: Sequence[Piece], shape: Ints, offset: Ints) -> np.ndarray:
+    """As ones in an array of this shape, from this index on, as far as it fits."""
+    array = np.zeros(shape, np.uint8)
+    for corner, inside in pieces:
+        start = offset + corner
+        low, high = np.maximum(start, 0), np.minimum(start + inside.shape, shape)
+        if (low < high).all():
+            part = inside[tuple(map(slice, low - start, high - start))]
+            array[tuple(map(slice, low, high))] = part
+    return array
 
 
 def upright(
@@ -116,11 +134,13 @@ def gives_boundaries(
     return read_boundaries
 
 
-def read_masks(path: os.PathLike[str], reading: Reading) -> list[Mask]:
+def read_masks(path: os.PathLike[str] | ShapeFile, reading: Reading) -> list[Mask]:
     """The wanted regions of a file in a label map's format."""
-    row = format_of(path, "mask")
+    if not isinstance(file := path, ShapeFile):
+        file = ShapeFile(read_bytes(file, False), ending_of(file), reading, str(file))
+    row = format_of(file.suffix, "mask")
     assert row
     module, _, function = row.reader.partition(":")
     read = getattr(imported(f"kdcli.formats.{module}"), function or "read").__wrapped__
     with within_budget(reading.max_memory):
-        return list(read(ShapeFile(read_bytes(path, False), ending_of(path), reading, str(path))))
+        return list(read(file))

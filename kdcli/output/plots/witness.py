@@ -11,7 +11,7 @@ from kdcli.output.colours import diverging_colours
 from kdcli.output.plots.drawing import colour_bar, draw_points, draw_shape, view_of
 from kdcli.output.plots.figure import LONGEST_LABEL, new_figure, set_title
 from kdcli.output.text import shortened
-from kdcli.output.witness import FULL_COLOUR, relative_differences
+from kdcli.output.witness import FULL_COLOUR, shades_of
 from kdcli.shapes.shape import Shape
 
 if TYPE_CHECKING:
@@ -29,7 +29,7 @@ def witness_plot(
     title: str,
 ) -> None:
     """`values` holds the witness at each vertex. Shapes in space are seen from both sides."""
-    differences = relative_differences(shapes, values, comparison)
+    differences = shades_of(shapes, values, comparison)
     front = view_of(shapes, values)
     views = [front] if front.planar else [front, front.opposite()]
     on_a_line = all(shape.dimension == 1 for shape in shapes)
