@@ -11,14 +11,14 @@ from kdcli.arrays import Floats
 from kdcli.errors import KdcliError
 from kdcli.files.sheets import Rows, read_rows
 from kdcli.formats.npz import read_npy
-from kdcli.formats.opening import decoding, excerpt, naming, read_bytes, suffix_of
+from kdcli.formats.opening import decoding, excerpt, naming, read_bytes
 from kdcli.formats.tables.delimited import is_number, is_value, respelled
 from kdcli.messages import counted
 
 
 def read_similarity(path: str | os.PathLike[str]) -> tuple[NDArray[Any], list[str] | None]:
     """The entries, in the precision that they were stored in, and the labels if there are any."""
-    if suffix_of(os.fspath(path)) == ".npy":
+    if os.fspath(path).lower().endswith(".npy"):
         with naming(path), decoding("NPY"):
             data = read_bytes(path)
             return read_npy(io.BytesIO(data), len(data)), None

@@ -116,6 +116,8 @@ def shapes_in(file: ShapeFile) -> "list[Shape]":
     facts = {
         "name": name,
         "arbitrary_direction": row.has_arbitrary_directions(head) and reading.kind != "points",
+        "frame": row.frame or frame_in(head),
+        "unit": row.unit,
         "traced": TRACED.encode() in head,
         "mark": _mark_of(file),
     }
@@ -123,9 +125,7 @@ def shapes_in(file: ShapeFile) -> "list[Shape]":
     content = getattr(imported(f"{__name__}.{module}"), function or "read")(file)
     del file  # The bytes can be freed before the shapes are built.
     parts = imported(f"{__name__}.parts")
-    shapes: list[Shape] = parts.to_shapes(
-        content, reading, row.frame or frame_in(head), row.unit, facts
-    )
+    shapes: list[Shape] = parts.to_shapes(content, reading, facts)
     return shapes
 
 

@@ -17,6 +17,7 @@ from kdcli.shapes.shape import Shape
 
 # The array in which kdcli's own PLY and VTK files keep weights.
 WEIGHT = "kdcli_weight"
+NORMALS = (("nx", "ny", "nz"), ("normal_x", "normal_y", "normal_z"))  # in PLY and PCD
 # Cells that use a smaller share of the vertices may be a dummy, put in to please a mesh viewer.
 LEAST_USED_SHARE = 0.1
 # A smaller share of faces on vertices that are not finite is a flaw; a larger one is damage.
@@ -52,8 +53,11 @@ class Geometry:
                 cells.check(len(self.vertices), noun, self.first_index)
 
 
-def to_shape(found: Geometry, reading: Reading, traced: bool = False, **facts: Any) -> Shape:
-    """Faces win over lines, and lines over points. `facts` are further keywords for Shape."""
+def to_shape(found: Geometry, reading: Reading, **facts: Any) -> Shape:
+    """Faces win over lines, and lines over points.
+
+    `facts` are keywords for Shape that hold for the whole file, unless its reader found others.
+    """
     if not len(found.vertices):
         raise KdcliError(f"it holds no vertices; {DAMAGED}")
     found.check_indices()
@@ -71,6 +75,9 @@ def to_shape(found: Geometry, reading: Reading, traced: bool = False, **facts: A
             cells = _segments(found, lines or Runs.in_order([len(found.vertices)]), reading)
         found.details += unused_vertices(cells, len(found.vertices), reading)
         weights, normals = _weights_of_cells(found, cells), None
+    own: dict[str, Any] = {"frame": found.frame, "unit": found.unit, "traced": found.traced}
+    if found.vertices.shape[1:] != (3,):
+        facts["frame"] = None
     return Shape(
         found.vertices,
         cells,
@@ -80,10 +87,8 @@ def to_shape(found: Geometry, reading: Reading, traced: bool = False, **facts: A
         notes=tuple(found.notes),
         details=tuple(found.details),
         part=found.part,
-        unit=found.unit,
-        traced=found.traced or traced,
         copy=False,
-        **facts,
+        **(facts | {name: value for name, value in own.items() if value}),
     )
 
 

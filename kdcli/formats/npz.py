@@ -17,7 +17,7 @@ from kdcli.errors import KdcliError
 from kdcli.formats.catalogue import HEAD_BYTES
 from kdcli.formats.cells import Runs
 from kdcli.formats.geometry import Geometry, unused_vertices
-from kdcli.formats.opening import DAMAGED, check_room, decoding, excerpt, suffix_of
+from kdcli.formats.opening import DAMAGED, check_room, decoding, excerpt
 from kdcli.formats.reading import Reading, ShapeFile
 from kdcli.formats.tables.assembly import Keys, assemble
 from kdcli.formats.tables.columns import check_unnamed, chosen_columns, roles_of, takes_all
@@ -37,7 +37,7 @@ FLATNESS = 0.02
 
 def array_names(path: str | os.PathLike[str]) -> set[str]:
     """The keys of an NPZ file, from its directory alone. Empty for any other file."""
-    if suffix_of(os.fspath(path)) != ".npz" or not os.path.isfile(path):
+    if not os.fspath(path).lower().endswith(".npz") or not os.path.isfile(path):
         return set()
     try:
         with decoding("NPZ"), zipfile.ZipFile(path) as archive:
@@ -154,9 +154,7 @@ def _records(
         at for at, field in enumerate(fields) if field.ndim > 1 or field.dtype.kind not in "biuf"
     ]
     roles, as_curve = roles_of(names, reading, texts), reading.kind == "curve"
-    named = [
-        at for at in (roles.id if as_curve or reading.split else None, roles.part) if at is not None
-    ]
+    named = roles.naming(reading, as_curve)
     if (
         set(texts) & set(roles.numeric)
         or any(fields[at].ndim > 1 for at in named)

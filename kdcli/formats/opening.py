@@ -32,15 +32,11 @@ class EmptyFile(KdcliError):
     """A sound file with no shape in it, such as a label map of zeros."""
 
 
-def suffix_of(name: str) -> str:
-    return os.path.splitext(name)[1].lower()
-
-
 def read_bytes(path: str | os.PathLike[str], unpack: bool = True) -> bytes:
     with open(path, "rb", buffering=0) as file:
         data = file.read()
     # Browsers unpack a download and keep its name, so the name alone does not show gzip.
-    if unpack and data.startswith(b"\x1f\x8b") and suffix_of(os.fspath(path)) == ".gz":
+    if unpack and data.startswith(b"\x1f\x8b") and os.fspath(path).lower().endswith(".gz"):
         data = gunzip(data)
     if not data or data.isspace():
         raise KdcliError(f"the file is empty; {DAMAGED}")

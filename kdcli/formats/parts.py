@@ -15,23 +15,17 @@ from kdcli.shapes.shape import Shape
 
 
 def to_shapes(
-    content: Geometry | Shape | list[Geometry],
-    reading: Reading,
-    frame: str | None,
-    unit: str | None,
-    facts: dict[str, Any],
+    content: Geometry | Shape | list[Geometry], reading: Reading, facts: dict[str, Any]
 ) -> list[Shape]:
-    """`frame` and `unit` hold unless the reader found its own. `facts` are for Shape."""
+    """`facts` are for Shape."""
     if isinstance(content, Shape):
-        return [content.replace(**facts)]
+        return [content.replace(**{**facts, "frame": content.frame})]
     if isinstance(content, Geometry):
         content = _polylines(content, reading) if reading.split else [content]
     shapes = []
     for found in _without_lone_points(content):
-        own_frame = found.frame or (frame if found.vertices.shape[1:] == (3,) else None)
-        found.unit = found.unit or unit
         try:
-            shapes.append(to_shape(found, reading, frame=own_frame, **facts))
+            shapes.append(to_shape(found, reading, **facts))
         except KdcliError as error:
             if found.part is None:
                 raise

@@ -9,14 +9,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kdcli.errors import KdcliError, imported
-from kdcli.formats.geometry import Geometry
+from kdcli.formats.geometry import NORMALS, Geometry
 from kdcli.formats.opening import DAMAGED, cut_short, declared, excerpt, left_out
 from kdcli.formats.reading import ShapeFile
 from kdcli.formats.text import decode
 from kdcli.formats.words import Words
 
 AXES = ("x", "y", "z")
-NORMALS = (("normal_x", "normal_y", "normal_z"), ("nx", "ny", "nz"))
 USED = {*AXES, *NORMALS[0], *NORMALS[1]}
 _TYPES = {"f4", "f8", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8"}
 _DATA = re.compile(rb"[\r\n][ \t]*DATA[ \t]+(\w+)[ \t]*(?:\r?\n|\r|\Z)")

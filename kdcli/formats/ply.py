@@ -5,7 +5,6 @@ reverse edges, so files with those are read from their elements.
 """
 
 import io
-import os
 from typing import Any
 
 import numpy as np
@@ -13,11 +12,11 @@ from numpy.typing import NDArray
 
 from kdcli.errors import KdcliError, imported
 from kdcli.formats.cells import Runs, strip_triangles
-from kdcli.formats.geometry import WEIGHT, Geometry
+from kdcli.formats.geometry import NORMALS, WEIGHT, Geometry
+from kdcli.formats.number_types import TYPES
 from kdcli.formats.opening import DAMAGED, decoding, excerpt, frame_in, left_out
 from kdcli.formats.ply_elements import (
     BYTE_ORDERS,
-    TYPES,
     Columns,
     Header,
     read_body,
@@ -28,7 +27,6 @@ from kdcli.formats.reading import ShapeFile
 
 CORNER_LISTS = {"vertex_indices", "vertex_index"}
 EDGE_ENDS = (("vertex1", "vertex2"), ("v1", "v2"), ("v0", "v1"), ("source", "target"))
-NORMALS = (("nx", "ny", "nz"), ("normal_x", "normal_y", "normal_z"))
 
 
 def read(file: ShapeFile) -> Geometry:
@@ -84,34 +82,10 @@ def _triangle_mesh(body: memoryview, header: Header) -> Geometry | None:
         "end_header\n",
     ]
     load_ply = imported("trimesh.exchange.ply").load_ply
-    with decoding("PLY"), np.errstate(invalid="ignore"):
-        stream = _Uncopied("\n".join(lines).encode(), body)
+    stream = io.BytesIO("\n".join(lines).encode() + body)
+    with decoding("PLY"), np.errstate(invalid="ignore"), stream:
         mesh = load_ply(stream, fix_texture=False, skip_materials=True)
     return Geometry(mesh["vertices"], Runs.of_rows(mesh["faces"]))
-
-
-class _Uncopied(io.BytesIO):
-    """A stream that lends its bytes. For a binary mesh, copying them is much of the work.
-
-    `readline` gives the lines of `header`; the other methods see only the body.
-    """
-
-    def __init__(self, header: bytes, body: memoryview) -> None:
-        super().__init__(header)
-        self.body, self.position = body, 0
-
-    def read(self, size: int | None = None) -> Any:
-        part = self.body[self.position :][:size]
-        self.position += len(part)
-        # Vertices come before the faces, and are faster to use from a copy, which is aligned.
-        return part if self.position == len(self.body) else bytes(part)
-
-    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
-        self.position = offset + (0, self.position, len(self.body))[whence]
-        return self.position
-
-    def tell(self) -> int:
-        return self.position
 
 
 def _any_cells(body: memoryview, header: Header) -> Geometry:
@@ -129,9 +103,8 @@ def _any_cells(body: memoryview, header: Header) -> Geometry:
         raise KdcliError("its vertices have no x and y properties; name the coordinates x y z")
     found = Geometry(vertices, weights=_weights(vertex))
     found.cell_weights = _weights(elements.get("face") or elements.get("edge") or {})
-    for axes in NORMALS:
-        if found.normals is None:
-            found.normals = _stack(vertex, axes[: vertices.shape[1]])
+    normals = (_stack(vertex, axes[: vertices.shape[1]]) for axes in NORMALS)
+    found.normals = next((each for each in normals if each is not None), None)
     if "face" in elements:
         found.faces = _corners(elements.pop("face"), "faces")
     if "tristrips" in elements:

@@ -11,27 +11,10 @@ from numpy.typing import NDArray
 from kdcli.arrays import Ints
 from kdcli.errors import KdcliError
 from kdcli.formats.cells import Runs, spans, whole
+from kdcli.formats.number_types import TYPES
 from kdcli.formats.opening import DAMAGED, cut_short, declared, excerpt
 from kdcli.formats.words import Words
 
-# Type names -> the codes that NumPy and struct share.
-TYPES = {
-    name: code
-    for code, names in {
-        "b": "char int8",
-        "B": "uchar uint8",
-        "h": "short int16",
-        "H": "ushort uint16",
-        "i": "int int32",
-        "I": "uint uint32",
-        "q": "int64",
-        "Q": "uint64",
-        "e": "float16",
-        "f": "float float32",
-        "d": "double float64",
-    }.items()
-    for name in names.split()
-}
 BYTE_ORDERS = {"ascii": "=", "binary_little_endian": "<", "binary_big_endian": ">"}
 _MAGIC = re.compile(rb"(?:\xef\xbb\xbf)?\s*ply[ \t]*(\r\n|\r|\n)", re.IGNORECASE)
 _END = re.compile(rb"[\r\n][ \t]*end_header[ \t]*(\r\n|\r|\n|\Z)")

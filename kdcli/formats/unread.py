@@ -16,8 +16,8 @@ _SIGNS = (
     (rb"\s*<shapes\b", "a StereoMorph file", "read it with readShapes in R, and save it as TPS"),
     (
         rb"(?s)\xff\xd8\xff.{1,5}(JFIF|Exif|Adobe)",
-        "a JPEG image, whose compression blurs a mask",
-        "threshold it, and save it as PNG for `--kind mask`",
+        "a JPEG image",
+        "its compression blurs a mask, so threshold it and save it as PNG for `--kind mask`",
     ),
     (rb"(?s).{128}DICM", "a DICOM file", _VOLUME),
     (rb"\x89HDF\r\n|CDF[\x01\x02]", "an HDF5 or MINC file", _VOLUME),

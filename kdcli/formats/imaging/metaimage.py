@@ -13,13 +13,11 @@ from kdcli.errors import KdcliError
 from kdcli.formats.imaging.label_map import ONE_VOLUME, Grid, read_label_map
 from kdcli.formats.imaging.masks import Mask, gives_boundaries
 from kdcli.formats.imaging.voxels import count_voxels, opened, read_voxels
+from kdcli.formats.number_types import TYPES
 from kdcli.formats.opening import DAMAGED, check_room, declared, decoding, excerpt
 from kdcli.formats.reading import ShapeFile
 
-# A LONG has four bytes on every system.
-_TYPES = {"CHAR": "i1", "UCHAR": "u1", "SHORT": "i2", "USHORT": "u2", "INT": "i4", "UINT": "u4"}
-_TYPES |= {"LONG": "i4", "ULONG": "u4", "LONG_LONG": "i8", "ULONG_LONG": "u8"}
-_TYPES |= {"FLOAT": "f4", "DOUBLE": "f8"}
+_TYPES = TYPES | {"long": "i", "ulong": "I"}  # A long has four bytes on every system.
 _MOST_LINES, _LONGEST_LINE = 10_000, 100_000
 
 
@@ -31,7 +29,9 @@ def read(file: ShapeFile) -> list[Mask]:
             raise KdcliError(f"it has several channels, but {ONE_VOLUME}")
         shape = [declared(size, "voxels") for size in header["DimSize"].split()]
         big_endian = _is_true(header, "BinaryDataByteOrderMSB", "ElementByteOrderMSB")
-        dtype = np.dtype("<>"[big_endian] + _TYPES[header["ElementType"].removeprefix("MET_")])
+        dtype = np.dtype(
+            "<>"[big_endian] + _TYPES[header["ElementType"].lower().removeprefix("met_")]
+        )
         size = count_voxels(shape, dtype.itemsize) * dtype.itemsize
         is_local = header["ElementDataFile"].upper() == "LOCAL"
         with stream if is_local else _beside(file.name, header["ElementDataFile"]) as source:

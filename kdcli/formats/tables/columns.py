@@ -58,6 +58,11 @@ class Roles:
     frame: str | None = None
     notes: list[str] = field(default_factory=list)
 
+    def naming(self, reading: Reading, as_curve: bool) -> list[int]:
+        """The columns that say which polyline or part a row belongs to."""
+        uses_ids = as_curve or (reading.split and self.part is None)
+        return [at for at in (self.id if uses_ids else None, self.part) if at is not None]
+
     @property
     def numeric(self) -> list[int]:
         return self.coordinates + self.normals + ([] if self.weight is None else [self.weight])

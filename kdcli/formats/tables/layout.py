@@ -55,16 +55,13 @@ def find_layout(lines: Sequence[str], delimiter: str) -> Layout:
             "in a column; split the text into columns, or remove the quotes"
         )
     typical = [row.fields for row in rows[len(rows) // 2 :][-20:]]
-    numeric = _numeric_columns(typical)
-    if not numeric:
+    if not (numeric := _numeric_columns(typical)):
         numeric = _numeric_columns(typical := [row.fields for row in rows[-20:]], share=0)
     if not numeric:
-        if rows and names_coordinates(rows[-1].fields):
-            raise KdcliError("it has a header but no rows; export it again")
-        if len(rows) > 1 and names_coordinates(rows[0].fields):
+        if any(names_coordinates(row.fields) for row in rows[:1] + rows[-1:]):
             raise KdcliError(
-                f"line {rows[1].line}: {excerpt(lines[rows[1].line - 1])} holds no plain numbers; "
-                "remove any units and thousands separators"
+                "it has a header but no rows of plain numbers; "
+                "remove any units and thousands separators, or export it again"
             )
         raise KdcliError(f"it holds no rows of numbers; {NOT_A_SHAPE}")
     width = Counter(map(len, typical)).most_common(1)[0][0]
@@ -84,9 +81,8 @@ def find_layout(lines: Sequence[str], delimiter: str) -> Layout:
         raise KdcliError(f"it holds no rows of numbers; {NOT_A_SHAPE}")
     sample = rows[rows.index(row) :]
     header = _header(above, sample, delimiter) or _hidden_header(lines, sample[0], delimiter)
-    layout = Layout(delimiter, sample, _headers(header, sample, lines), None, declared_rows)
-    if header:
-        layout.header_line = header.line
+    headers = _headers(header, sample, lines)
+    layout = Layout(delimiter, sample, headers, header.line if header else None, declared_rows)
     if titles := sum(row.line != layout.header_line for row in above):
         layout.notes.append(f"ignored {counted(titles, 'line')} above the table")
     return layout
@@ -128,17 +124,13 @@ def _is_slip(cell: str) -> bool:
 
 
 def _header(above: Sequence[Row], sample: Sequence[Row], delimiter: str) -> Row | None:
-    for at, row in enumerate(above):
-        if names_coordinates(row.fields) and not any(
-            names_coordinates(later.fields) for later in above[at + 1 :]
-        ):
-            if row is not above[-1]:
-                stray = above[at + 1]
-                raise KdcliError(
-                    f"line {stray.line}: {excerpt(' '.join(stray.fields))} under the header is "
-                    "not a row of numbers; remove it, or start it with #"
-                )
-            return row
+    if named := [at for at, row in enumerate(above) if names_coordinates(row.fields)]:
+        if strays := above[named[-1] + 1 :]:
+            raise KdcliError(
+                f"line {strays[0].line}: {excerpt(' '.join(strays[0].fields))} under the header "
+                "is not a row of numbers; remove it, or start it with #"
+            )
+        return above[-1]
     if not above:
         return None
     names, first = above[-1].fields, sample[0].fields
@@ -180,7 +172,8 @@ def _are_words(fields: Sequence[str]) -> bool:
 def _headers(header: Row | None, sample: Sequence[Row], lines: Sequence[str]) -> list[str | None]:
     first = sample[0]
     filled = {at for row in sample for at, field in enumerate(row.fields) if field}
-    row_names = _has_row_names(sample, lines)
+    # R quotes its row names, and never its numbers.
+    row_names = re.match(r'"[^"]+"[\s,;][-\d]', lines[first.line - 1])
     if header is None:
         names = [f"#{at + 1}" for at in range(len(first.fields))]
         if row_names and first.line > 1 and lines[first.line - 2].startswith('"'):
@@ -195,11 +188,6 @@ def _headers(header: Row | None, sample: Sequence[Row], lines: Sequence[str]) ->
             )
         names = ["", *names]  # R's write.table gives the row names no header at all.
     return [name if name or at in filled else None for at, name in enumerate(names)]
-
-
-def _has_row_names(sample: Sequence[Row], lines: Sequence[str]) -> bool:
-    """R quotes its row names, and never its numbers."""
-    return bool(re.match(r'"[^"]+"[\s,;][-\d]', lines[sample[0].line - 1]))
 
 
 def _counts_rows(sample: Sequence[Row]) -> bool:

@@ -51,7 +51,7 @@ def read(file: ShapeFile) -> Geometry | list[Geometry]:
     roles = roles_of(layout.headers, reading, texts, first_three=file.suffix in (".xyz", ".pts"))
     as_curve = reading.kind == "curve" or (reading.kind is None and file.suffix == ".polyline")
     split = reading.split and roles.part is None
-    named = [at for at in (roles.id if as_curve or split else None, roles.part) if at is not None]
+    named = roles.naming(reading, as_curve)
     body = _regular_body(lines, layout, roles, named) or _any_body(lines, layout, roles, named)
     _refuse_numbered_header(layout, body)
     _refuse_total(lines, layout.delimiter)

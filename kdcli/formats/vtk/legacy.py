@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kdcli.errors import KdcliError
+from kdcli.formats import number_types
 from kdcli.formats.cells import Runs
 from kdcli.formats.geometry import WEIGHT, Geometry
 from kdcli.formats.opening import DAMAGED, cut_short, declared, excerpt
@@ -16,23 +17,9 @@ from kdcli.formats.text import check_text
 from kdcli.formats.vtk.cells import NORMALS, Attributes, by_type, from_offsets, polydata
 from kdcli.formats.words import Words
 
-# Binary data are big-endian. vtkIdType is written as 32 bits, whatever its size in memory.
-TYPES = {
-    name: np.dtype(f">{code}")
-    for code, names in {
-        "i1": "char signed_char vtktypeint8",
-        "u1": "unsigned_char vtktypeuint8",
-        "i2": "short vtktypeint16",
-        "u2": "unsigned_short vtktypeuint16",
-        "i4": "int vtkidtype vtktypeint32",
-        "u4": "unsigned_int vtktypeuint32",
-        "i8": "long vtktypeint64",
-        "u8": "unsigned_long vtktypeuint64",
-        "f4": "float vtktypefloat32",
-        "f8": "double vtktypefloat64",
-    }.items()
-    for name in names.split()
-}
+# Binary data are big-endian, and a long has eight bytes.
+_CODES = number_types.TYPES | {"long": "q", "unsigned_long": "Q"}
+TYPES = {name: np.dtype(f">{code}") for name, code in _CODES.items()}
 SECTIONS = {
     "vertices": "verts",
     "lines": "lines",
