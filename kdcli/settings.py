@@ -209,6 +209,7 @@ class Settings:
     )
     given: frozenset[str] = field(default=frozenset(), repr=False)
     any_poses: bool = False  # The user asked for no alignment, so aligned and raw shapes may mix.
+    one_reference: bool = False  # No shape follows another, as for vectors that stand alone.
 
     @classmethod
     def of(cls, **options: Any) -> "Settings":

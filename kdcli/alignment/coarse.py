@@ -38,6 +38,14 @@ def principal_axes(atoms: Atoms, dimension: int) -> PrincipalAxes:
     return PrincipalAxes(centre, directions, spreads)
 
 
+def traits_of(atoms: Atoms, axes: PrincipalAxes) -> Floats:
+    """Lengths that no turn or mirror changes: principal spreads, and quantiles of the radius."""
+    radii, masses = row_norms(atoms.positions - axes.centre), row_norms(atoms.weights)
+    order = radii.argsort()
+    shares = np.array([0.1, 0.3, 0.5, 0.7, 0.9, 0.02, 0.98]) * masses.sum()
+    return np.append(axes.spreads, np.interp(shares, masses[order].cumsum(), radii[order]))
+
+
 def coarsened(atoms: Atoms, axes: PrincipalAxes, side: float) -> Atoms:
     """One atom for each cube of a grid along the axes: the sum of its atoms, at their centroid."""
     count = len(atoms.positions)

@@ -14,7 +14,7 @@ import numpy as np
 from kdcli.alignment import stages
 from kdcli.alignment.anchor import Anchor, Source
 from kdcli.alignment.climbing import Climbers, Steps, climb, climb_with, measure
-from kdcli.alignment.coarse import coarsened, principal_axes
+from kdcli.alignment.coarse import coarsened, principal_axes, traits_of
 from kdcli.alignment.lookup import narrowest_width, tabulate
 from kdcli.alignment.poses import are_mirrored, posed, turns
 from kdcli.alignment.stages import Stage
@@ -25,6 +25,8 @@ _POOR_COSINE = 0.85  # below it, more starts are tried
 _MOST_PAIRED = 600  # atoms in the estimate of that cosine
 _SMALL_PART, _PLACES_APART = 0.6, 0.8  # of the larger shape's radius
 _SAME_POSE = 0.1  # about 4°, or a tenth of the radius
+# A symmetric reference fits in many poses, whose κ differ by under this share. All of them go on.
+_SYMMETRY, _MOST_TIED = 1e-3, 24
 # As shares of the reference's κ with itself:
 _TWINS, _COPIES = 1e-3, 1e-7  # how close to it their κ comes
 _TIE = 1e-5  # a smaller gain is no reason to mirror a shape, or to turn it far
@@ -32,12 +34,34 @@ _NOTICEABLE = 1e-3  # the least gain in the other hand that is reported
 
 
 class Placement(NamedTuple):
-    """The best pose, x -> rotation x + shift, and then any that fit nearly as well."""
+    """The best pose, and then any that fit nearly as well."""
 
-    rotations: Floats  # (n, 3, 3); a reflection mirrors the shape
-    shifts: Floats
-    either_hand: bool  # whether both fit equally well
-    mirrored_share: float  # D in the other hand over D, if that hand is barred and fits better
+    poses: Floats  # (n, 4, 4), on columns (x, 1); a reflection mirrors the shape
+    losses: Floats  # how far each one's κ is below the best, as a share of the reference's own
+    kappa: float  # the best
+    cosine: float  # roughly, under the widest Gaussian
+    traits: Floats  # the shape's own; see `traits_of`
+    mirrored_share: float = 1.0  # D in the other hand over D, if that one is barred and fits better
+
+    @classmethod
+    def at_rest(cls, traits: Floats) -> "Placement":
+        return cls(np.eye(4)[None], np.zeros(1), 0.0, 1.0, traits)
+
+    @property
+    def mirrored(self) -> bool:
+        return bool(np.linalg.det(self.poses[0]) < 0)
+
+    @property
+    def either_hand(self) -> bool:
+        return len(set(np.linalg.det(self.poses[self.losses <= _TIE]) < 0)) == 2
+
+    def then(self, pose: Floats) -> "Placement":
+        """Followed by another motion. Of equal poses, the nearest to the shape's own is first."""
+        poses = pose @ self.poses
+        nearness = np.trace(poses, axis1=1, axis2=2) + 5 * np.linalg.det(poses)
+        first = np.where(self.losses <= _TIE, nearness, -np.inf).argmax()
+        order = np.argsort(np.arange(len(poses)) != first, kind="stable")
+        return self._replace(poses=poses[order], losses=self.losses[order])
 
 
 class Search:
@@ -50,13 +74,15 @@ class Search:
         self.rough = source(stages.ROUGH_ERROR)
         self.axes = principal_axes(self.rough, anchor.motions.dimension)
 
-    def run(self) -> Placement:
+    def run(self, thorough: bool = True) -> Placement:
+        """Unless `thorough`, a shape that fits badly gets no further starts."""
         anchor, (opening, narrowing, last, restarts) = self.anchor, self.anchor.schedule
         fine = anchor.fine(self.rough, self.axes)
         levels = [self.merged(fine, narrowing, level) for level in range(len(anchor.widths))]
         coarse = self.merged(levels[0], opening[0], 0)
         climbers = self.peaks(coarse, 0, thorough=False)
-        if fits_badly := self.cosine(climbers, coarse) < _POOR_COSINE:
+        cosine = self.cosine(climbers, coarse)
+        if fits_badly := thorough and cosine < _POOR_COSINE:
             more = self.peaks(coarse, 0, thorough=True)
             climbers = self.best(climbers.joined(more), opening[-1])
         for level, atoms in enumerate(levels[:-1]):
@@ -64,8 +90,8 @@ class Search:
             climbers.curvatures[:] = 0
             if fits_badly and level < restarts:
                 coarse = self.merged(fine, opening[0], level + 1)
-                for thorough in (False, True):
-                    climbers = climbers.joined(self.peaks(coarse, level + 1, thorough))
+                for further in (False, True):
+                    climbers = climbers.joined(self.peaks(coarse, level + 1, further))
         if self.mirror != "always":
             # The shape's own pose competes too, so that a symmetric shape stays as it lies.
             climbers = climbers.joined(self.climbers_at(anchor.home[None]))
@@ -74,13 +100,12 @@ class Search:
         climbers = self.climbed(climbers.take(self.allowed(climbers)), fine, last)
         climbers = self.finished(self.best(climbers, last))
 
-        tied = climbers.overlaps >= climbers.overlaps.max() - _TIE * abs(anchor.kappa)
-        first = int(np.where(tied, self.nearness(climbers), -np.inf).argmax())
-        order = [first, *(n for n in range(len(tied)) if n != first)]
-        poses = climbers.poses[order, 0, :4, :4] @ np.linalg.inv(anchor.home[0, :4, :4])
-        rotations, shifts = poses[:, :3, :3].transpose(0, 2, 1), poses[:, 3, :3]
-        either_hand = len(set(are_mirrored(climbers.poses[tied]))) == 2
-        return Placement(rotations, shifts, either_hand, mirrored_share)
+        poses = climbers.poses[:, 0, :4, :4] @ np.linalg.inv(anchor.home[0, :4, :4])
+        kappa = float(climbers.overlaps[0])
+        losses = (kappa - climbers.overlaps) / (abs(anchor.kappa) or 1)
+        traits = traits_of(self.rough, self.axes)
+        found = Placement(poses.transpose(0, 2, 1), losses, kappa, cosine, traits, mirrored_share)
+        return found.then(np.eye(4))
 
     def peaks(self, atoms: Atoms, level: int, thorough: bool) -> Climbers:
         """The best that are reached from the usual starts, or from the further ones."""
@@ -171,7 +196,9 @@ class Search:
         same = products.diagonal()[:, None] + products.diagonal() - 2 * products < _SAME_POSE**2
         peaks = close.take(same.argmax(axis=1) == np.arange(len(same)))
         mirrored = are_mirrored(peaks.poses)
-        kept = np.where(mirrored, mirrored.cumsum(), (~mirrored).cumsum()) <= stage.survivors
+        tied = top - peaks.overlaps < _SYMMETRY * abs(top)
+        ranks = np.where(mirrored, mirrored.cumsum(), (~mirrored).cumsum())
+        kept = ranks <= np.where(tied, _MOST_TIED, stage.survivors)
         if not kept.all():
             kept[self.nearness(peaks).argmax()] = True
         return peaks.take(kept)
@@ -187,13 +214,17 @@ class Search:
         norms = math.sqrt(abs(own)) * math.sqrt(abs(self.anchor.wide_kappa))
         return float(climbers.overlaps[self.allowed(climbers)].max() / norms) if norms else 1.0
 
+    def own_kappa(self, atoms: Atoms) -> float:
+        """Of these atoms with themselves, under the narrowest Gaussian."""
+        anchor, pose = self.anchor, self.anchor.motions.into(self.axes)
+        placed, dimension = posed(atoms, pose), anchor.motions.dimension
+        lookup = tabulate(placed, dimension, narrowest_width(placed, dimension, anchor.widths[-1]))
+        return measure(pose, atoms, lookup, anchor.generators)[0]
+
     def mirrored_share(self, climbers: Climbers, atoms: Atoms) -> float:
-        anchor, pose = self.anchor, climbers.poses[0]
+        anchor = self.anchor
         mirrored, plain = climbers.overlaps[0], climbers.overlaps[self.allowed(climbers)][0]
         if mirrored - plain <= _NOTICEABLE * abs(anchor.kappa):
             return 1.0
-        placed, dimension = posed(atoms, pose), anchor.motions.dimension
-        lookup = tabulate(placed, dimension, narrowest_width(placed, dimension, anchor.widths[-1]))
-        both = anchor.kappa + measure(pose, atoms, lookup, anchor.generators)[0]
-        squared = max(both - 2 * mirrored, 0)
+        squared = max(anchor.kappa + self.own_kappa(atoms) - 2 * mirrored, 0)
         return math.sqrt(squared / (squared + 2 * (mirrored - plain)))

@@ -102,7 +102,7 @@ def check_inside_out(
             centred[n], source=orientation.reversed_cells(shape, np.ones(shape.count, bool))
         )
         [back], _ = align_rigidly(
-            [back], [reference], replace(discretizer, settings=settings), resources
+            [[back]], [reference], replace(discretizer, settings=settings), resources
         )
         stored, reverse = (
             rough_kappas((reference, member), discretizer, resources.workers).cosine

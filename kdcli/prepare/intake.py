@@ -207,15 +207,24 @@ def _turned(collection: Collection, resources: Resources) -> Collection:
     from kdcli.prepare.turning import align_rigidly
 
     centred, discretizer, stored = collection.members, collection.discretizer, collection.stored
+    settings = collection.settings
+    if discretizer.dimension > 3:
+        raise KdcliError(
+            f"`--align {settings.align}` works up to 3-D, "
+            f"not in {discretizer.dimension}-D; use `--align center` or scale"
+        )
     fixed = stored.reference if stored else None
     chosen = collection.reference or next((m for m in centred if m.summary.provenance), None)
     identity = reference_id(chosen) if chosen else None
     if stored and fixed:
-        chosen, identity = None, stored.reference_id
+        chosen = Member(fixed.name, fixed.name, summarise(fixed, settings), fixed)
+        identity = stored.reference_id
     members = [m if m is chosen else means.freed(m, identity) for m in centred]
     # Queries are turned to the collection that they are held against.
-    candidates = fixed or ([chosen] if chosen else members[-collection.sides[-1] :])
-    members, reference = align_rigidly(members, candidates, discretizer, resources)
+    sides = members[: -collection.sides[-1]], members[-collection.sides[-1] :]
+    members, reference = align_rigidly(
+        sides, [chosen] if chosen else sides[-1], discretizer, resources
+    )
     members = means.settled(members, reference, identity, discretizer, resources.workers)
     if collection.settings.minds_directions:
         check_inside_out(centred, members, reference, discretizer, resources)
