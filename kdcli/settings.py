@@ -101,9 +101,10 @@ class Settings:
     )
     reference: Any = _setting(  # a path or a Shape
         None,
-        "--reference FILE",
+        "--reference PATH",
         "Distance",
-        "The shape that rigid and similarity turn the others to. Default: a central one.",
+        "The shape that rigid and similarity turn the others to, or a folder of aligned shapes to "
+        "join. Default: a central shape.",
     )
     orient: str | None = _setting(
         None,

@@ -27,6 +27,8 @@ _SMALL_PART, _PLACES_APART = 0.6, 0.8  # of the larger shape's radius
 _SAME_POSE = 0.1  # about 4°, or a tenth of the radius
 # A symmetric reference fits in many poses, whose κ differ by under this share. All of them go on.
 _SYMMETRY, _MOST_TIED = 1e-3, 24
+# Poses fit equally if their D² differ by about this share, or by no more than the lookup's error.
+_EQUAL, _LOOKUP_ERROR = 0.02, 3e-4
 # As shares of the reference's κ with itself:
 _TWINS, _COPIES = 1e-3, 1e-7  # how close to it their κ comes
 _TIE = 1e-5  # a smaller gain is no reason to mirror a shape, or to turn it far
@@ -55,13 +57,22 @@ class Placement(NamedTuple):
     def either_hand(self) -> bool:
         return len(set(np.linalg.det(self.poses[self.losses <= _TIE]) < 0)) == 2
 
+    @property
+    def equals(self) -> Bools:
+        """Which poses fit as well as the best."""
+        return self.losses <= _LOOKUP_ERROR + _EQUAL * max(1 - self.cosine, 0)
+
     def then(self, pose: Floats) -> "Placement":
         """Followed by another motion. Of equal poses, the nearest to the shape's own is first."""
         poses = pose @ self.poses
         nearness = np.trace(poses, axis1=1, axis2=2) + 5 * np.linalg.det(poses)
-        first = np.where(self.losses <= _TIE, nearness, -np.inf).argmax()
-        order = np.argsort(np.arange(len(poses)) != first, kind="stable")
-        return self._replace(poses=poses[order], losses=self.losses[order])
+        return self._replace(poses=poses).preferring(
+            np.where(self.losses <= _TIE, nearness, -np.inf)
+        )
+
+    def preferring(self, merits: Floats) -> "Placement":
+        order = np.argsort(np.arange(len(merits)) != merits.argmax(), kind="stable")
+        return self._replace(poses=self.poses[order], losses=self.losses[order])
 
 
 class Search:

@@ -1,20 +1,25 @@
 """Nearest neighbours, and the classes that they suggest. The matrix passes by in strips."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from kdcli.analysis.novelty import is_novel, novelty_p
 from kdcli.analysis.permanova import Design, Permanova, Sheet
-from kdcli.analysis.sources import matrix_of, open_sides
+from kdcli.analysis.sources import Opened, matrix_of, open_sides
 from kdcli.arrays import Bools, Floats, Ints
 from kdcli.errors import KdcliError
 from kdcli.files.names import labels_for
 from kdcli.measure.matrix import DistanceMatrix
+from kdcli.prepare.collection import Collection
 from kdcli.prepare.resources import Resources
+from kdcli.runtime.progress import holding
 from kdcli.settings import Settings, whole_number
+
+_RUNNERS_UP = 3  # may overtake the nearest, once each pair is in its own best pose
 
 
 @dataclass(frozen=True)
@@ -71,23 +76,68 @@ def find_neighbours(
     matrix = matrix_of(opened, resources)
     # A query from elsewhere should not lengthen every name in the collection.
     queries, labels = (labels_for(matrix.labels[side]) for side in (matrix.rows, matrix.columns))
-    found = Neighbours(queries, labels, *_nearest(matrix, top), matrix.settings)
+    strips = _in_pair_poses(opened, matrix, top)
+    found = Neighbours(queries, labels, *_nearest(matrix, strips(), top), matrix.settings)
     if sheet is None:
         return found
     design = sheet.design(labels)
     # Accuracy and the test are about the collection alone, as it was aligned.
-    matrix = matrix if matrix.square else matrix_of(opened.last_side(), resources)
+    if not matrix.square:
+        matrix = matrix_of(alone := opened.last_side(), resources)
+        strips = _in_pair_poses(alone, matrix, 1)
     classes = [design.names[group] for group in design.groups]
-    return replace(found, classes=classes, separation=_separation(matrix, design))
+    return replace(found, classes=classes, separation=_separation(matrix, strips(), design))
 
 
-def _nearest(matrix: DistanceMatrix, top: int) -> tuple[Ints, Floats]:
+def _in_pair_poses(
+    opened: Opened, matrix: DistanceMatrix, top: int
+) -> Callable[[], Iterator[Floats]]:
+    """The matrix's strips, in which each row's nearest few have the D of their own best pose."""
+    if not (isinstance(opened, Collection) and opened.settings.turns):
+        return matrix.strips
+    indices, distances = _nearest(matrix, matrix.strips(), top + _RUNNERS_UP)
+    resources, columns = matrix.resources, opened.members[matrix.columns]
+    workers = resources.workers.local
+    each = resources.for_one_worker() if len(indices) > 1 else resources
+    tasks = [
+        partial(_least_distances, opened.with_members(query, *(columns[n] for n in row)), each)
+        for query, row in zip(opened.members[matrix.rows], indices, strict=True)
+    ]
+    distances = np.minimum(distances, [*workers.map(tasks, "aligning pairs")])
+
+    def strips() -> Iterator[Floats]:
+        rows = slice(0, 0)
+        for strip in matrix.strips():
+            rows = slice(rows.stop, rows.stop + len(strip))
+            np.put_along_axis(strip, indices[rows], distances[rows], axis=1)
+            yield strip
+
+    return strips
+
+
+def _least_distances(some: Collection, resources: Resources) -> Floats:
+    """From the first member to each of the others, once that is turned to it."""
+    from kdcli.prepare.searching import anchor_of, place_all, turned
+
+    (query, *others), discretizer = some.members, some.discretizer
+    anchor, mirror = (
+        anchor_of(query, discretizer),
+        "auto" if some.settings.mirror == "auto" else "never",
+    )
+    with holding([]):
+        found = place_all(anchor, discretizer, resources.workers, others, mirror)
+        posed = (turned(*pair, discretizer.dimension) for pair in zip(others, found, strict=True))
+        pairs = replace(some, members=[query, *posed], sides=[1, len(others)])
+        return np.asarray(matrix_of(pairs, resources).whole()[0])
+
+
+def _nearest(matrix: DistanceMatrix, strips: Iterator[Floats], top: int) -> tuple[Ints, Floats]:
     """A square matrix leaves each shape out of its own list."""
     top = min(top, matrix.sides[-1] - matrix.square)
     if not top:
         raise KdcliError("one shape has no neighbours; add more, or give a query")
     indices, distances = list[Ints](), []
-    for strip in matrix.strips():
+    for strip in strips:
         if matrix.square:
             np.fill_diagonal(strip[:, sum(map(len, indices)) :], np.inf)
         indices.append(_smallest(strip, top))
@@ -95,8 +145,8 @@ def _nearest(matrix: DistanceMatrix, top: int) -> tuple[Ints, Floats]:
     return np.concatenate(indices), np.concatenate(distances)
 
 
-def _separation(matrix: DistanceMatrix, design: Design) -> Separation:
-    nearest, gaps = design.nearest_others(matrix.strips())
+def _separation(matrix: DistanceMatrix, strips: Iterator[Floats], design: Design) -> Separation:
+    nearest, gaps = design.nearest_others(strips)
     test = Permanova.of(design, matrix.strips(), matrix.resources.workers)
     accuracy = float((design.groups[nearest] == design.groups).mean())
     return Separation(accuracy, test.pseudo_f, test.p_value, design.permutations, gaps)

@@ -120,9 +120,10 @@ def _embedding(arrays: Arrays, in_file: Spilled | None, name: str) -> Embedding:
 
     _require(bool(groups["reference"]) == settings.turns, "the reference does not fit `settings`")
     reference = stored_shape("reference", str(shown["reference"])) if settings.turns else None
-    frame, *names = map(shown.get, ("frame", "reference_id", "poses"))
+    frame, identity, poses = map(shown.get, ("frame", "reference_id", "poses"))
     _require(
-        frame in (None, *FRAMES) and all(isinstance(n, str | None) for n in names), "unknown frame"
+        frame in (None, *FRAMES) and all(isinstance(n, str | None) for n in (identity, poses)),
+        "unknown frame",
     )
     lifting, lifted_width, axes, shares = method, width, None, None
     if method == "pca" and "variance_shares" in arrays:
@@ -156,7 +157,7 @@ def _embedding(arrays: Arrays, in_file: Spilled | None, name: str) -> Embedding:
         order=order,
         total=float(_numbers(facts, "total", (), _LARGEST_FEATURE**2)),
         basis=basis,
-        system=CoordinateSystem(len(origin), origin, size, reference, frame, *names),
+        system=CoordinateSystem(len(origin), origin, size, reference, frame, identity, poses),
         variance_shares=shares,
         axes=axes,
         name=name,

@@ -6,11 +6,14 @@ from itertools import chain, groupby
 from pathlib import Path
 from typing import Any, cast
 
+import numpy as np
+
 from kdcli.embedding import axes
 from kdcli.embedding.loading import open_embedding
 from kdcli.embedding.methods import embed_collection, embed_like
 from kdcli.embedding.request import Request, check_request
 from kdcli.embedding.stored import Embedding, check_alike, check_windings, inherit, join
+from kdcli.engines.features import squared_distances
 from kdcli.engines.space import Space
 from kdcli.errors import KdcliError
 from kdcli.formats.npz import is_embedding
@@ -28,6 +31,7 @@ ShapeOrEmbedding = Input | Embedding
 
 # The share of the memory budget for stored vectors. The rest of them are read in pieces.
 _HELD_SHARE = 0.1
+_OWN_ROW = 0.01  # of the norm
 
 
 @dataclass(frozen=True)
@@ -106,6 +110,7 @@ def embed_sources(
         # A range for each axis says how many axes there are.
         ranges = 0 if request.box is None else len(request.box)
         system = CoordinateSystem(ranges) if ranges > 1 else None
+        settings = replace(settings, one_reference=not request.wants_axes)
         collection = gather([cast(list[Input], sources)], settings, resources, system)
         return embed_collection(collection, resources, request), collection
     basis = stored[0] if like is None else like
@@ -125,6 +130,31 @@ def embed_sources(
     return embedding, None
 
 
+def _in_likest_poses(collection: Collection, resources: Resources, like: Embedding) -> Collection:
+    """Of the poses that fit the reference equally, each shape takes the nearest to a stored row."""
+    low, high = like.basis.get("box", np.array([[-np.inf, np.inf]])).T
+    tried = []
+    for number, member in enumerate(collection.members):
+        if member.motion and member.motion.rivals:
+            for motion in (member.motion, *member.motion.rivals):
+                least, most = collection.discretizer.bounds(posed := replace(member, motion=motion))
+                if (low <= least).all() and (most <= high).all():
+                    tried.append((number, posed, motion.tied))
+    if not tried:
+        return collection
+    found = embed_like(collection.with_members(*(each for _, each, _ in tried)), resources, like)
+    squared = np.zeros((len(found), len(like)))
+    for columns in like.rows.column_slices():
+        squared += squared_distances(found.rows[:, columns], like.rows[:, columns])
+    gaps, members = squared.min(axis=1), [*collection.members]
+    for place in np.argsort(-gaps):
+        number, posed, tied = tried[place]
+        # An earlier version's search may have left a member in a pose that is not quite the best.
+        if tied or gaps[place] < _OWN_ROW**2 * found.kappas[place]:
+            members[number] = posed
+    return replace(collection, members=members)
+
+
 def _in_basis(
     sources: Sequence[ShapeOrEmbedding], like: Embedding, settings: Settings, resources: Resources
 ) -> list[Embedding]:
@@ -140,7 +170,11 @@ def _in_basis(
                 "them; embed its shapes again, with `--method pca` or `--method mercer`"
             )
         else:
-            collection = gather([found], inherit(settings, like), resources, like.system)
+            kept = like.axes.members if like.axes else ()
+            own = replace(inherit(settings, like), one_reference=not kept)
+            collection = gather([found], own, resources, replace(like.system, members=kept))
+            if not kept:
+                collection = _in_likest_poses(collection, resources, like)
             parts.append(embed_like(collection, resources, like))
     for number, part in enumerate(parts):
         if like.axes and like.axes.coordinates == part.method:

@@ -67,7 +67,8 @@ class Study:
         if not any(member.summary.order for member in sides[0]):
             settings = settings.with_defaults(normalize=True)
         everyone = decide(sides, settings, resources)
-        everyone = replace(everyone, reference=everyone.reference or everyone.members[0])
+        if not everyone.study:
+            everyone = replace(everyone, reference=everyone.reference or everyone.members[0])
         member, collection = split_template(place(everyone, resources))
         require_fittable(collection)
         study = cls(member, collection, stiffness, None)

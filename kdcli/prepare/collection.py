@@ -39,6 +39,7 @@ class Collection:
     frame: str | None = None  # "LPS" or "RAS": the one that the members were brought to
     poses: str | None = None  # as in a shape's mark; None if that is not known
     stored: CoordinateSystem | None = None  # that of an embedding which the members are to join
+    study: Sequence[Member] = ()  # aligned shapes that they are to join, from `--reference DIR`
 
     @property
     def settings(self) -> Settings:

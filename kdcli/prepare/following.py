@@ -22,12 +22,10 @@ from kdcli.prepare.searching import anchor_of, search_of
 from kdcli.runtime.workers import Workers
 
 # How many of the likest are tried by a member that fits badly, and by one that fits in two ways.
-_NEIGHBOURS, _NEIGHBOURS_IN_A_TIE = int(__import__("os").environ.get("K",10)), 1
+_NEIGHBOURS, _NEIGHBOURS_IN_A_TIE = 12, 1
 # A member fits badly below this cosine. Thin walls have low cosines however alike they are, so its
 # traits must also be this far from the reference's, or else those of this share of the collection.
 _GOOD_COSINE, _UNLIKE, _MIXED = 0.95, 0.25, 0.25
-# Poses fit equally if their D² differ by about this share, or by no more than the search's error.
-_EQUAL, _SEARCH_ERROR = 0.02, 3e-4
 # Copies agree to this share in their traits and in κ.
 _COPY = 1e-3
 
@@ -57,13 +55,19 @@ class Followers:
         unlike = np.linalg.norm(traits[:, 1:] - traits[0, 1:], axis=1) > _UNLIKE
         unlike |= unlike[self.ranks < 2].mean() > _MIXED
         poor = unlike & [free and each.cosine < _GOOD_COSINE for each in placements]
-        torn = np.array([_equals(each).sum() > 1 for each in placements])
+        torn = np.array([each.equals.sum() > 1 for each in placements])
         doubtful = (poor | torn) & originals & (self.ranks > 0)
         for link in self._tree(self._likest(traits, doubtful, poor, originals), doubtful):
-            own, led = placements[link.child], _led(link, placements)
-            placements[link.child] = led if poor[link.child] else _nearest_equal(own, led.poses[0])
+            own, pose = placements[link.child], _led(link, placements[link.parent])
+            if poor[link.child]:
+                placements[link.child] = own._replace(poses=pose[None], losses=np.zeros(1))
+            else:
+                gaps = np.square(own.poses - pose)[:, :3, :3].sum(axis=(1, 2))
+                placements[link.child] = own.preferring(np.where(own.equals, -gaps, -np.inf))
         for link in copies:
-            placements[link.child] = _led(link, placements)
+            parent = placements[link.parent]
+            onto = np.linalg.solve(parent.poses[0], _led(link, parent))
+            placements[link.child] = parent._replace(poses=parent.poses @ onto)
         return placements
 
     def _traits(self) -> Floats:
@@ -133,7 +137,7 @@ class Followers:
         """Prim's algorithm. It gives each doubtful member's link, after that of its parent."""
         leaving = defaultdict(list)
         for link in self._links(wanted):
-            back = link.placement._replace(poses=np.linalg.inv(link.placement.poses))
+            back = link.placement._replace(poses=np.asarray(np.linalg.inv(link.placement.poses)))
             for each in (link, Link(link.parent, link.child, back, link.misfit)):
                 if self.ranks[each.parent] <= self.ranks[each.child]:
                     priority = self.ranks[each.child], each.misfit, each.child, each.parent
@@ -144,12 +148,12 @@ class Followers:
         while waiting.any():
             # Without a link, a member keeps its pose. So it does with one to the reference, since
             # the first search was the more thorough.
-            link = heapq.heappop(heap)[-1] if heap else None
-            child = link.child if link else int(np.where(waiting, self.ranks, np.inf).argmin())
+            best = heapq.heappop(heap)[-1] if heap else None
+            child = best.child if best else int(np.where(waiting, self.ranks, np.inf).argmin())
             if waiting[child]:
                 waiting[child] = False
-                if link and link.parent:
-                    yield link
+                if best and best.parent:
+                    yield best
                 for offer in leaving[child]:
                     heapq.heappush(heap, offer)
 
@@ -166,18 +170,6 @@ def _link_to(
     return links
 
 
-def _equals(placement: Placement) -> Bools:
-    return placement.losses <= _SEARCH_ERROR + _EQUAL * max(1 - placement.cosine, 0)
-
-
-def _led(link: Link, placements: Sequence[Placement]) -> Placement:
-    """The child in the pose that fits its parent's."""
-    led = link.placement.then(placements[link.parent].poses[0])
-    return placements[link.child]._replace(poses=led.poses, losses=led.losses)
-
-
-def _nearest_equal(own: Placement, pose: Floats) -> Placement:
-    gaps = np.square(own.poses - pose)[:, :3, :3].sum(axis=(1, 2))
-    first = np.where(_equals(own), gaps, np.inf).argmin()
-    order = np.argsort(np.arange(len(gaps)) != first, kind="stable")
-    return own._replace(poses=own.poses[order], losses=own.losses[order])
+def _led(link: Link, parent: Placement) -> Floats:
+    """The child's pose that fits its parent's."""
+    return np.asarray(link.placement.then(parent.poses[0]).poses[0])

@@ -29,6 +29,7 @@ class CoordinateSystem:
     frame: str | None = None  # "LPS" or "RAS"
     reference_id: str | None = None
     poses: str | None = None  # as in a shape's mark; None if that is not known
+    members: Sequence[Shape] = ()  # as aligned, if they were kept
 
 
 def choose_frame(members: Sequence[Member], stored: CoordinateSystem | None) -> str | None:

@@ -30,9 +30,9 @@ from kdcli.prepare.frames import (
     placed,
     reference_id,
 )
-from kdcli.prepare.inputs import Input, as_input
+from kdcli.prepare.inputs import Input, as_input, expand
 from kdcli.prepare.members import Member, read_members
-from kdcli.prepare.poses import home_of, one_set, poses_of
+from kdcli.prepare.poses import check_study, home_of, one_set, poses_of
 from kdcli.prepare.resources import Resources
 from kdcli.prepare.sigma import with_default_sigma
 from kdcli.prepare.summary import UNEXAMINED, summarise
@@ -80,7 +80,7 @@ def decide(
     if settings.reference is not None:
         if stored and stored.reference:
             raise KdcliError("the stored embedding has its own reference; drop `--reference`")
-        members.append(_given_reference(members, settings, resources))
+        members.extend(_given_reference(members, settings, resources))
     settings = replace(with_representation(members, settings), reference=None)
     dimension = checks.choose_dimension(members, settings, stored.dimension if stored else None)
     checks.check_weights(members, settings)
@@ -92,14 +92,16 @@ def decide(
     # The search for a rotation finds the half turn between two frames by itself.
     frame = None if settings.turns else choose_frame(members, stored)
     members = [placed(member, settings, dimension, frame) for member in members]
-    members, given = members[:count], next(iter(members[count:]), None)
+    members, given = members[:count], members[count:]
     if settings.align != "none":
         poses = f"{settings.align}-{digest(poses or '')}"
         note_strays(members)
     discretizer = _discretizer(members, settings, dimension, stored, resources)
     if hint := units_hint(members, discretizer):
         resources.hints.append(hint)
-    return Collection(discretizer, members, [*map(len, sides)], given, frame, poses, stored)
+    reference, study = (given[0], []) if len(given) == 1 else (None, given)
+    counts = [*map(len, sides)]
+    return Collection(discretizer, members, counts, reference, frame, poses, stored, study)
 
 
 def place(collection: Collection, resources: Resources) -> Collection:
@@ -133,14 +135,22 @@ def with_representation(members: Sequence[Member], settings: Settings) -> Settin
     return replace(settings, representation=checks.choose_representation(members, settings).name)
 
 
-def _given_reference(members: Sequence[Member], settings: Settings, resources: Resources) -> Member:
-    """The shape that --reference names: a file, or a part of one as FILE:PART."""
+def _given_reference(
+    members: Sequence[Member], settings: Settings, resources: Resources
+) -> list[Member]:
+    """What --reference names: a file, a part of one as FILE:PART, or a folder's aligned shapes."""
     wanted = as_input(settings.reference, settings)
     name, part = str(wanted), None
+    if isinstance(wanted, Path) and wanted.is_dir():
+        # The options for reading describe the scans, and not the files that kdcli wrote.
+        plain = Settings.of(align=settings.align, orient=settings.orient, recursive=True)
+        [study] = read_members([expand(wanted, plain)], plain, resources)
+        check_study(wanted, study, settings.align)
+        return study
     if isinstance(wanted, Path) and not wanted.exists():
         for member in members:
             if name in (member.name, str(Path(member.label))):
-                return replace(member)
+                return [replace(member)]
         if ":" in wanted.name:
             file, part = wanted.name.split(":", 1)
             wanted = wanted.with_name(file)
@@ -149,7 +159,7 @@ def _given_reference(members: Sequence[Member], settings: Settings, resources: R
         raise KdcliError(f"{wanted} has no part {part}; `kdcli info --split` lists its parts")
     if len(found) > 1:
         raise KdcliError(f"{wanted} holds {len(found)} shapes; name one, as in {found[0].name}")
-    return found[0]
+    return found
 
 
 def _examined(member: Member, settings: Settings) -> Member:
@@ -204,7 +214,7 @@ def _origin_and_size(
 
 def _turned(collection: Collection, resources: Resources) -> Collection:
     """To the stored or the given reference, or else to a mean, or to a central member."""
-    from kdcli.prepare.turning import align_rigidly
+    from kdcli.prepare.turning import align_rigidly, central
 
     centred, discretizer, stored = collection.members, collection.discretizer, collection.stored
     settings = collection.settings
@@ -214,16 +224,23 @@ def _turned(collection: Collection, resources: Resources) -> Collection:
             f"not in {discretizer.dimension}-D; use `--align center` or scale"
         )
     fixed = stored.reference if stored else None
-    chosen = collection.reference or next((m for m in centred if m.summary.provenance), None)
+    chosen, settled = collection.reference, []
+    if collection.study:
+        chosen = central(collection.study, discretizer, resources.workers)
+        settled = [replace(m, motion=chosen.motion) for m in collection.study if m is not chosen]
+    chosen = chosen or next((m for m in centred if m.summary.provenance), None)
     identity = reference_id(chosen) if chosen else None
     if stored and fixed:
-        chosen = Member(fixed.name, fixed.name, summarise(fixed, settings), fixed)
+        chosen, *settled = (
+            Member(shape.name, shape.name, summarise(shape, settings), shape)
+            for shape in (fixed, *stored.members)
+        )
         identity = stored.reference_id
     members = [m if m is chosen else means.freed(m, identity) for m in centred]
     # Queries are turned to the collection that they are held against.
     sides = members[: -collection.sides[-1]], members[-collection.sides[-1] :]
     members, reference = align_rigidly(
-        sides, [chosen] if chosen else sides[-1], discretizer, resources
+        sides, [chosen] if chosen else sides[-1], discretizer, resources, settled
     )
     members = means.settled(members, reference, identity, discretizer, resources.workers)
     if collection.settings.minds_directions:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from pathlib import Path
 
 from kdcli.errors import KdcliError
 from kdcli.prepare.frames import reference_id
@@ -42,6 +43,19 @@ def one_set(examples: Mapping[str, str], settings: Settings) -> str | None:
     )
 
 
+def check_study(folder: Path, members: Sequence[Member], align: str) -> None:
+    """A folder that is given as the reference must hold the results of one alignment."""
+    found = {m.summary.mark.poses if m.summary.mark else "": m.name for m in members}
+    kind = max(found).partition("-")[0]
+    if len(found) > 1 or kind not in ("rigid", "similarity"):
+        raise KdcliError(
+            f"{folder}: {found[min(found)]} was not aligned with the others by kdcli; "
+            "give `--reference` a folder that kdcli align wrote, or one file"
+        )
+    if kind != align:
+        raise KdcliError(f"{folder}: its shapes were aligned with `--align {kind}`; use that too")
+
+
 def home_of(reference: Member, align: str) -> tuple[str, Member | None]:
     """The poses of shapes that were turned to a reference, and whose coordinates they are given in.
 
@@ -53,4 +67,4 @@ def home_of(reference: Member, align: str) -> tuple[str, Member | None]:
     poses = mark.poses if mark and joins else poses_about(reference, align)
     if not (motion and (joins or align == "rigid")):
         return poses, None
-    return poses, replace(reference, motion=motion._replace(scale=1.0, rotation=None))
+    return poses, replace(reference, motion=motion._replace(rotation=None))

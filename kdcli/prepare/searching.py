@@ -1,4 +1,4 @@
-"""The search for a pose, between members that are centred but not yet turned."""
+"""The search for a pose, from one member of a run to another."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -14,7 +14,7 @@ from kdcli.prepare.discretizer import Discretizer
 from kdcli.prepare.members import Member
 from kdcli.runtime.workers import Workers
 from kdcli.shapes.atoms import Atoms
-from kdcli.shapes.motion import is_outline
+from kdcli.shapes.motion import Motion, is_outline
 from kdcli.shapes.quadrature import CENTROIDS, Quadrature
 
 _FINEST_QUADRATURE = 1 / 50  # of the shapes' size
@@ -36,10 +36,11 @@ def atoms_of(member: Member, discretizer: Discretizer, error: float) -> Atoms:
         member, rule if discretizer.integrates(member) else CENTROIDS
     )
     if member.summary.strays:
-        bulk = member.summary.bulk
-        low, high = member.locate(np.array([bulk.low, bulk.high])[:, :dimension])
-        slack = 1e-3 * member.radius
-        kept = ((positions >= low - slack) & (positions <= high + slack)).all(axis=1)
+        bulk, stored = member.summary.bulk, positions
+        if member.motion:
+            stored = member.motion.inverse().apply(positions)
+        low, high = (end[:dimension] for end in (bulk.low, bulk.high))
+        kept = (np.abs(stored - stored.clip(low, high)) <= 1e-3 * bulk.radius).all(axis=1)
         positions, weights = positions[kept], weights[kept]
     if dimension < 3:
         positions = np.column_stack([positions, np.zeros((len(positions), 3 - dimension))])
@@ -73,6 +74,16 @@ def _place_some(
     anchor: Anchor, discretizer: Discretizer, members: Sequence[Member], mirror: str | None
 ) -> list[Placement]:
     return [search_of(anchor, member, discretizer, mirror).run() for member in members]
+
+
+def turned(member: Member, placement: Placement, dimension: int) -> Member:
+    """In the first of these poses, with the others as its rivals."""
+    motion = member.motion or Motion(np.zeros(dimension), 1.0, None, np.zeros(dimension))
+    best, *rivals = (
+        motion.then(pose)._replace(tied=tied)
+        for pose, tied in zip(placement.poses, placement.equals.tolist(), strict=True)
+    )
+    return replace(member, motion=best._replace(rivals=tuple(rivals)))
 
 
 def search_of(

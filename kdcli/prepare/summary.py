@@ -69,7 +69,7 @@ def summarise(shape: Shape, settings: Settings) -> Summary:
         shape.dimension,
         shape.count,
         extent,
-        *bulk_of(shape, masses, extent, crumbs=settings.turns),
+        *bulk_of(shape, masses, extent, crumbs=settings.turns, specks=settings.align != "none"),
         vertex=shape.vertices[middle if shape.cells is None else shape.cells[middle, 0]].copy(),
         total=extent.mass if shape.weights is None else float(weighted.sum()),
         directed=directed,

@@ -1,35 +1,23 @@
 """Turning every member to one reference, so that the matrix stays a metric."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import partial
 from itertools import chain, compress
-from kdcli.alignment.stages import ROUGH_ERROR
-from kdcli.alignment.coarse import traits_of
-from kdcli.prepare.following import Followers
-from kdcli.prepare.searching import anchor_of, atoms_of, place_all
 
 import numpy as np
 
-from kdcli.alignment.anchor import Anchor
-from kdcli.alignment.coarse import principal_axes
-from kdcli.alignment.poses import MIRROR, Motions
-from kdcli.alignment.search import Placement, Search
+from kdcli.alignment.coarse import principal_axes, traits_of
+from kdcli.alignment.search import Placement
+from kdcli.alignment.stages import ROUGH_ERROR
 from kdcli.arrays import Floats
-from kdcli.errors import KdcliError
-from kdcli.kernels.smoothness import smoothness
 from kdcli.messages import listed
 from kdcli.prepare.discretizer import Discretizer
+from kdcli.prepare.following import Followers
 from kdcli.prepare.members import Member
 from kdcli.prepare.resources import Resources
-from kdcli.prepare.summary import summarise
+from kdcli.prepare.searching import anchor_of, atoms_of, place_all, turned
 from kdcli.runtime.progress import note, warn
 from kdcli.runtime.workers import Workers
-from kdcli.shapes.atoms import Atoms
-from kdcli.shapes.motion import Motion, is_outline
-from kdcli.shapes.quadrature import CENTROIDS, Quadrature
-from kdcli.shapes.shape import Shape
-from kdcli.shapes.vectors import row_norms
 
 _MOST_CANDIDATES = 200
 # D in the other hand, over D in the shape's own. One clear case makes the lesser ones suspect.
@@ -67,28 +55,22 @@ def align_rigidly(
         _warn_of_hands(movers, placements, [*compress(placements, votes)], reference)
 
     fixed = [reference, *settled]
-    if len(movers) + len(settled) > 1:
-        stays = [Placement.at_rest(each) for each in _traits_of_all(fixed, discretizer, workers)]
+    stays = map(Placement.at_rest, _traits_of_all(fixed, discretizer, workers))
+    everyone, found = fixed + movers, [*stays, *placements]
+    mirror_all |= settings.mirror == "auto" and _outvoted([*compress(placements, votes)])
+    if mirror_all:
+        found = [each.then(np.diag([-1.0, 1, 1, 1])) for each in found]
+    if len(everyone) > 2:
         ranks = np.array([0] * len(fixed) + [1 if id(m) in collection else 2 for m in movers])
-        followers = Followers(fixed + movers, stays + placements, ranks, discretizer, workers)
         free = (automatic or bool(settled)) and not settings.one_reference
-        placements = followers.settled(free)[len(fixed) :]
-    if mirror_all or (settings.mirror == "auto" and _outvoted([*compress(placements, votes)])):
-        movers.append(reference)
-        placements.append(Placement.at_rest(placements[0].traits))
-        placements = [each.then(np.diag([-1.0, 1, 1, 1])) for each in placements]
-    turned = {id(m): _moved(m, each) for m, each in zip(movers, placements, strict=True)}
-    return [turned.get(id(m), m) for m in members], turned.get(id(reference), reference)
-
-
-def _moved(member: Member, placement: Placement) -> Member:
-    assert member.motion
-    size = len(member.motion.centre)
-    best, *rivals = (
-        member.motion._replace(rotation=pose[:size, :size], target=pose[:size, 3])
-        for pose in placement.poses
-    )
-    return replace(member, motion=best._replace(rivals=tuple(rivals)))
+        found = Followers(everyone, found, ranks, discretizer, workers).settled(free)
+    moved = {
+        id(member): turned(member, placement, discretizer.dimension)
+        for member, placement in [*zip(everyone, found, strict=True)][
+            0 if mirror_all else len(fixed) :
+        ]
+    }
+    return [moved.get(id(m), m) for m in members], moved.get(id(reference), reference)
 
 
 def _outvoted(placements: Sequence[Placement]) -> bool:

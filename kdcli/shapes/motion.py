@@ -18,6 +18,7 @@ class Motion(NamedTuple):
     rotation: Floats | None  # None leaves directions as they are; a reflection mirrors
     target: Floats
     rivals: tuple["Motion", ...] = ()  # others that an alignment found nearly as good
+    tied: bool = True  # False for a rival that fits less well than the best
 
     @property
     def mirrored(self) -> bool:
@@ -44,6 +45,13 @@ class Motion(NamedTuple):
         )
         weights = None if shape.weights is None else shape.weights[::rows]
         return moved.replace(cells=cells[::rows], weights=weights)
+
+    def then(self, pose: Floats, scale: float = 1.0) -> "Motion":
+        """Followed by a scaling and then a rigid motion, given as a matrix on columns (x, 1)."""
+        size = len(self.centre)
+        turn, shift = pose[:size, :size], pose[:size, -1]
+        rotation = turn if self.rotation is None else turn @ self.rotation
+        return Motion(self.centre, scale * self.scale, rotation, scale * turn @ self.target + shift)
 
     def inverse(self) -> "Motion":
         turn = None if self.rotation is None else self.rotation.T

@@ -7,6 +7,7 @@ import numpy as np
 from kdcli.arrays import Bools, Floats
 from kdcli.shapes.cells import Extent, extent_of
 from kdcli.shapes.shape import Shape
+from kdcli.shapes.topology import connected
 from kdcli.shapes.vectors import row_norms
 
 _FEWEST_POINTS = 8
@@ -21,18 +22,25 @@ _FAR_CORNER = 3.5
 _HEAVY_CELL = 0.02
 # A crumb is a detached part with at most this share of the mass, this many radii beyond the rest.
 _MOST_CRUMBS, _CRUMB_GAP = 0.08, 0.5
+# A speck has at most this share of the largest part's mass, and all of them this share of the
+# whole. They count as strays once any lies this many radii outside the box of the rest.
+_SPECK, _MOST_SPECKS, _SPECK_GAP = 0.01, 0.3, 0.1
 _SHELLS = 64
 _POINTS_TO_SHOW_A_GAP = 200
 
 
-def bulk_of(shape: Shape, masses: Floats, extent: Extent, crumbs: bool) -> tuple[Extent, int]:
+def bulk_of(
+    shape: Shape, masses: Floats, extent: Extent, crumbs: bool, specks: bool = False
+) -> tuple[Extent, int]:
     """The extent without strays, and how many points or cells they are.
 
-    With `crumbs`, small detached parts are strays too.
+    With `crumbs`, small parts far from the rest are strays too, and with `specks`, tiny near ones.
     """
     stray = _far_cells(shape, masses, extent)
     if stray is None and crumbs:
         stray = _crumbs(shape, masses, extent)
+    if specks and (found := _specks(shape, masses)) is not None:
+        stray = found if stray is None else stray | found
     if stray is None or not (rest := np.where(stray, 0, masses)).any():
         return extent, 0
     bulk = extent_of(shape, rest)
@@ -80,6 +88,20 @@ def _crumbs(shape: Shape, masses: Floats, extent: Extent) -> Bools | None:
         if run * width >= _CRUMB_GAP * extent.radius * (1 if shape.order else 2):
             return np.asarray(inner > shell)
     return None
+
+
+def _specks(shape: Shape, masses: Floats) -> Bools | None:
+    """The tiny detached parts, if some lie outside the rest, as a mask's stray voxels do."""
+    if shape.cells is None:
+        return None
+    parts = connected(shape.cells)
+    sizes = np.bincount(parts, masses)
+    tiny = (sizes < _SPECK * sizes.max())[parts]
+    if not 0 < masses[tiny].sum() < _MOST_SPECKS * sizes.sum():
+        return None
+    rest, specks = (extent_of(shape, masses * chosen) for chosen in (~tiny, tiny))
+    beyond = np.maximum(rest.low - specks.low, specks.high - rest.high).max()
+    return np.asarray(tiny) if beyond > _SPECK_GAP * rest.radius else None
 
 
 def _corner(extent: Extent, centre: Floats) -> float:
