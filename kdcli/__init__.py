@@ -3,36 +3,28 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 # Names resolve on first use, so that `kdcli --help` loads neither numba nor trimesh.
-_HOMES = {
-    "KdcliError": "kdcli.errors",
-    "Shape": "kdcli.shapes.shape",
-    "Embedding": "kdcli.embedding.stored",
-    "load": "kdcli.formats",
-    "find_files": "kdcli.files.discovery",
-    "load_embedding": "kdcli.api.embeddings",
-    "save": "kdcli.api.storing",
-    "check_kernel": "kdcli.api.kernels",
-    "check_matrix": "kdcli.api.kernels",
-    "distance": "kdcli.api.pairs",
-    "compare": "kdcli.api.pairs",
-    "distance_matrix": "kdcli.api.matrices",
-    "embed": "kdcli.api.embeddings",
-    "nearest": "kdcli.api.studies",
-    "cluster": "kdcli.api.studies",
-    "mean": "kdcli.api.means",
-    "witness": "kdcli.api.means",
-    "compare_pairs": "kdcli.api.pairs",
-    "two_sample_test": "kdcli.api.pairs",
-    "align": "kdcli.api.aligning",
-    "Alignment": "kdcli.analysis.aligning",
-    "gradient": "kdcli.api.gradients",
-    "Target": "kdcli.api.gradients",
-    "fit": "kdcli.api.fitting",
-    "groups": "kdcli.api.studies",
+_NAMES = {
+    "analysis.aligning": ["Alignment"],
+    "api.aligning": ["align"],
+    "api.embeddings": ["embed", "load_embedding"],
+    "api.fitting": ["fit"],
+    "api.gradients": ["Target", "gradient"],
+    "api.kernels": ["check_kernel", "check_matrix"],
+    "api.matrices": ["distance_matrix"],
+    "api.means": ["mean", "witness"],
+    "api.pairs": ["compare", "compare_pairs", "distance", "two_sample_test"],
+    "api.storing": ["save"],
+    "api.studies": ["cluster", "groups", "nearest"],
+    "embedding.stored": ["Embedding"],
+    "errors": ["KdcliError"],
+    "files.discovery": ["find_files"],
+    "formats": ["load"],
+    "shapes.shape": ["Shape"],
 }
+_HOMES = {name: f"kdcli.{module}" for module, names in _NAMES.items() for name in names}
 __all__ = [
     "Alignment",
     "Embedding",

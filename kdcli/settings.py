@@ -73,7 +73,8 @@ class Settings:
         None,
         "--as",
         "Distance",
-        " ".join(f"A {row.name} {row.summary}." for row in REPRESENTATIONS.values())
+        "How directions count. "
+        + " ".join(f"A {row.name} {row.summary}." for row in REPRESENTATIONS.values())
         + " Default: current; varifold for tracts and skeletons; measure for points.",
         *REPRESENTATIONS,
     )

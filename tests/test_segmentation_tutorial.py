@@ -18,7 +18,7 @@ SHOWN = re.findall(r"```(sh|python)\n([^`]*)```\n\n```text\n([^`]*)```", PAGE)
 def words(text):
     """Numbers as numbers, since their last digit may differ from one machine to another."""
     found = re.findall(r"[\w./:-]+", text)
-    return [float(word) if re.fullmatch(r"[\d.]+", word) else word for word in found]
+    return [float(word) if re.fullmatch(r"\d+(\.\d+)?", word) else word for word in found]
 
 
 @pytest.mark.parametrize("block", range(3))

@@ -1,8 +1,10 @@
 """What every subcommand is built from: grouped help, examples, and the output options."""
 
 import os
+import re
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
+from itertools import chain
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -11,11 +13,13 @@ import click
 from kdcli.errors import KdcliError
 from kdcli.output.status import on_stderr
 from kdcli.runtime.progress import listener
+from kdcli.settings import DECLARATIONS
 
 Callback = TypeVar("Callback", bound=Callable[..., Any])
 
 _GENERAL = "Options"
 _OUTPUT = "Output"
+_USUAL = ("sigma", "representation", "normalize", "align", "mirror", "region", "split")
 
 # Every path that a command takes has one of these types, so that no output can replace an input.
 SHAPES = click.Path(path_type=Path, readable=False)  # files or directories, for `find_files`
@@ -96,8 +100,28 @@ class Command(click.Command):
                 groups.setdefault(heading, []).append(record)
         return dict(sorted(groups.items(), key=lambda group: group[0] == _OUTPUT))
 
+    def get_help_option(self, ctx: click.Context) -> click.Option | None:
+        found = super().get_help_option(ctx)
+        if found and not isinstance(self, click.Group):
+            found.help = "Show the usual options, or with --help all."
+        return found
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        ctx.meta["brief"] = "-h" in args and "--help" not in args
+        return super().parse_args(ctx, args)
+
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
-        for heading, records in self.option_groups(ctx).items():
+        groups = self.option_groups(ctx)
+        if ctx.meta.get("brief") and not isinstance(self, click.Group):
+            # The first clause for the command's own options, and for the settings that all need.
+            rare = {each.flags[-1] for name, each in DECLARATIONS.items() if name not in _USUAL}
+            usual = [
+                (flags, re.split(r"[.:;] |, in |, as ", text)[0].removesuffix(".") + ".")
+                for flags, text in chain(*groups.values())
+                if not {*rare, "--seed", "--quiet"} & set(flags.split())
+            ]
+            groups = {_GENERAL: usual}
+        for heading, records in groups.items():
             with formatter.section(heading):
                 formatter.write_dl(records, col_max=min(24, formatter.width // 3))
 
@@ -105,7 +129,7 @@ class Command(click.Command):
         super().format_epilog(ctx, formatter)
         if self.examples:
             with formatter.section("Examples"):
-                for purpose, line in self.examples:
+                for purpose, line in self.examples[: 1 if ctx.meta.get("brief") else None]:
                     if purpose:
                         formatter.write_text(f"# {purpose}")
                     # Not wrapped, so that it can be pasted.

@@ -17,6 +17,7 @@ from typing import BinaryIO
 from kdcli.errors import KdcliError
 from kdcli.files.run_files import run_files
 from kdcli.runtime import platforms
+from kdcli.runtime.memory import show_size
 
 _MOST_LINKS = 40
 
@@ -57,8 +58,8 @@ def check_writable(path: Path | None, size: int = 0) -> None:
         free = shutil.disk_usage(Path(os.path.realpath(path)).parent).free
     if size > free:
         raise KdcliError(
-            f"cannot write {path}: it needs about {_amount(size)}, "
-            f"and the disk has {_amount(free)} free"
+            f"cannot write {path}: it needs about {show_size(size)}, "
+            f"and the disk has {show_size(free)} free"
         )
 
 
@@ -178,10 +179,6 @@ def blaming(path: Path | None) -> Iterator[None]:
             raise
         name = "to stdout" if _descriptor(path) == 1 else path
         raise KdcliError(f"cannot write {name}: {platforms.why_unwritable(error)}") from error
-
-
-def _amount(size: int) -> str:
-    return f"{size / 1e9:,.1f} GB" if size >= 1e9 else f"{size / 1e6:.3g} MB"
 
 
 def write_bytes(path: Path | None, content: bytes) -> None:

@@ -8,7 +8,7 @@ import numpy as np
 
 from kdcli.arrays import Floats
 from kdcli.output.colours import diverging_colours
-from kdcli.output.shapes import write_shape
+from kdcli.output.shapes import positions_in_space, write_shape
 from kdcli.shapes.cells import cell_masses
 from kdcli.shapes.nearest import Nearest
 from kdcli.shapes.shape import Shape
@@ -42,8 +42,9 @@ def shades_of(
     A speck far smaller than σ has almost no field, and would otherwise look as if it agreed.
     """
     shades = relative_differences(shapes, values, comparison)
+    in_space = [Shape(positions_in_space(shape), shape.cells) for shape in shapes]
     for own, sign in ((0, 1), (1, -1)) if comparison.sigma else ():
-        gaps = Nearest(shapes[1 - own]).find(shapes[own].vertices).distances
+        gaps = Nearest(in_space[1 - own]).find(in_space[own].vertices).distances
         shades[own] = np.where(gaps > 2 * (comparison.sigma or 0), sign * FULL_COLOUR, shades[own])
     return shades
 

@@ -13,7 +13,7 @@ from kdcli.errors import imported
 from kdcli.runtime.jit import inlined, jit
 from kdcli.shapes.cells import cell_masses, cell_vectors, edge_lengths
 from kdcli.shapes.shape import Shape
-from kdcli.shapes.vectors import row_norms
+from kdcli.shapes.vectors import unit_rows
 
 # The cells whose sites are nearest are measured exactly, since a cell reaches beyond its site.
 _CANDIDATES = 4
@@ -67,8 +67,7 @@ def _centres_of_parts(order: int, cuts: int) -> Floats:
 
 def unit_directions(shape: Shape) -> Floats:
     """Each cell's normal or tangent, or each point's normal."""
-    vectors = cell_vectors(shape)
-    return np.asarray(vectors / np.maximum(row_norms(vectors), 1e-300)[:, None])
+    return unit_rows(cell_vectors(shape))
 
 
 class Nearest:

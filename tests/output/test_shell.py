@@ -183,3 +183,10 @@ def test_only_a_long_stage_on_a_terminal_gets_a_bar(
         advance(1)
     err = capsys.readouterr().err
     assert ("Reading [x]" in err and "25%" in err and err.endswith("\x1b[K")) if drawn else not err
+
+
+@pytest.mark.parametrize("name", COMMANDS)
+def test_the_short_help_fits_a_screen(kd, monkeypatch, name):
+    monkeypatch.setenv("COLUMNS", "80")
+    short, whole = (kd(name, flag).out for flag in ("-h", "--help"))
+    assert short.count("\n") <= 45 and "--output" in short and "--quiet" in whole
