@@ -137,8 +137,8 @@ def test_a_full_stdout_is_an_error(body):
 
 
 def test_help_groups_options_and_ends_with_examples():
-    out = finish(start("pass", "-h"))[1]
-    assert out.index("Kernel:") < out.index("Output:") < out.index("--help")
+    out = finish(start("pass", "--help"))[1]
+    assert out.index("Kernel:") < out.index("Output:") < out.index("-h, --help")
     assert out.endswith("Examples:\n  # Try it.\n  kdcli info -s 1\n")
 
 
