@@ -104,13 +104,26 @@ def test_an_unknown_unit_among_known_ones_stops_unless_size_is_removed(save):
         with pytest.raises(kdcli.KdcliError, match=cause):
             kdcli.distance_matrix(paths, sigma=1, kind=kind)
         found = np.asarray(kdcli.distance_matrix(paths, sigma=1, kind=kind, align="scale"))
-        assert kind or "unit" in cause or found.max() < 1e-4
+        assert (found.max() < 1e-4) == ("tps" in paths[0].name)  # The balls' voxels differ in form.
 
 
 def test_what_kdcli_wrote_from_a_converted_file_compares_with_it(save, kd):
     source = save("a.nrrd", files.nrrd_file(BALL, {"spacings": SIZES, "units": ["cm"] * 3}))
     kdcli.save("a.ply", kdcli.load(source))
     assert float(kd("compare", source, "a.ply", "-s", 5).out) < 1e-2
+
+
+def test_spacing_settles_the_unit_of_an_image_beside_a_mesh(save, kd):
+    image = save("a.nrrd", files.nrrd_file(BALL, {"spacings": SIZES, "units": ["um"] * 3}))
+    shape = kdcli.load(image)
+    others = {
+        "a.obj": trimesh.Trimesh(1000 * shape.vertices, shape.cells).export(file_type="obj"),
+        "a.gii": files.gifti(1000 * shape.vertices, shape.cells),
+    }
+    assert "names no unit" in kd("compare", image, save("a.obj", others["a.obj"]), status=2).err
+    for name, data in others.items():
+        done = kd("compare", image, save(name, data), "-s", 1, "--spacing", "0.5,0.25,0.125")
+        assert float(done.out) < 1e-3
 
 
 @pytest.mark.parametrize("axes", ["CYX", "TYX"])
@@ -211,6 +224,8 @@ def test_tps_names_and_gaps(parts):
     record = "lm=3{}\n-4 20\n30 25\n-1 -1\n{}\n"
     named = record.format("\told one", "") + record.format(" b", "")
     assert {name: s.count for name, s in parts("a.tps", named).items()} == {"old one": 2, "b": 2}
+    [only] = parts("a.tps", record.format("", "ID=a\nSCALE=NA") + "LM=0\nID=blank\n").values()
+    assert (only.part, only.unit) == ("a", "pixels") and "landmark: blank" in only.warnings[1]
     for ids, names in (((0, 1), ["pike", "perch"]), ((1041, 1042), ["1041", "1042"])):
         ends = map("IMAGE={}.jpg\nID={}".format, ("pike", "perch"), ids)
         assert list(parts("a.tps", "".join(record.format("", end) for end in ends))) == names
@@ -311,5 +326,7 @@ def test_the_shared_variants_are_read(kd):
     for name in ("tiff_appended/slice_by_slice.tif", "tiff_lzw/itk_compressed.tif"):
         assert kdcli.load(CASES / name, kind="mask").kind == "surface"
     kd("matrix", CASES / "tps_some_scale", "--align", "similarity")
-    assert "qform" in kd("compare", *(CASES / "sform_qform").iterdir(), "-s", 2).err
+    forms = [*(CASES / "sform_qform").iterdir(), "-s", 2]
+    # `compare` goes on to stop, since ITK's copy has lost its place in space.
+    assert "qform" in kd("matrix", *forms).err and "qform" in kd("compare", *forms, status=2).err
     assert float(kd("compare", *(CASES / "tps_curves").iterdir(), "--orient", "outward").out) > 0

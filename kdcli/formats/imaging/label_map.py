@@ -217,6 +217,7 @@ def wanted_masks(regions: Mapping[int, Region], grid: Grid, reading: Reading) ->
         if len(reading.spacing) != len(grid.axes):
             raise KdcliError(f"it has {len(grid.axes)} axes; give `--spacing` a size for each")
         grid = Grid.spaced(reading.spacing)
+        grid.unit = UNNAMED
     if not (np.isfinite([*grid.axes, grid.origin]).all() and _spans(grid.axes)):
         raise KdcliError(f"its voxel sizes or axes are zero or not numbers; {DAMAGED}")
     if not (wanted or reading.split) and _surrounds(regions[chosen[0]]):

@@ -39,7 +39,7 @@ def read_fcsv(file: ShapeFile) -> Geometry:
             points.append(_MISSING)
         else:
             points.append(points_of([Row(number, fields[1:4])], 3)[0])
-    found = Specimen(np.reshape(points, (-1, 3))).geometry(file.reading)
+    [found] = parts([Specimen(np.reshape(points, (-1, 3)))], file.reading)
     found.frame = _frame(system[1]) if system else "RAS"
     return found
 

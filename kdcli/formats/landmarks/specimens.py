@@ -10,7 +10,7 @@ from kdcli.arrays import Floats
 from kdcli.errors import KdcliError
 from kdcli.formats.cells import Runs
 from kdcli.formats.geometry import Geometry
-from kdcli.formats.opening import DAMAGED, excerpt
+from kdcli.formats.opening import DAMAGED, excerpt, left_out
 from kdcli.formats.reading import Reading
 from kdcli.formats.tables.delimited import Row, is_number, is_value, respelled
 from kdcli.messages import counted
@@ -44,13 +44,11 @@ class Specimen:
         )
         notes, warnings = [], [lack] if missing else []
         landmarks, *lines = arrays
-        if not any(map(len, arrays)):
-            raise KdcliError(f"no landmark has been placed on {excerpt(self.name or 'it')}")
         if reading.kind == "points" or not any(map(len, lines)):
             return Geometry(np.concatenate(arrays), warnings=warnings, unit=self.unit)
         if len(landmarks):
-            left_out = counted(len(landmarks), "landmark")
-            notes.append(f"took the curves and left out {left_out}; `--kind points` takes both")
+            count = counted(len(landmarks), "landmark")
+            notes.append(f"took the curves and left out {count}; `--kind points` takes both")
         for at in range(len(self.curves), len(lines)):
             lines[at] = np.concatenate([lines[at], lines[at][:1]])
         sizes = [len(line) for line in lines if len(line)]
@@ -66,14 +64,20 @@ def parts(
     numbers = [str(number + 1) for number in range(len(specimens))]
     choices = [[specimen.name for specimen in specimens], *other_names, numbers]
     names = next(names for names in choices if len(set(names) - {""}) == len(specimens))
-    shapes = []
+    repeated = specimens[0].name not in ("", names[0])
+    shapes, blank = [], []
     for specimen, name in zip(specimens, names, strict=True):
-        repeated = bool(specimen.name) and name != specimen.name
         specimen.name = name if len(specimens) > 1 else specimen.name
-        shapes.append(found := specimen.geometry(reading))
-        found.part = name if len(specimens) > 1 else None
-        if repeated and len(shapes) == 1:
-            found.notes.append("the specimens' own names repeat or are missing, so none is used")
+        if all(np.isnan(points).any(axis=1).all() for points in specimen.arrays):
+            blank.append(name)  # tpsUtil lists every image, whether or not it is ever digitised.
+        else:
+            shapes.append(specimen.geometry(reading))
+            shapes[-1].part = name if len(specimens) > 1 else None
+    if not shapes:
+        raise KdcliError("no landmark has been placed in it")
+    shapes[0].warnings += left_out("the specimens with no landmark", blank)
+    if repeated:
+        shapes[0].notes.append("the specimens' own names repeat or are missing, so none is used")
     return shapes
 
 

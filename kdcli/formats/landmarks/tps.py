@@ -107,9 +107,10 @@ def _specimen(record: list[_Entry]) -> Specimen:
 
 def _scale(specimen: Specimen, entry: _Entry | None) -> None:
     """SCALE is the length of one pixel, in a unit that the file does not name."""
-    specimen.unit = UNNAMED if entry else PIXELS
-    if not entry:
+    if not entry or entry.value in ("", "NA"):
+        specimen.unit = PIXELS
         return
+    specimen.unit = UNNAMED
     if not 0 < (scale := coordinate(entry.value)) < np.inf:
         raise entry.fault("is not a positive number; measure the scale again")
     with np.errstate(over="ignore"):  # Shape refuses what is not finite.
