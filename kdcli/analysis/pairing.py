@@ -216,7 +216,11 @@ def _check_placed(first: Side, second: Side) -> None:
     bare = [not rows[-1].any() and np.isin(rows, (-1, 0, 1)).all() for _, rows in stored]
     if bare[0] != bare[1]:
         lost, other = (first, second) if bare[0] else (second, first)
+        # A stop shows no warnings, and that of an sform and a qform which differ is the cause.
+        placed = masks[int(bare[0])]
+        causes = placed.warnings if isinstance(placed, Mask) else ()
         raise KdcliError(
             f"{lost.label} has the size of {other.label}, but has lost its place in space; save it "
             "with that file's affine, or give both their voxel sizes with `--spacing`"
+            + "".join(f" ({other.label}: {cause})" for cause in causes)
         )
