@@ -1,51 +1,54 @@
-"""Where two groups differ: a test at each vertex of their mean shape.
+"""Where two groups differ, or shape changes with a number: a test at each vertex of the mean.
 
-Each member has a field, which is largest where the member lies. At a vertex of the mean, its value
-says how much of the member is near, and its slope says on which side. The value alone would miss
-a bump, because the mean runs midway between the two groups.
+From each vertex, the length to each member is measured. The member's field there is taken too. It
+says how much of the member is near, and so shows a part that some of them lack.
 
 The p-values are family-wise: a vertex is held against the largest statistic that each shuffle of
-the labels gives anywhere on the shape, and at any σ.
+the labels gives anywhere on the shape.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from kdcli.analysis.permanova import SIGNIFICANT, TIE, Design
+from kdcli.analysis.covariates import scale_removed
+from kdcli.analysis.design import Design
+from kdcli.analysis.lengths import Ruler
+from kdcli.analysis.permanova import SIGNIFICANT, TIE
 from kdcli.analysis.sources import Opened
-from kdcli.arrays import Floats
+from kdcli.arrays import Floats, Ints
 from kdcli.errors import KdcliError
 from kdcli.fitting.pairs import fit_pairs, require_fittable
 from kdcli.fitting.sums import nearest_with_cells, sums_to_fit
-from kdcli.measure.fields import fields_along
+from kdcli.measure.fields import field_along
 from kdcli.prepare.collection import Collection
+from kdcli.prepare.members import Member
 from kdcli.prepare.resources import Resources
 from kdcli.runtime.memory import show_size
-from kdcli.shapes.normals import outward_normals
 from kdcli.shapes.shape import Shape
 
-# Where no member varies, the far tail of a difference elsewhere would be significant. So this
-# share of the typical variance is added at every vertex.
-_VARIANCE_FLOOR = 0.02
-# Where the mean's field is weaker than this share of its median, a slope is not magnified further.
+# Shuffles treat every member alike, so a coarse field will do. It errs far less than this bound.
+_FIELD_ERROR = 0.1
+# Where the mean's field is weaker than this share of its median, it is not magnified further.
 _WEAKEST_FIELD = 0.25
-_NUMBERS_AT_ONCE = 1 << 20
+_BYTES_FOR_A_VALUE = 32
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class GroupMap:
-    """The mean of groups `a` and `b`, with three numbers at each of its vertices."""
+    """The mean shape, with four numbers at each vertex. For a number, `a` is its highest value."""
 
     a: Any
     b: Any
     shape: Shape
-    # About how far a lies outside b. If the shape has no outside, how far apart they lie.
+    # How far a lies outside b, in the scans' units. With no outside, how far apart they lie.
     difference: Floats
     witness: Floats  # how much more of a than of b is near, as a share of their mean
-    p_value: Floats
+    p_value: Floats  # of the difference
+    witness_p_value: Floats
     signed: bool  # whether the shape has an outside
 
     @property
@@ -61,30 +64,41 @@ class GroupMap:
         return f"<GroupMap of {self.a} against {self.b}: {self.significant_share:.1%} significant>"
 
 
-def choose_pair(opened: Opened, design: Design, names: bool | Sequence[Any]) -> tuple[int, int]:
-    """The numbers of the two groups to map."""
-    if not isinstance(opened, Collection):
-        raise KdcliError("`--witness` needs the shapes themselves, not a stored embedding")
+def choose_members(
+    opened: Opened, design: Design, names: bool | Sequence[Any]
+) -> tuple[Ints, Design]:
+    """The members to map, and their design."""
+    if not isinstance(opened, Collection) or any(m.summary.provenance for m in opened.members):
+        raise KdcliError("`--witness` needs the shapes themselves, not a stored embedding or mean")
     require_fittable(opened)
+    if design.numbers is not None:
+        if not isinstance(names, bool):
+            raise KdcliError("`--pair` chooses groups, and `--along` has none; drop it")
+        return np.arange(len(design.groups)), design
     known = [str(name) for name in design.names]
     chosen = known if isinstance(names, bool) else [str(name) for name in names]
     if len(chosen) != 2 or len(set(chosen) & set(known)) != 2:
         raise KdcliError(
             f"`--witness` compares two groups; choose two of {', '.join(known)} with `--pair`"
         )
-    return known.index(chosen[0]), known.index(chosen[1])
+    members, pair = design.of_pair(*map(known.index, chosen))
+    if not pair.model.rank:
+        raise KdcliError(
+            f"what `--adjust` names already tells {chosen[0]} from {chosen[1]}, so nothing is left "
+            "to map; choose another `--pair`"
+        )
+    return members, pair
 
 
 def map_difference(
     at_each_sigma: Sequence[Collection],
     sigma: float | None,
+    members: Ints,
     design: Design,
-    pair: tuple[int, int],
     remoteness: Floats,
     resources: Resources,
 ) -> GroupMap:
-    """The map at `sigma`, with p-values that allow for its having been chosen from the others."""
-    members, two = design.of_pair(*pair)
+    """The lengths do not depend on σ. The witness is that at `sigma`."""
     collections = [each.only(*members.tolist()) for each in at_each_sigma]
     # The mean of all their members does not depend on the labels, so shuffling them is a fair test.
     middle = collections[(len(collections) - 1) // 2]
@@ -92,56 +106,37 @@ def map_difference(
     start = nearest_with_cells(middle.members, remoteness[members])
     [fitted] = fit_pairs([mean.with_members(start, *mean.members)], resources)
     shape = fitted.shape
-    size = 24 * len(members) * len(shape.vertices) * (1 + shape.dimension)
+    size = _BYTES_FOR_A_VALUE * len(members) * shape.vertices.size
     if size > resources.memory:
         raise KdcliError(
             f"the map would take {show_size(size)}, which is past the memory budget; "
             "raise `--max-memory`, or use coarser meshes"
         )
-    normals = outward_normals(shape)
-    largest = np.zeros(1 + two.permutations)
-    for collection in collections:
-        values, shifts = _mass_and_shift(collection, shape, normals, resources)
-        statistics, maxima = zip(*(_explained(each, two) for each in (values, shifts)), strict=True)
-        largest = np.max([largest, *maxima], axis=0)
-        if collection.settings.sigma == sigma:
-            contrast = np.where(two.groups, -1, 1) / two.sizes[two.groups, 0]
-            witness, shift = (np.tensordot(contrast, each, 1) for each in (values, shifts))
-            observed = np.max(statistics, axis=0)
-    p_values = 1 - np.searchsorted(np.sort(largest), observed * (1 - TIE)) / len(largest)
-    signed = normals is not None
+
+    def of_each(measure: Callable[[Member], Floats], label: str) -> Floats:
+        tasks = [partial(measure, member) for member in middle.members]
+        return design.averaged(np.array([*resources.workers.map(tasks, label)]))
+
+    def tested(values: Floats) -> tuple[Floats, Floats]:
+        shuffles = design.shuffles_for_map
+        observed, largest = design.model.test_places(values, shuffles, resources.workers)
+        p_values = 1 - np.searchsorted(np.sort(largest), observed * (1 - TIE)) / len(largest)
+        return np.tensordot(design.model.slope, values, 1), p_values.round(12)
+
+    ruler = Ruler.on(shape, middle)
+    shift, p_values = tested(of_each(ruler.lengths_to, "lengths"))
+    signed = ruler.normals is not None
     difference = shift[:, 0] if signed else np.linalg.norm(shift, axis=1)
-    a, b = two.names
+    difference *= scale_removed(middle.members) or 1.0
+    [chosen] = (each for each in collections if each.settings.sigma == sigma)
+    fields = of_each(field_along(chosen, shape, _FIELD_ERROR), "fields")
+    strength = np.abs(fields.mean(axis=0))
+    fields /= np.maximum(strength, _WEAKEST_FIELD * np.median(strength) or 1.0)
+    witness, witness_p = tested(fields[..., None])
+    # The labels chose this σ from the list, and Bonferroni's factor pays for that.
+    witness_p = np.minimum(witness_p * len(collections), 1)
+    a, b = design.names[0], design.names[-1]
+    if design.numbers is not None:
+        b, a = np.quantile(np.exp(design.numbers) if design.logarithmic else design.numbers, [0, 1])
     shape = middle.as_result(shape, "the mean", middle.mark("witness", middle.members))
-    return GroupMap(a, b, shape, difference, witness[:, 0], p_values.round(12), signed)
-
-
-def _mass_and_shift(
-    collection: Collection, shape: Shape, normals: Floats | None, resources: Resources
-) -> tuple[Floats, Floats]:
-    """Each member's field over the mean's, and its offset from the shape: (members, vertices, ·).
-
-    A flat sheet at a height δ has the field u = exp(-δ²/σ²) here, with a slope of 2δu/σ².
-    """
-    values, slopes = fields_along(collection, shape, resources)
-    if normals is not None:
-        slopes = np.einsum("mvd,vd->mv", slopes, normals)[..., None]
-    strength = np.abs(values.mean(axis=0))
-    strength = np.maximum(strength, _WEAKEST_FIELD * np.median(strength) or 1.0)[:, None]
-    return values[..., None] / strength, slopes * (collection.discretizer.scale**2 / 2 / strength)
-
-
-def _explained(measures: Floats, two: Design) -> tuple[Floats, Floats]:
-    """The share of the variance that the groups explain, at each vertex and at most by shuffle."""
-    centred = measures - measures.mean(axis=0)
-    totals = np.einsum("mvc,mvc->v", centred, centred)
-    totals += _VARIANCE_FLOOR * totals.mean() or 1.0
-    # For centred numbers, the square of this sum is the sum of squares between the two groups.
-    weights = (two.shuffles * np.sqrt(len(centred) / two.sizes.prod(axis=0))).T
-    observed, largest = np.empty(len(totals)), np.zeros(len(weights))
-    step = _NUMBERS_AT_ONCE // len(weights)
-    for start in range(0, len(totals), step):
-        part = slice(start, start + step)
-        shares = (np.tensordot(weights, centred[:, part], 1) ** 2).sum(axis=2) / totals[part]
-        observed[part], largest = shares[0], np.maximum(largest, shares.max(axis=1))
-    return observed, largest
+    return GroupMap(a, b, shape, difference, witness[:, 0], p_values, witness_p, signed)

@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from kdcli.analysis.design import Design, Sheet
 from kdcli.analysis.novelty import is_novel, novelty_p
-from kdcli.analysis.permanova import Design, Permanova, Sheet
+from kdcli.analysis.permanova import Permanova
 from kdcli.analysis.sources import Opened, matrix_of, open_sides
 from kdcli.arrays import Bools, Floats, Ints
 from kdcli.errors import KdcliError

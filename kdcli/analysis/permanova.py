@@ -1,234 +1,123 @@
-"""Permutation tests of whether groups differ, from their members' squared distances.
-
-With n members in a group, the sum of their squared distances to the group's mean is
-Σ_{i<j} D²_ij / n, so no test here needs the means themselves.
-"""
+"""Permutation tests of whether shapes differ by group or with a number, from their distances."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
-from functools import cached_property, partial
-from itertools import chain
-from typing import Any, NamedTuple
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
-from kdcli.analysis.sheets import Column, Labels, read_labels
+from kdcli.analysis.design import Design
+from kdcli.analysis.regression import ROUNDING, Regression, as_share, r_squared_and_f
 from kdcli.arrays import Floats, Ints
-from kdcli.errors import KdcliError
-from kdcli.files.names import natural_key
 from kdcli.runtime.jit import jit
-from kdcli.runtime.progress import warn
 from kdcli.runtime.workers import Workers
-from kdcli.settings import whole_number
 
-PERMUTATIONS, MOST_PERMUTATIONS = 999, 99_999
 SIGNIFICANT = 0.05
 # A shuffle that only renames the groups must tie with them, whatever its rounding.
 TIE = 1e-10
-_PAIRS_IN_A_TASK = 1 << 15
-
-
-@dataclass(frozen=True, eq=False)
-class Design:
-    """Which group and which subject each shape is of, and the shuffles that this allows."""
-
-    names: list[Any]  # of the groups, in order
-    groups: Ints  # for each shape, an index into `names`
-    subjects: Ints  # without strata, each shape is a subject
-    permutations: int
-    seed: int
-
-    @property
-    def stratified(self) -> bool:
-        return bool(self.subjects.max() + 1 < len(self.subjects))
-
-    def of_pair(self, a: int, b: int) -> tuple[Ints, "Design"]:
-        """The members of two groups, and the design of those alone."""
-        members = np.flatnonzero((self.groups == a) | (self.groups == b))
-        groups = (self.groups[members] == b).astype(np.int64)
-        subjects = np.unique(self.subjects[members], return_inverse=True)[1]
-        names = [self.names[a], self.names[b]]
-        return members, Design(names, groups, subjects, self.permutations, self.seed)
-
-    @cached_property
-    def mixed(self) -> Ints:
-        """The subjects whose shapes are not all of one group."""
-        firsts = np.unique(self.subjects, return_index=True)[1]
-        return np.unique(self.subjects[self.groups != self.groups[firsts][self.subjects]])
-
-    @cached_property
-    def shuffles(self) -> np.ndarray:
-        """(shapes, 1 + permutations): each shape's group. Column 0 is the groups as given."""
-        random = np.random.default_rng(self.seed)
-        firsts = np.unique(self.subjects, return_index=True)[1]
-
-        def shuffled(shapes: Ints) -> np.ndarray:
-            rows = np.tile(self.groups[shapes].astype(np.int32), (1 + self.permutations, 1))
-            random.permuted(rows[1:], axis=1, out=rows[1:])
-            return rows.T
-
-        # Subjects of one group swap labels whole, so that repeated scans stay together.
-        whole = np.setdiff1d(np.arange(len(firsts)), self.mixed)
-        by_subject = np.zeros((len(firsts), 1 + self.permutations), np.int32)
-        by_subject[whole] = shuffled(firsts[whole])
-        shuffles = by_subject[self.subjects]
-        for subject in self.mixed:
-            scans = np.flatnonzero(self.subjects == subject)
-            shuffles[scans] = shuffled(scans)
-        return shuffles
-
-    @cached_property
-    def sizes(self) -> Floats:
-        """(groups, 1 + permutations). They change when subjects with unlike counts swap."""
-        columns = self.shuffles.T if self.stratified else [self.groups]
-        sizes = np.array([np.bincount(column) for column in columns], np.float64).T
-        return np.broadcast_to(sizes, (len(self.names), 1 + self.permutations))
-
-    @property
-    def least_p_value(self) -> float:
-        """The share of the shuffles that give the same groups, if under other names."""
-        firsts = np.unique(self.groups, return_index=True)[1]
-        return float((self.shuffles == self.shuffles[firsts][self.groups]).all(axis=0).mean())
-
-    @cached_property
-    def _cells(self) -> Ints:
-        width = 1 + self.permutations
-        return np.asarray(self.shuffles * np.int64(width) + np.arange(width))
-
-    def group_sums(self, values: Floats) -> Floats:
-        """From a value for each shape and shuffle to a sum for each group and shuffle."""
-        sums = np.bincount(self._cells.ravel(), values.ravel())
-        return sums.astype(np.float64, copy=False).reshape(len(self.names), -1)
-
-    def for_members(self, values: Floats) -> Floats:
-        """From a value for each group and shuffle to that of each shape's own group."""
-        return values.ravel()[self._cells]
-
-    def sums_in_group(self, rows: Floats, first: int, workers: Workers, half: bool) -> Floats:
-        """For these rows of D and each shuffle, the sum of D² to the shapes of the same group.
-
-        `first` is the first row's number. `half` counts each pair once, in its later row.
-        """
-        shuffles, sums = self.shuffles, np.zeros((len(rows), 1 + self.permutations))
-        step = max(_PAIRS_IN_A_TASK // len(shuffles), 1)
-        tasks = [
-            partial(
-                _sum_in_group, rows[i : i + step], first + i, half, shuffles, sums[i : i + step]
-            )
-            for i in range(0, len(rows), step)
-        ]
-        list(workers.local.map(tasks, "permuting"))
-        return sums
-
-    def f_ratio(self, total: Floats | float, within: Floats) -> Floats:
-        """The variance between groups over that within them, from the sums of squares."""
-        count, groups = len(self.groups), len(self.names)
-        between = np.maximum(total - within, 0)
-        with np.errstate(divide="ignore", invalid="ignore"):
-            ratio = between / (groups - 1) / (within / (count - groups))
-        return np.where(between > 0, ratio, 0.0)
-
-    def nearest_others(self, strips: Iterable[Floats]) -> tuple[Ints, Floats]:
-        """From the rows of D: each shape's nearest one of another subject, and how far it is."""
-        rows = zip(self.subjects, chain.from_iterable(strips), strict=True)
-        others = (np.where(self.subjects == own, np.inf, row) for own, row in rows)
-        nearest, gaps = zip(*((row.argmin(), row.min()) for row in others), strict=True)
-        return np.array(nearest), np.array(gaps)
+_PAIRS_IN_A_TASK = 1 << 16
 
 
 class Permanova(NamedTuple):
     r_squared: float
     pseudo_f: float
     p_value: float
-    shuffled_r_squared: Floats  # the first is that of the groups as given
-    sums: Floats  # for each shape and shuffle, the sum of D² to its group, or to half of it
+    statistics: Floats  # for each shuffle; the first is that of the labels as given
 
     @classmethod
-    def of(
-        cls, design: Design, strips: Iterable[Floats], workers: Workers, half: bool = True
-    ) -> "Permanova":
-        """`strips` are the rows of D. Without `half`, the sums also serve `dispersion_f`."""
-        parts: list[Floats] = []
-        total = 0.0
+    def of(cls, design: Design, strips: Iterable[Floats], workers: Workers) -> "Permanova":
+        """For groups with no covariates. `strips` are the rows of D, and none is kept.
+
+        The squared distances of n members to their mean add up to Σ_{i<j} D²_ij / n. So this
+        needs no means and, unlike `of_gram`, takes no longer for many groups than for two.
+        """
+        groups, units = design.groups, design.units
+        labels = design.of_units(groups).astype(np.int32)
+        shuffles = np.ascontiguousarray(labels[design.orders][:, units].T)
+        counts, sizes = np.bincount(groups), np.bincount(labels)
+        shares = 1 / np.bincount(units)[units]  # of each scan in its unit
+        # First for all the scans, and then for the units, which alone are shuffled.
+        total = within = all_units = 0.0
+        in_groups, first = np.zeros((len(sizes), shuffles.shape[1])), 0
         for strip in strips:
-            parts.append(design.sums_in_group(strip, sum(map(len, parts)), workers, half))
-            total += float(np.vdot(strip, strip)) / (2 * strip.shape[1])
-        sums = np.concatenate(parts)
-        within = (sums / design.for_members(design.sizes)).sum(axis=0) / (1 if half else 2)
-        explained = np.maximum(total - within, 0) / (total or 1)
-        ratio = design.f_ratio(total, within)[0]
-        return cls(float(explained[0]), float(ratio), p_value_of(-within), explained, sums)
-
-
-@dataclass(frozen=True)
-class Sheet:
-    """The groups and subjects as the user gave them, before the shapes are known."""
-
-    groups: Column
-    subjects: Column | None
-    permutations: int
-    seed: int
-
-    def design(self, shapes: Sequence[str]) -> Design:
-        """For the shapes that have these labels."""
-        names, groups = numbered(self.groups.of(shapes))
-        if not 1 < len(names) < len(shapes):
-            raise KdcliError(
-                "the labels must name two classes or more, and one with two shapes or more"
+            rows, squares = slice(first, first + len(strip)), strip**2 / 2
+            total += squares.sum() / len(groups)
+            within += float(
+                squares.sum(axis=1, where=groups[rows, None] == groups) @ (1 / counts[groups[rows]])
             )
-        for number in np.flatnonzero(np.bincount(groups) == 1)[:5]:
-            warn(
-                f"the group {names[number]!r} has only one shape, "
-                f"{shapes[(groups == number).argmax()]}; check its spelling in "
-                f"{self.groups.source}"
+            squares *= shares[rows, None] * shares
+            # The scatter of a subject's scans about their own mean is no part of the test.
+            own = squares.sum(axis=1, where=units[rows, None] == units)
+            all_units += squares.sum() / len(labels) - own.sum()
+            step = max(_PAIRS_IN_A_TASK // len(groups), 1)
+            tasks = [
+                partial(_in_groups, squares[i : i + step], own[i:], first + i, shuffles, sizes)
+                for i in range(0, len(strip), step)
+            ]
+            in_groups += sum(workers.local.map(tasks, "permuting"))
+            first = rows.stop
+        # A group of one shows no spread, and is taken to vary as the others do.
+        freedom, others = len(labels) - len(sizes), 1 - sizes / len(labels)
+        weights = others / np.maximum(sizes - 1, 1) + others[sizes == 1].sum() / max(freedom, 1)
+        between, noise = all_units - in_groups.sum(axis=0), weights @ in_groups
+        statistics = as_share(between, noise, len(sizes) - 1, freedom)
+        explained = r_squared_and_f(
+            total, total - within, within, len(sizes) - 1, len(groups) - len(sizes)
+        )
+        return cls(*explained, p_value_of(statistics), statistics)
+
+    @classmethod
+    def of_gram(cls, design: Design, gram: Floats, workers: Workers) -> "Permanova":
+        """For any design. `gram` is -D²/2."""
+        statistics = np.zeros(1 + design.permutations)
+        if design.model.testable:
+            statistics = design.model.test_shapes(
+                design.averaged_gram(gram), design.orders, workers
             )
-        subjects = np.arange(len(shapes))
-        if self.subjects:
-            subjects = numbered(self.subjects.of(shapes, quiet=True))[1]
-        if not subjects.any():
-            raise KdcliError("`--strata` gives all the shapes one subject; drop the option")
-        return Design(names, groups, subjects, self.permutations, self.seed)
+        return cls(*design.scan_model.explained(gram), p_value_of(statistics), statistics)
 
 
-def read_sheet(
-    labels: Labels | None,
-    by: str | None = None,
-    strata: Labels | None = None,
-    permutations: int = PERMUTATIONS,
-    seed: int = 0,
-) -> Sheet | None:
-    """`strata` is the name of a column, or the subjects in any form that labels take."""
-    groups = read_labels(labels, by)
-    if isinstance(strata, str) or groups is None:
-        subjects = None if strata is None else read_labels(labels, str(strata), "`--strata`")
-    else:
-        subjects = read_labels(strata)
-    permutations = whole_number("`--permutations`", permutations, 1, MOST_PERMUTATIONS)
-    seed = whole_number("`--seed`", seed, 0)
-    return Sheet(groups, subjects, permutations, seed) if groups else None
+class Dispersion(NamedTuple):
+    """PERMDISP: whether the distances to the groups' means differ by group."""
+
+    f: float
+    p_value: float
+
+    @classmethod
+    def of(cls, design: Design, gram: Floats, workers: Workers) -> "Dispersion":
+        """The distances are shuffled, not the shapes, so a gap between the means plays no part."""
+        units, columns = design.units, np.hstack([design.tested, design.covariates.columns])
+        of_units, repeats = design.averaged(columns), np.bincount(units)[units]
+        # Each shape's expected shape is `columns @ sums @ shapes`.
+        slopes = np.linalg.pinv(design.model.centred(of_units), rtol=ROUNDING)[:, units]
+        sums = np.vstack([slopes, np.full(len(units), 1 / len(of_units))]) / repeats
+        columns = np.column_stack([columns - of_units.mean(axis=0), np.ones(len(units))])
+        products = gram @ sums.T
+        squares = np.maximum(np.vecdot(columns, columns @ (sums @ products) - 2 * products), 0)
+        radii = np.sqrt(squares)
+        _, ratio = Regression(design.tested, columns[:, :0]).explained(np.outer(radii, radii))
+        # The members of a small group lie nearer to their own mean than to the true one.
+        # Scans of one subject that are compared with each other share that bias.
+        shown = np.where(np.isin(design.subjects, design.mixed), 1, design.model.shown[units])
+        if not (telling := shown > ROUNDING).any():
+            return cls(ratio, 1.0)
+        radii[telling] /= np.sqrt(shown[telling])
+        radii[~telling] = radii[telling].mean()
+        return cls(ratio, p_value_of_numbers(design, radii, workers))
 
 
-def numbered(labels: Sequence[Any]) -> tuple[list[Any], Ints]:
-    """The distinct labels in order, and each one's place among them."""
-    names = sorted(set(labels), key=lambda name: natural_key(str(name)))
-    places = {name: place for place, name in enumerate(names)}
-    return names, np.array([places[label] for label in labels])
+def p_value_of_numbers(design: Design, numbers: Floats, workers: Workers) -> float:
+    """The same test, of one number for each shape."""
+    if not design.model.testable:
+        return 1.0
+    values = design.averaged(numbers)[:, None, None]
+    return p_value_of(design.model.test_places(values, design.orders, workers)[1])
 
 
 def p_value_of(statistics: Floats) -> float:
     """The share of the shuffles, the given one included, whose statistic is at least its own."""
     given = statistics[0]
     return float((statistics >= min(given * (1 - TIE), given * (1 + TIE))).mean())
-
-
-def dispersion_f(design: Design, sums: Floats) -> Floats:
-    """PERMDISP's F for each shuffle: an ANOVA of the distances to the groups' means."""
-    variances = design.group_sums(sums) / (2 * design.sizes**2)
-    squares = sums / design.for_members(design.sizes) - design.for_members(variances)
-    radii = np.sqrt(np.maximum(squares, 0))
-    residuals = radii - design.for_members(design.group_sums(radii) / design.sizes)
-    total = ((radii - radii.mean(axis=0)) ** 2).sum(axis=0)
-    return design.f_ratio(total, (residuals**2).sum(axis=0))
 
 
 def p_value_over_scales(statistics: Sequence[Floats]) -> float:
@@ -250,11 +139,32 @@ def holm(p_values: Floats) -> Floats:
     return np.minimum(adjusted, 1)
 
 
-@jit("void(f8[:, ::1], i8, b1, i4[:, ::1], f8[:, ::1])")
-def _sum_in_group(rows: Floats, first: int, half: bool, shuffles: np.ndarray, sums: Floats) -> None:
-    for i in range(len(rows)):
-        own, out = shuffles[first + i], sums[i]
-        for j in range(first + i if half else len(shuffles)):
-            square, other = rows[i, j] * rows[i, j], shuffles[j]
-            for p in range(len(out)):
-                out[p] += square if own[p] == other[p] else 0.0
+def _in_groups(
+    halves: Floats, own: Floats, first: int, shuffles: np.ndarray, sizes: Ints
+) -> Floats:
+    """What these rows of D²/2 add to the sum of squares in each group, for each shuffle."""
+    sums = np.zeros((len(sizes), shuffles.shape[1]))
+    _add_rows(halves, own, first, shuffles, 2 / sizes, np.empty(shuffles.shape[1]), sums)
+    return sums
+
+
+@jit("void(f8[:, ::1], f8[::1], i8, i4[:, ::1], f8[::1], f8[::1], f8[:, ::1])")
+def _add_rows(
+    halves: Floats,
+    own: Floats,
+    first: int,
+    shuffles: np.ndarray,
+    weights: Floats,
+    row: Floats,
+    sums: Floats,
+) -> None:
+    for i in range(len(halves)):
+        groups = shuffles[first + i]
+        for p in range(len(row)):
+            row[p] = 0.0
+        for j in range(first + i):
+            half, others = halves[i, j], shuffles[j]
+            for p in range(len(row)):
+                row[p] += half if groups[p] == others[p] else 0.0
+        for p in range(len(row)):
+            sums[groups[p], p] += row[p] * weights[groups[p]] - own[i]

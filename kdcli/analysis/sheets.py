@@ -9,8 +9,11 @@ from pathlib import PurePosixPath
 from typing import Any
 from unicodedata import normalize
 
+import numpy as np
+
+from kdcli.arrays import Ints
 from kdcli.errors import KdcliError
-from kdcli.files.names import safe_name, split_label, stem_of
+from kdcli.files.names import natural_key, safe_name, split_label, stem_of
 from kdcli.files.sheets import read_rows
 from kdcli.messages import listed
 from kdcli.runtime.progress import warn
@@ -20,6 +23,10 @@ Labels = str | os.PathLike[str] | Mapping[str, Any] | Sequence[Any]
 
 # What R, pandas and spreadsheets write for a missing value.
 _MISSING = {"", "NA", "N/A", "#N/A", "NaN", "nan", "<NA>"}
+
+
+class NoSuchColumn(KdcliError):
+    """The labels have no column of the name that was asked for."""
 
 
 @dataclass(frozen=True)
@@ -72,7 +79,7 @@ def read_labels(labels: Any, by: str | None = None, flag: str = "`--by`") -> Col
         return _read_sheet(os.fspath(labels), by, flag)
     if labels is None:
         if by is not None:
-            raise KdcliError(f"{flag} names a column of a table; give the table with `--labels`")
+            raise NoSuchColumn(f"{flag} names a column of a table; give the table with `--labels`")
         return None
     # A pandas index holds the shapes' names, unless it only numbers the rows.
     index: Any = getattr(labels, "index", None)
@@ -83,7 +90,7 @@ def read_labels(labels: Any, by: str | None = None, flag: str = "`--by`") -> Col
         files, values = (labels[labels.columns[n]] for n in _choose(names, by, flag, "labels"))
         return Column(by or "label", "labels", list(values), [str(file) for file in files])
     if by is not None:
-        raise KdcliError(f"{flag} names a column, but the labels are not a table; drop it")
+        raise NoSuchColumn(f"{flag} names a column, but the labels are not a table; drop it")
     if isinstance(labels, Mapping) or has_names:
         pairs = list(labels.items())
         return Column(
@@ -131,7 +138,7 @@ def _choose(header: Sequence[str], by: str | None, flag: str, source: str) -> tu
     if not found:
         fault = f"it has no column {by}" if by else "no column is called `label`"
         offered = ", ".join(header[n] for n in others)
-        raise KdcliError(f"{source}: {fault}; choose one of {offered} with {flag}")
+        raise NoSuchColumn(f"{source}: {fault}; choose one of {offered} with {flag}")
     return files, found[0]
 
 
@@ -208,3 +215,10 @@ class _Index:
 
 def _folders(path: str) -> tuple[str, ...]:
     return PurePosixPath(normalize("NFC", path)).parts or ("",)
+
+
+def numbered(labels: Sequence[Any]) -> tuple[list[Any], Ints]:
+    """The distinct labels in order, and each one's place among them."""
+    names = sorted(set(labels), key=lambda name: natural_key(str(name)))
+    places = {name: place for place, name in enumerate(names)}
+    return names, np.array([places[label] for label in labels])

@@ -1,12 +1,15 @@
 """One vector for each shape, and the files that store them."""
 
 import os
+from collections.abc import Mapping, Sequence
 from typing import Any, Literal, Unpack
 
+from kdcli.analysis.covariates import read_terms
+from kdcli.analysis.morphospace import embed_adjusted
+from kdcli.analysis.sheets import Labels
 from kdcli.api.calling import session, takes_settings
 from kdcli.embedding.loading import open_embedding
 from kdcli.embedding.request import Request
-from kdcli.embedding.sources import embed_sources
 from kdcli.embedding.stored import Embedding
 from kdcli.settings import Keywords
 
@@ -20,6 +23,8 @@ def embed(
     seed: int | None = None,
     like: Embedding | str | os.PathLike[str] | None = None,
     box: Any = None,
+    labels: Labels | None = None,
+    adjust: str | Sequence[str] | Mapping[str, Labels] | None = None,
     **settings: Unpack[Keywords],
 ) -> Embedding:
     """One vector for each shape, such that the distance between two vectors is D.
@@ -39,6 +44,8 @@ def embed(
         Use this embedding's settings, alignment and basis or axes.
     box : (low, high), or one such pair for each axis, optional
         Where the "mercer" basis holds. Default: the shapes' box, grown by σ.
+    labels, adjust
+        A table, and its columns to allow for first, as in `kdcli.groups`. They imply "pca".
     {settings}
 
     Returns
@@ -55,8 +62,9 @@ def embed(
     >>> np.allclose(new.features[0], space.features[0], atol=1e-5)
     True
     """
+    request, terms = Request(method, dim, seed, box), read_terms(labels, adjust)
     with session(settings) as (options, resources):
-        return embed_sources(shapes, options, resources, Request(method, dim, seed, box), like)[0]
+        return embed_adjusted(shapes, options, resources, request, like, terms)[0]
 
 
 def load_embedding(path: str | os.PathLike[str]) -> Embedding:

@@ -1,15 +1,15 @@
 """Questions about a collection: neighbours, clusters, and whether groups differ."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Unpack
 
 import numpy as np
 
 from kdcli.analysis.clusters import Clusters, find_clusters
+from kdcli.analysis.design import PERMUTATIONS, read_sheet
 from kdcli.analysis.groups import GroupTest, compare_groups
 from kdcli.analysis.neighbours import Neighbours, find_neighbours
-from kdcli.analysis.permanova import PERMUTATIONS, read_sheet
 from kdcli.analysis.sheets import Labels
 from kdcli.api.calling import session, takes_settings
 from kdcli.errors import KdcliError
@@ -94,9 +94,11 @@ def cluster(shapes: Any, clusters: int, *, seed: int = 0, **settings: Unpack[Key
 @takes_settings
 def groups(
     shapes: Any,
-    labels: Labels,
+    labels: Labels | None = None,
     *,
     by: str | None = None,
+    along: Labels | None = None,
+    adjust: str | Sequence[str] | Mapping[str, Labels] | None = None,
     strata: Labels | None = None,
     sigmas: Sequence[float] | None = None,
     witness: bool = False,
@@ -114,13 +116,19 @@ def groups(
         A table names the shapes in its column `file`, or else in its first.
     by : str, optional
         The table's column of groups. Default: `label`, or the only other one.
+    along : str, mapping, or a number for each shape, optional
+        In place of groups, a number that shape may change with, or the name of its column.
+        "size" needs no column: it is the logarithm of the RMS radius as scanned.
+    adjust : list of str, or a mapping from each name to its values, optional
+        Columns to allow for first, which may include "size". Text, and whole numbers with at most
+        six values, are classes.
     strata : str, mapping, or a subject for each shape, optional
         The subjects, or the name of their column. Labels are shuffled within subjects where they
         vary within them, and otherwise between whole subjects.
     sigmas : list of float, optional
         Test at each of these σ, with one alignment. A list for `sigma` means the same.
     witness : bool
-        Also map where two groups differ.
+        Also map where two groups differ, or the change over the range of `along`.
     pair : the names of two groups, optional
         The ones to map, if there are more. It implies `witness`.
     permutations, seed : int
@@ -132,11 +140,14 @@ def groups(
     GroupTest
         `r_squared`, `pseudo_f` and `p_value` are PERMANOVA's, and `dispersion` has PERMDISP's `f`
         and `p_value`. `groups` have `name`, `count` and `disparity`. `pairs` have `a`, `b`,
-        `distance`, `p_value` and `adjusted_p_value`. `confusion[i, j]` counts the shapes of group
-        i whose nearest neighbour is in group j, and `accuracy` is the share on its diagonal.
+        `distance`, its `interval`, `p_value` and `adjusted_p_value`. `confusion[i, j]` counts the
+        shapes of group i whose nearest neighbour is in group j, and `accuracy` is the share on its
+        diagonal. With `along` there are only the first three. If alignment removed the sizes,
+        `size` has `p_value` (do the groups differ in size?), `r_squared` and `r_squared_after`.
         With several σ, `scales` has a result for each, `p_value` allows for having tried them
         all, and the rest is that of the `sigma` at which the groups differ most clearly.
-        `witness` has the mean `shape`, and a `difference` and a `p_value` at each vertex.
+        `witness` has the mean `shape` and, at each vertex, `difference` in the scans' units with
+        its `p_value`, and `witness` with its `witness_p_value`.
 
     Examples
     --------
@@ -144,9 +155,9 @@ def groups(
     >>> [group.name for group in test.groups], test.accuracy, test.p_value < 0.01
     (['knot', 'ring', 'star'], 1.0, True)
     """
-    sheet = read_sheet(labels, by, strata, permutations, seed)
+    sheet = read_sheet(labels, by, strata, permutations, seed, along, adjust)
     if sheet is None:
-        raise KdcliError("labels must say which group each shape is in")
+        raise KdcliError("labels must say which group each shape is in; or give along")
     if sigmas is not None and settings.get("sigma") is not None:
         raise KdcliError("give sigma or sigmas, not both")
     given: Any = settings.get("sigma") if sigmas is None else sigmas

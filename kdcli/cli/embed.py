@@ -1,5 +1,6 @@
 """kdcli embed"""
 
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -8,6 +9,7 @@ import numpy as np
 
 from kdcli.cli.base import FOLDER, INPUT, Command, option, output_options
 from kdcli.cli.options import (
+    adjust_option,
     collection_options,
     labels_options,
     numbers,
@@ -55,8 +57,9 @@ def _ranges(context: click.Context, parameter: click.Parameter, text: str | None
     "--method",
     type=click.Choice(["mercer", "fourier", "pca"]),
     group="Embedding",
-    help="pca gives the collection's principal axes, and is the default with --dim or --axes. "
-    "Otherwise: mercer for the Gaussian up to 3-D, fourier for other kernels with a spectrum.",
+    help="pca gives the collection's principal axes, and is the default with --dim, --axes or "
+    "--adjust. Otherwise: mercer for the Gaussian up to 3-D, fourier for other kernels with a "
+    "spectrum.",
 )
 @option(
     "--dim",
@@ -90,6 +93,7 @@ def _ranges(context: click.Context, parameter: click.Parameter, text: str | None
     "or as many as --dim, up to six.",
 )
 @labels_options("Morphospace", "Its groups colour the plot.")
+@adjust_option("Morphospace")
 @collection_options
 @plot_option("the morphospace")
 @output_options(*FORMATS)
@@ -104,6 +108,7 @@ def command(
     axes: "OutputFolder | None",
     labels: Path | None,
     by: str | None,
+    adjust: str | None,
     plot: Path | None,
 ) -> None:
     """Give each shape a vector, or its place in a morphospace.
@@ -111,22 +116,29 @@ def command(
     The distance between two vectors is D. Only .npz keeps the basis or axes and the settings, for
     --like, matrix, nearest, cluster and groups. Stored embeddings among the inputs are joined.
     """
-    from kdcli.analysis.morphospace import axis_mark, shapes_along_axes
-    from kdcli.analysis.sheets import read_labels
+    from kdcli.analysis.covariates import read_terms
+    from kdcli.analysis.morphospace import axis_mark, embed_adjusted, shapes_along_axes
+    from kdcli.analysis.sheets import NoSuchColumn, read_labels
     from kdcli.embedding.request import Request
-    from kdcli.embedding.sources import embed_sources
     from kdcli.output.embeddings import plot_embedding, summary, write_embedding
     from kdcli.output.shapes import encoded, suffix_for
 
-    destination, column = run.destination, read_labels(labels, by)
+    destination, terms, column = run.destination, read_terms(labels, adjust), None
+    if terms and by is None:
+        with suppress(NoSuchColumn):  # The table may be there for its covariates alone.
+            column = read_labels(labels, "label") if plot else None
+    else:
+        column = read_labels(labels, by)
     if destination.is_terminal and not (plot or axes):
         raise KdcliError("name a file for the vectors, as in -o shapes.npz")
     if column and not plot:
         raise KdcliError("--labels colours the picture; add --plot FILE")
     request = Request(
-        method or ("pca" if axes else None), dim, seed, box, destination.format == "npz"
+        method or ("pca" if axes or terms else None), dim, seed, box, destination.format == "npz"
     )
-    embedding, collection = embed_sources(run.paths, run.settings, run.resources, request, like)
+    embedding, collection = embed_adjusted(
+        run.paths, run.settings, run.resources, request, like, terms
+    )
     groups = column.of(embedding.labels, unknown="not in the sheet") if column else None
     ends = {}
     if axes:

@@ -8,6 +8,7 @@ from kdcli.cli.base import OUTPUT, Command, option, output_options
 from kdcli.cli.options import (
     MANY_SIGMAS,
     RECORD_FORMATS,
+    adjust_option,
     cluster_options,
     directory_options,
     labels_options,
@@ -28,6 +29,11 @@ from kdcli.output.text import caption
     examples=[
         "kdcli groups sample_data/solids --labels sample_data/labels/solids.csv",
         (
+            "Do they still differ, once sex and size are allowed for?",
+            "kdcli groups sample_data/specimens --labels sample_data/specimens.csv --by species "
+            "--align similarity --mirror auto -s 0.2 --adjust sex,size",
+        ),
+        (
             "From raw scans: at which σ do two species differ, and where?",
             "kdcli groups sample_data/specimens --labels sample_data/specimens.csv --by species "
             "--align similarity --mirror auto -s 0.2,0.4 --witness where.ply --plot groups.png",
@@ -35,7 +41,15 @@ from kdcli.output.text import caption
     ],
 )
 @paths_argument
-@labels_options("Groups", "It gives each shape's group.", required=True)
+@labels_options("Groups", "It gives each shape's group.")
+@option(
+    "--along",
+    metavar="COLUMN",
+    group="Groups",
+    help="In place of --by, a column of numbers: does shape change with it? Every table has the "
+    "column `size`, the logarithm of the radius as scanned.",
+)
+@adjust_option("Groups")
 @strata_option("Groups")
 @option(
     "--permutations",
@@ -51,8 +65,8 @@ from kdcli.output.text import caption
     type=OUTPUT,
     metavar="FILE",
     group="Groups",
-    help="Write the mean shape as PLY or VTK, with the difference between two groups and its "
-    "p-value at each vertex.",
+    help="Write the mean shape as PLY or VTK, with the difference between two groups, or over "
+    "the range of --along, and its p-value at each vertex.",
 )
 @option(
     "--pair",
@@ -69,8 +83,10 @@ from kdcli.output.text import caption
 @running()
 def command(
     run: Run,
-    labels: Path,
+    labels: Path | None,
     by: str | None,
+    along: str | None,
+    adjust: str | None,
     strata: str | None,
     permutations: int,
     seed: int,
@@ -79,8 +95,8 @@ def command(
     plot: Path | None,
 ) -> None:
     """Test whether groups differ, by how much, and where."""
+    from kdcli.analysis.design import read_sheet
     from kdcli.analysis.groups import compare_groups
-    from kdcli.analysis.permanova import read_sheet
     from kdcli.output.groups import write_groups, write_map
     from kdcli.output.shapes import WITNESS_SUFFIXES, check_shape_path
 
@@ -88,8 +104,10 @@ def command(
         check_shape_path(witness, "the map", WITNESS_SUFFIXES)
     elif pair:
         raise KdcliError("--pair chooses the groups for --witness; every pair is tested anyway")
-    sheet, mapped = read_sheet(labels, by, strata, permutations, seed), pair or bool(witness)
-    assert sheet
+    sheet = read_sheet(labels, by, strata, permutations, seed, along, adjust)
+    if sheet is None:
+        raise KdcliError("name the table of specimens with --labels, or test --along size")
+    mapped = pair or bool(witness)
     test = compare_groups(run.paths, run.scales, run.resources, sheet, mapped, bool(plot))
     if witness and test.witness:
         write_map(witness, test.witness)

@@ -60,8 +60,8 @@ def command(
     seed: int,
 ) -> None:
     """Find the nearest shapes to each query, or to each other."""
+    from kdcli.analysis.design import read_sheet
     from kdcli.analysis.neighbours import find_neighbours
-    from kdcli.analysis.permanova import read_sheet
     from kdcli.output.neighbours import write_neighbours
 
     sheet, sides = read_sheet(labels, by, strata, seed=seed), [queries] * bool(queries)

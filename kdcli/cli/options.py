@@ -117,14 +117,11 @@ def seed_option(group: str, what: str, default: int | None = 0) -> Callable[[Cal
     )
 
 
-def labels_options(
-    group: str, purpose: str, required: bool = False
-) -> Callable[[Callback], Callback]:
+def labels_options(group: str, purpose: str) -> Callable[[Callback], Callback]:
     """--labels and --by, for `read_labels`. `purpose` says what the command does with them."""
     labels = option(
         "--labels",
         type=SHEET,
-        required=required,
         metavar="FILE",
         group=group,
         help=f"A table with a row for each shape, named in the column `file` or else the first. "
@@ -137,6 +134,16 @@ def labels_options(
         help="The table's column that holds the groups. Default: `label`, or the only other one.",
     )
     return _together(labels, by)
+
+
+def adjust_option(group: str) -> Callable[[Callback], Callback]:
+    return option(
+        "--adjust",
+        metavar="COLUMN[,...]",
+        group=group,
+        help="Columns of the table to allow for first, such as sex,age,size. `size` needs no "
+        "column: it is the logarithm of the radius as scanned.",
+    )
 
 
 def strata_option(group: str) -> Callable[[Callback], Callback]:

@@ -154,7 +154,7 @@ def _result_table(head: str) -> str | None:
     labelled = bool(first) and _is_label(first[0])
     if not header[0] and _is_label(header[1]):
         return MATRIX
-    if not header[0] and header[1] in ("f1", "pc1") and (labelled or len(lines) == 1):
+    if not header[0] and header[1] in ("f1", "pc1", "PC1") and (labelled or len(lines) == 1):
         return "an embedding"
     known = (what for start, what in _TABLES.items() if tuple(header[: len(start)]) == start)
     return next(known, None) if labelled or not first else None

@@ -1,6 +1,6 @@
 """The field of a weighted sum of members, u = Σ factor · κ(·, member), at any points."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -20,7 +20,7 @@ from kdcli.shapes.cells import cell_sizes
 from kdcli.shapes.representations import Representation
 from kdcli.shapes.shape import Shape
 
-# Enough for a picture, and for a test by permutations, which treats every member alike.
+# Enough for a picture.
 PICTURE_ERROR = 1e-4
 
 
@@ -37,14 +37,9 @@ class PlacedField:
         probes = without_weights(points - self.discretizer.origin)
         return self.vector.probe(probes, self.workers)[0]
 
-    def with_slopes(self, points: Floats, weights: Floats) -> tuple[Floats, Floats]:
-        """The field (m, c), and the slope of <weights, field> (m, d)."""
-        probes = Atoms(points - self.discretizer.origin, np.ascontiguousarray(weights))
-        return self.vector.probe(probes, self.workers)
-
     def along(self, shape: Shape) -> Floats:
         """At each vertex, the part of the field that lies along the shape."""
-        directions = _vertex_directions(shape, self.discretizer.settings.representation_row)
+        directions = vertex_directions(shape, self.discretizer.settings.representation_row)
         return np.asarray(np.vecdot(self.at(shape.vertices), directions))
 
 
@@ -67,25 +62,24 @@ def field_of(
     return PlacedField(lifter.lift(parts, workers), discretizer, workers)
 
 
-def fields_along(
-    collection: Collection, shape: Shape, resources: Resources
-) -> tuple[Floats, Floats]:
-    """Each member's own field along one shape (members, n), and its slope (members, n, d)."""
-    discretizer, lifter = collection.discretizer, lifter_for(collection, PICTURE_ERROR)
-    directions = _vertex_directions(shape, collection.settings.representation_row)
-    task = partial(_field_along, discretizer, lifter, shape.vertices, directions)
-    tasks = [partial(task, member) for member in collection.members]
-    values, slopes = zip(*resources.workers.map(tasks, "fields"), strict=True)
-    return np.array(values), np.array(slopes)
+def field_along(collection: Collection, shape: Shape, error: float) -> Callable[[Member], Floats]:
+    """A function that gives any member's own field along one shape, at its vertices."""
+    directions = vertex_directions(shape, collection.settings.representation_row)
+    lifter = lifter_for(collection, error)
+    return partial(_field_along, collection.discretizer, lifter, error, shape.vertices, directions)
 
 
 def _field_along(
-    discretizer: Discretizer, lifter: Lifter, points: Floats, directions: Floats, member: Member
-) -> tuple[Floats, Floats]:
-    atoms = discretizer.atoms_under(member, discretizer.quadrature(member, PICTURE_ERROR / 2))
+    discretizer: Discretizer,
+    lifter: Lifter,
+    error: float,
+    points: Floats,
+    directions: Floats,
+    member: Member,
+) -> Floats:
+    atoms = discretizer.atoms_under(member, discretizer.quadrature(member, error / 2))
     field = PlacedField(lifter.lift([atoms], SERIAL), discretizer, SERIAL)
-    values, slopes = field.with_slopes(points, directions)
-    return np.vecdot(values, directions), slopes
+    return np.asarray(np.vecdot(field.at(points), directions))
 
 
 def lifter_for(collection: Collection, error: float) -> Lifter:
@@ -98,7 +92,7 @@ def lifter_for(collection: Collection, error: float) -> Lifter:
     return choose_lifter(discretizer.kernel, discretizer.sigma, precision, pair, engine)[0]
 
 
-def _vertex_directions(shape: Shape, representation: Representation) -> Floats:
+def vertex_directions(shape: Shape, representation: Representation) -> Floats:
     """The mean unit weight of the cells round each vertex."""
     if not representation.directed:
         return np.ones((len(shape.vertices), 1))

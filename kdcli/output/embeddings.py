@@ -7,7 +7,7 @@ from typing import Any
 from kdcli.analysis.morphospace import End, members_at_ends
 from kdcli.embedding.stored import Embedding
 from kdcli.measure.principal import Scores, scores_of_vectors
-from kdcli.messages import counted
+from kdcli.messages import counted, listed
 from kdcli.output.archives import write_archive
 from kdcli.output.destination import Destination
 from kdcli.output.matrices import write_matrix
@@ -26,7 +26,7 @@ def write_embedding(destination: Destination, embedding: Embedding) -> None:
     write_matrix(
         destination,
         embedding.labels,
-        [f"f{n + 1}" for n in range(embedding.shape[1])],
+        [f"{'PC' if embedding.method == 'pca' else 'f'}{n + 1}" for n in range(embedding.shape[1])],
         [embedding.features],
         quantity="features",
         square=False,
@@ -67,6 +67,8 @@ def plot_embedding(
     if not ends and collection and len(embedding) > 2:
         ends = members_at_ends(collection, scores.points)
     title = caption(embedding.settings)
+    if adjusted := embedding.settings.get("adjust"):
+        title += f", after {listed(adjusted, 3)}"
     if ends and all(s.dimension in (2, 3) and not isinstance(s, AtomShape) for _, s, _ in ends):
         morphospace_plot(path, scores, embedding.labels, groups, title, ends)
     else:

@@ -12,11 +12,10 @@ from kdcli.runtime.progress import warn
 from kdcli.runtime.workers import Workers
 from kdcli.shapes.representations import VARIFOLD
 
-# A current with less than this share of its varifold's norm has mostly cancelled.
-_LEAST_SURVIVING = 0.3
-_MOST_HALVINGS = 3
-# A shape is not looked into if its thickness, or its openness, promises this share.
-_SOLID_ENOUGH = 0.4
+# σ is halved in turn while a current keeps less than these shares of its varifold's norm. Solid
+# shapes keep three quarters. Bone keeps under half, and D then follows its volume and not its form,
+# so it is taken on until it keeps as much. The last halving is slow, and only for the thinnest.
+_LEAST_SURVIVING = 0.55, 0.75, 0.3
 
 
 def with_default_sigma(
@@ -32,7 +31,9 @@ def with_default_sigma(
     if not statistics.median(member.summary.bulk.radius for member in members):
         wide = discretizer.size  # Single points have no radius, so this is their spread.
     sigma = usual = float(f"{wide:.2g}")
-    while sigma > usual / 2**_MOST_HALVINGS and _cancels(members, at(sigma), workers):
+    for least in _LEAST_SURVIVING:
+        if not _cancels(members, at(sigma), least, workers):
+            break
         sigma /= 2
     settings = discretizer.settings
     reason = "chosen from the shapes' size"
@@ -51,8 +52,10 @@ def wall_share(member: Member, sigma: float) -> float:
     return math.sqrt(math.tanh(min(thickness / sigma, 10) ** 2 / 2))
 
 
-def _cancels(members: Sequence[Member], discretizer: Discretizer, workers: Workers) -> bool:
-    """Whether most of a typical member's current cancels. The middle two speak for the rest."""
+def _cancels(
+    members: Sequence[Member], discretizer: Discretizer, least: float, workers: Workers
+) -> bool:
+    """Whether under `least` of a typical current survives. The middle two members speak for all."""
 
     def solidity(member: Member) -> float:
         # Of an open shape, about as much survives as its vectors add up to.
@@ -60,7 +63,8 @@ def _cancels(members: Sequence[Member], discretizer: Discretizer, workers: Worke
 
     ranked = sorted(members, key=solidity)
     pair = ranked[(len(ranked) - 1) // 2], ranked[len(ranked) // 2]
-    if not discretizer.settings.representation_row.signed or solidity(pair[0]) >= _SOLID_ENOUGH:
+    # Thickness and openness promise less than survives, so a solid shape needs no sums.
+    if not discretizer.settings.representation_row.signed or solidity(pair[0]) >= least:
         return False
     unsigned = replace(discretizer.settings, representation=VARIFOLD.name)
     current, varifold = (
@@ -68,4 +72,4 @@ def _cancels(members: Sequence[Member], discretizer: Discretizer, workers: Worke
         for each in (discretizer, replace(discretizer, settings=unsigned))
     )
     shares = [math.sqrt(max(current[n], 0) / (varifold[n] or 1)) for n in (0, 1)]
-    return statistics.mean(shares) < _LEAST_SURVIVING
+    return statistics.mean(shares) < least

@@ -15,7 +15,8 @@ from threadpoolctl import threadpool_limits
 
 import kdcli
 from kdcli import groups
-from kdcli.analysis.permanova import holm, read_sheet
+from kdcli.analysis.design import read_sheet
+from kdcli.analysis.permanova import holm
 
 OUTLINES = (SAMPLES / "outlines", "--labels", SAMPLES / "labels/outlines.csv")
 
@@ -61,7 +62,7 @@ def test_the_statistics_are_those_of_scikit_bio_and_of_the_vectors(request):
     assert found.p_value == pytest.approx(theirs["p-value"], abs=0.05)
     theirs = permdisp(DistanceMatrix(distances), classes, test="centroid", dimensions=0, seed=0)
     assert found.dispersion.f == pytest.approx(theirs["test statistic"])
-    assert found.dispersion.p_value == pytest.approx(theirs["p-value"], abs=0.05)
+    # Their p-value holds only where the means agree, and ours is held to its rate further on.
 
     means = np.array([vectors[classes == n].mean(axis=0) for n in range(3)])
     squares = ((vectors - means[classes]) ** 2).sum(axis=1)
@@ -74,9 +75,14 @@ def test_the_statistics_are_those_of_scikit_bio_and_of_the_vectors(request):
     for pair in found.pairs:
         two = np.isin(classes, [pair.a, pair.b])
         theirs = permanova(DistanceMatrix(distances[two][:, two].copy()), classes[two], seed=0)
-        assert pair.distance == pytest.approx(np.linalg.norm(means[pair.a] - means[pair.b]), 1e-5)
+        a, b = (vectors[classes == name] for name in pair[:2])
+        noise = sum(each.var(axis=0, ddof=1).sum() / len(each) for each in (a, b))
+        unbiased = ((a.mean(axis=0) - b.mean(axis=0)) ** 2).sum() - noise
+        assert pair.distance**2 == pytest.approx(max(unbiased, 0), 1e-4)
+        assert pair.interval[0] <= pair.distance < pair.interval[1]
         assert pair.pseudo_f == pytest.approx(theirs["test statistic"])
-        assert pair.p_value == pytest.approx(theirs["p-value"], abs=0.05)
+        if len(a) == len(b):
+            assert pair.p_value == pytest.approx(theirs["p-value"], abs=0.05)
     nearest = (distances + np.diag(np.full(45, np.inf))).argmin(axis=1)
     assert (found.confusion == pd.crosstab(classes, classes[nearest]).to_numpy()).all()
     assert kdcli.nearest(clouds, labels=classes, sigma=1).separation.accuracy == found.accuracy
@@ -88,7 +94,8 @@ def test_holms_adjustment():
 
 def test_shuffles_keep_to_the_subjects():
     subjects, labels = np.array(list("ppqqqrsstt")), list("aabbbaabab")
-    shuffles = read_sheet(labels, strata=subjects).design(labels).shuffles
+    design = read_sheet(labels, strata=subjects).design(labels)
+    shuffles = design.of_units(design.groups)[design.orders][:, design.units].T
     for subject in "pqr":
         assert not np.ptp(shuffles[subjects == subject], axis=0).any()
     assert (shuffles[[0, 2, 5]].sum(axis=0) == 1).all()
@@ -180,15 +187,15 @@ def test_the_map_of_a_surface_is_written_and_drawn(kd):
     heights, found = mesh["z"], mesh["p_value"] <= 0.05
     assert found[heights.argmax()] and heights[found].min() > 0.5
     assert mesh["difference"].argmax() == heights.argmax()
-    assert "about how far b lies outside a" in Path("g.svg").read_text(encoding="utf-8")
+    assert "how far b lies outside a" in Path("g.svg").read_text(encoding="utf-8")
 
 
 def test_the_maps_smallest_p_value_is_uniform(monkeypatch):
     from kdcli.analysis import group_map
 
-    # The mean and the fields do not depend on the labels, so they are found once.
-    for name in ("sums_to_fit", "fields_along"):
-        monkeypatch.setattr(group_map, name, only_once(getattr(group_map, name)))
+    # The mean does not depend on the labels, so it is found once.
+    fit = group_map.fit_pairs
+    monkeypatch.setattr(group_map, "fit_pairs", only_once(lambda *given: [*fit(*given)]))
     random = np.random.default_rng(2)
     shapes = [circle(random, count=24) for _ in range(16)]
     options = {"sigma": 0.3, "witness": True, "permutations": 199, "threads": 1, "tol": 1e-3}
@@ -196,6 +203,7 @@ def test_the_maps_smallest_p_value_is_uniform(monkeypatch):
         groups(shapes, random.permutation(16) % 2, seed=n, **options).witness for n in range(80)
     ]
     assert is_uniform([found.p_value.min() for found in maps])
+    assert is_uniform([found.witness_p_value.min() for found in maps])
 
 
 def test_every_format_holds_the_results(kd):

@@ -12,8 +12,9 @@ from kdcli import KdcliError, Shape, Target, gradient
 from kdcli.api.calling import session
 from kdcli.engines.fields import LatticeLifter
 from kdcli.kernels.catalogue import BUILT_IN
-from kdcli.measure.fields import field_of, fields_along
+from kdcli.measure.fields import field_along, field_of
 from kdcli.prepare.intake import gather
+from kdcli.shapes.atoms import Atoms
 from kdcli.shapes.representations import REPRESENTATIONS
 
 ENGINES = ("direct", "expansion")
@@ -207,8 +208,9 @@ def test_the_field_of_a_sum_and_its_slope(dimension, engine):
     slopes = np.einsum("mij,mijd->mid", kernels, steps) * -2 / sigma**2
     with session({"sigma": sigma, "engine": engine}) as (settings, resources):
         collection = gather([shapes], settings, resources)
-        found = field_of(collection, factors, 1e-8, resources).with_slopes(probes, weights)
-        each = fields_along(collection, Shape(probes), resources)
+        field = field_of(collection, factors, 1e-8, resources)
+        found = field.vector.probe(Atoms(probes - field.discretizer.origin, weights), field.workers)
+        each = [*map(field_along(collection, Shape(probes), 1e-4), collection.members)]
     assert np.allclose(found[0][:, 0], factors @ values, atol=1e-7, rtol=0)
     assert np.allclose(found[1], weights * np.tensordot(factors, slopes, 1), atol=3e-6, rtol=0)
-    assert np.allclose(each[0], values, atol=1e-3) and np.allclose(each[1], slopes, atol=1e-2)
+    assert np.allclose(each, values, atol=1e-3)

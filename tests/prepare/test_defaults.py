@@ -56,10 +56,11 @@ def test_a_detached_crumb_does_not_change_the_scale():
 
 
 @pytest.mark.parametrize(
-    ("thickness", "halvings"), [(0.4, 0), (0.14, 1), (0.075, 2), (0.035, 3), (0.002, 3)]
+    ("thickness", "halvings"), [(0.5, 0), (0.3, 1), (0.14, 2), (0.075, 2), (0.035, 3), (0.002, 3)]
 )
 def test_the_default_sigma_narrows_until_a_wall_survives(thickness, halvings, caplog):
-    # Two flat sheets t apart keep the share sqrt(tanh(t²/2σ²)), which is 0.3 at σ = 2.35 t.
+    # Two flat sheets t apart keep the share sqrt(tanh(t²/2σ²)), which is 0.55 at σ = 1.27 t,
+    # 0.75 at 0.89 t, and 0.3 at 2.35 t.
     walls = [shell(thickness)] * 2
     assert chosen(walls, align="scale").sigma == 0.5 / 2**halvings
     assert ("thin walls" in caplog.text) == (halvings > 0)

@@ -8,6 +8,8 @@ import numpy as np
 
 from kdcli.analysis.groups import GroupTest
 from kdcli.analysis.permanova import SIGNIFICANT
+from kdcli.measure.principal import Scores
+from kdcli.messages import listed
 from kdcli.output.plots.drawing import colour_bar, draw_shape, view_of
 from kdcli.output.plots.figure import LONGEST_LABEL, new_figure, set_title
 from kdcli.output.plots.scatter import draw_scores, name_scores
@@ -32,37 +34,61 @@ def groups_plot(path: Path, test: GroupTest, title: str) -> None:
             :, 0
         ]
         if test.scales:
-            mosaic = [["map", "variation"], ["map", "accuracy"]]
+            mosaic = [["map", "variation"], ["map", "accuracy"]][: 2 if test.groups else 1]
             panels = parts[0].subplot_mosaic(mosaic, width_ratios=[1.8, 1])
-            _draw_scales(panels["variation"], panels["accuracy"], test.scales)
+            _draw_scales(panels["variation"], panels.get("accuracy"), test.scales)
         axes = panels["map"] if test.scales else parts[0].subplots()
-        draw_scores(axes, test.scores, [test.design.names[group] for group in test.design.groups])
+        design, scores = test.design, test.scores
+        names = [shortened(str(name), LONGEST_LABEL) for name in design.names]
+        if design.numbers is None:
+            draw_scores(axes, scores, [design.names[group] for group in design.groups])
+        else:
+            scores = scores._replace(points=np.column_stack([design.numbers, scores.points]))
+            _draw_trend(axes, scores, names[0], design.logarithmic)
         if found:
-            _draw_map(parts[1], found)
+            _draw_map(parts[1], found, None if test.groups else names[0])
+        title += f", after {listed(design.covariates.kinds, 3)}" * bool(design.covariates.kinds)
         set_title(figure, f"{title}: R² = {test.r_squared:.2f}, p = {test.p_value:.3g}")
-        name_scores(axes, test.scores, test.labels, test.design.groups.tolist())
+        name_scores(axes, scores, test.labels, design.groups.tolist())
 
 
-def _draw_scales(above: "Axes", below: "Axes", scales: Sequence[GroupTest]) -> None:
+def _draw_trend(axes: "Axes", scores: Scores, name: str, logarithmic: bool) -> None:
+    draw_scores(axes, scores, None)
+    numbers, heights = scores.points.T
+    axes.plot(*np.polynomial.Polynomial.fit(numbers, heights, 1).linspace(2), color=_CHANCE)
+    axes.set(aspect="auto", ylabel=f"shape, in the direction that goes with {name}")
+    axes.set_xlabel(name + " (the logarithm of the radius)" * logarithmic)
+
+
+def _draw_scales(above: "Axes", below: "Axes | None", scales: Sequence[GroupTest]) -> None:
     sigmas = np.array([test.sigma for test in scales])
-    chance = [100 * np.quantile(test.shuffled_r_squared, 1 - SIGNIFICANT) for test in scales]
     above.plot(sigmas, [100 * test.r_squared for test in scales], "o-", color=_INK)
+    chance = [100 * _r_squared_by_chance(test) for test in scales]
     above.fill_between(sigmas, chance, color=_CHANCE, alpha=0.4, lw=0, label="95% of shuffles")
-    above.set_ylabel("R² (%)")
-    above.set_ylim(0, 1.3 * above.get_ylim()[1])
-    below.plot(sigmas, [100 * test.accuracy for test in scales], "o-", color=_INK, clip_on=False)
-    counts = [group.count for group in scales[0].groups]
-    below.axhline(100 * max(counts) / sum(counts), color=_CHANCE, ls="--", label="largest group")
-    below.set(ylabel="accuracy (%)", ylim=(0, 100), xlabel="σ")
+    above.set(ylabel="R² (%)", ylim=(0, 1.3 * above.get_ylim()[1]))
     above.legend(frameon=False, fontsize=8, loc="upper left")
-    below.legend(frameon=False, fontsize=8, loc="lower left")
-    for axes in (above, below):
+    if below:
+        accuracies = [100 * (test.accuracy or 0) for test in scales]
+        below.plot(sigmas, accuracies, "o-", color=_INK, clip_on=False)
+        counts = [group.count for group in scales[0].groups]
+        guess = 100 * max(counts) / sum(counts)
+        below.axhline(guess, color=_CHANCE, ls="--", label="largest group")
+        below.set(ylabel="accuracy (%)", ylim=(0, 100))
+        below.legend(frameon=False, fontsize=8, loc="lower left")
+    (below or above).set_xlabel("σ")
+    for axes in filter(None, (above, below)):
         axes.set_xscale("log")
         axes.set_xticks(sigmas, [f"{sigma:g}" for sigma in sigmas])
         axes.minorticks_off()
 
 
-def _draw_map(figure: "SubFigure", found: "GroupMap") -> None:
+def _r_squared_by_chance(test: GroupTest) -> float:
+    """The test's statistic is R² only for equal groups, so it is brought to R²'s scale."""
+    given, limit = test.statistics[0], np.quantile(test.statistics, 1 - SIGNIFICANT)
+    return float(min(limit * test.r_squared / given if given else limit, 1))
+
+
+def _draw_map(figure: "SubFigure", found: "GroupMap", along: str | None) -> None:
     """The difference from each side, and then only where it is significant."""
     from matplotlib.ticker import MaxNLocator
 
@@ -79,7 +105,9 @@ def _draw_map(figure: "SubFigure", found: "GroupMap") -> None:
         axes.set_title(name if side is view else "from behind", fontsize=9)
     a, b = (shortened(str(name), LONGEST_LABEL) for name in (found.a, found.b))
     relation = "outside" if found.signed else "from"
-    label = f"about how far {a} lies {relation} {b}, in the shapes' units"
+    if along:
+        a, b = f"{along} {found.a:.4g}", f"{along} {found.b:.4g}"
+    label = f"how far {a} lies {relation} {b}, in the scans' units"
     colour_bar(
         panels,
         found.limit,

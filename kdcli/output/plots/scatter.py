@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from kdcli.analysis.permanova import numbered
+from kdcli.analysis.sheets import numbered
 from kdcli.arrays import Bools, Floats, sums_by, with_columns
 from kdcli.measure.principal import Scores
 from kdcli.output.plots.figure import LONGEST_LABEL, new_figure, set_title
