@@ -28,8 +28,7 @@ def places(test):
 
 def novelty(random):
     members, query = np.split(noise(random, 40), [39])
-    settings = {name: OPTIONS[name] for name in ("sigma", "tol", "threads")}
-    return kdcli.nearest(outlines(members), outlines(query), labels=np.arange(39) % 2, **settings)
+    return kdcli.nearest(outlines(members), outlines(query), labels=np.arange(39) % 2, **OPTIONS)
 
 
 # Each design's name, one draw of it, and the p-value to read.

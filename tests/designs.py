@@ -8,7 +8,7 @@ import kdcli
 ANGLES, ORDERS = np.linspace(-np.pi, np.pi, 32, endpoint=False), np.arange(2, 9)[:, None]
 WAVES = 0.04 * np.vstack([wave(ORDERS * ANGLES) / ORDERS for wave in (np.cos, np.sin)])
 BUMP = np.exp(-((ANGLES / 0.4) ** 2))
-OPTIONS = {"sigma": 0.5, "tol": 1e-3, "threads": 1, "permutations": 199}
+OPTIONS = {"sigma": 0.5, "tol": 1e-3, "threads": 1}
 
 
 def noise(random, count):

@@ -1,7 +1,7 @@
 """A sheet's columns as numbers or classes, and the built-in column `size`."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
 
@@ -96,7 +96,7 @@ def read_term(labels: Any, given: Any, flag: str) -> Term:
 
 def read_terms(labels: Any, adjust: Any) -> list[Term]:
     """From names, with commas or in a list, or from a mapping of each name to its values."""
-    if isinstance(adjust, Mapping):
+    if hasattr(adjust, "items"):  # a data frame is one too
         return [Term(str(name), read_labels(values)) for name, values in adjust.items()]
     names = adjust.split(",") if isinstance(adjust, str) else [] if adjust is None else adjust
     if not (np.iterable(names) and all(isinstance(name, str) and name.strip() for name in names)):

@@ -60,7 +60,7 @@ class Design:
             values: np.ndarray = self.groups
         else:
             # Two scans of one bone never have quite the same size, and that is no effect to test.
-            values = self.numbers
+            values = self.tested[:, 0]
             if means_by(self.subjects, values)[self.subjects].var() > values.var() / 2:
                 return np.empty(0, np.int64)
         firsts = np.unique(self.subjects, return_index=True)[1]
@@ -110,11 +110,11 @@ class Design:
         return orders
 
     @cached_property
-    def shuffles_for_map(self) -> np.ndarray:
+    def flips_or_orders(self) -> np.ndarray:
         """Changes of sign where they will do, and otherwise `orders`.
 
-        The largest of many statistics lies far out in their tail, where swapping shapes of unequal
-        spread misleads. A residual that only changes its sign keeps its own spread.
+        A residual that only changes its sign keeps its own spread. That matters for the largest of
+        a map's many statistics, and for a number with a few extreme values, which F₂ does not mend.
         """
         sizes = np.bincount(self.of_units(self.groups))
         if (

@@ -57,8 +57,9 @@ class GroupMap:
 
     @property
     def limit(self) -> float:
-        """The end of the scale of colours."""
-        return float(np.abs(self.difference).max()) or 1.0
+        """The end of the scale of colours. A few stray vertices should not fade all the others."""
+        lengths = np.abs(self.difference)
+        return float(min(lengths.max(), 2 * np.quantile(lengths, 0.99)) or lengths.max()) or 1.0
 
     def __repr__(self) -> str:
         return f"<GroupMap of {self.a} against {self.b}: {self.significant_share:.1%} significant>"
@@ -118,7 +119,7 @@ def map_difference(
         return design.averaged(np.array([*resources.workers.map(tasks, label)]))
 
     def tested(values: Floats) -> tuple[Floats, Floats]:
-        shuffles = design.shuffles_for_map
+        shuffles = design.flips_or_orders
         observed, largest = design.model.test_places(values, shuffles, resources.workers)
         p_values = 1 - np.searchsorted(np.sort(largest), observed * (1 - TIE)) / len(largest)
         return np.tensordot(design.model.slope, values, 1), p_values.round(12)

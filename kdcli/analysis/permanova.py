@@ -71,9 +71,8 @@ class Permanova(NamedTuple):
         """For any design. `gram` is -D²/2."""
         statistics = np.zeros(1 + design.permutations)
         if design.model.testable:
-            statistics = design.model.test_shapes(
-                design.averaged_gram(gram), design.orders, workers
-            )
+            shuffles = design.orders if design.numbers is None else design.flips_or_orders
+            statistics = design.model.test_shapes(design.averaged_gram(gram), shuffles, workers)
         return cls(*design.scan_model.explained(gram), p_value_of(statistics), statistics)
 
 

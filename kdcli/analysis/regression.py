@@ -3,7 +3,8 @@
 The tested columns' sum of squares is held against what noise alone would give them. That is judged
 from each row's own residual, so rows may differ in spread. For groups it is F₂ of Anderson and
 others, and for two groups of plain numbers it is Welch's t². What is shuffled is the residuals of
-the covariates (Freedman and Lane).
+the covariates (Freedman and Lane). A shuffle is an order of the rows or, if it is boolean, says
+which rows change their sign.
 
 A `gram` here is -D²/2. That differs from the inner products only by terms that centring removes.
 """
@@ -73,8 +74,8 @@ class Regression:
         between, within = parts[: self.rank].sum(), total - parts.sum()
         return r_squared_and_f(total, between, within, self.rank, self.freedom)
 
-    def test_shapes(self, gram: Floats, orders: np.ndarray, workers: Workers) -> Floats:
-        """The statistic for each order of the rows."""
+    def test_shapes(self, gram: Floats, shuffles: np.ndarray, workers: Workers) -> Floats:
+        """The statistic for each shuffle."""
         gram = self._for_products(self.adjusted_gram(gram))
 
         def shuffled(basis: Floats, weights: Floats, mixing: Floats) -> Floats:
@@ -85,15 +86,12 @@ class Regression:
             noise += (fitted * mixing).sum(axis=(1, 2))
             return as_share(between, noise, self.rank, self.freedom)
 
-        return np.concatenate([*self._in_batches(shuffled, orders, gram, workers)])
+        return np.concatenate([*self._in_batches(shuffled, shuffles, gram, workers)])
 
     def test_places(
         self, values: Floats, shuffles: np.ndarray, workers: Workers
     ) -> tuple[Floats, Floats]:
-        """For (rows, places, channels): the statistic at each place, and each shuffle's largest.
-
-        A shuffle is an order of the rows or, if it is boolean, says which rows change their sign.
-        """
+        """For (rows, places, channels): the statistic at each place, and each shuffle's largest."""
         count, places, channels = values.shape
         flat = self._for_products(self.adjusted(values.reshape(count, -1)))
         squares = flat**2

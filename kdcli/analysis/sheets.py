@@ -96,6 +96,8 @@ def read_labels(labels: Any, by: str | None = None, flag: str = "`--by`") -> Col
         return Column(
             "label", "labels", [pair[1] for pair in pairs], [str(pair[0]) for pair in pairs]
         )
+    if not np.iterable(labels):
+        raise KdcliError(f"give a value for each shape, or a table, and not {labels!r}")
     return Column("label", "labels", labels.tolist() if hasattr(labels, "tolist") else list(labels))
 
 

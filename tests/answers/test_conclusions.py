@@ -74,7 +74,7 @@ def test_the_maps_statistic_is_welchs():
     labels = np.repeat([0, 1], [14, 6])
     values = np.random.default_rng(0).normal(size=20) * (1 + labels)
     design = design_of(labels)
-    flips = design.shuffles_for_map
+    flips = design.flips_or_orders
     _, shares = design.model.test_places(values[:, None, None], flips, SERIAL)
     for flip, share in zip(flips[:5], shares[:5], strict=True):
         drawn = np.where(flip, -1, 1) * (values - values.mean())
