@@ -107,6 +107,13 @@ class Settings:
         "The shape that rigid and similarity turn the others to, or a folder of aligned shapes to "
         "join. Default: a central shape.",
     )
+    partial: bool = _setting(
+        False,
+        "--partial",
+        "Distance",
+        "Some shapes are broken or cropped: rigid and similarity go by what the shapes share, and "
+        "cut them all to that region.",
+    )
     orient: str | None = _setting(
         None,
         "--orient",
@@ -293,6 +300,7 @@ class Keywords(TypedDict, total=False):
     align: Literal["none", "center", "scale", "rigid", "similarity"] | None
     mirror: Literal["never", "auto", "always"] | None
     reference: Any
+    partial: bool | None
     orient: Literal["keep", "outward"] | None
     tol: float | None
     quadrature: Literal["auto", "centroid"] | None

@@ -12,6 +12,7 @@ from kdcli.engines.accuracy import cosines_of
 from kdcli.errors import KdcliError
 from kdcli.measure.matrix import measure_matrix
 from kdcli.prepare.collection import Collection
+from kdcli.prepare.coverage import coverage_of
 from kdcli.prepare.inputs import expand
 from kdcli.prepare.intake import gather
 from kdcli.prepare.resources import Resources
@@ -21,6 +22,9 @@ from kdcli.shapes.shape import Shape
 # Distances here only report on the poses. Four digits serve that, and are quicker than six.
 _TOL = 1e-4
 _MOST_RIVALS = 2
+# In a large study, a shape within this share of the norm of one whose coverage was measured takes
+# that coverage. Losing a tip moves a shape farther, unless σ is wider than the default.
+_LARGE_STUDY, _SAME_COVERAGE = 100, 0.07
 
 
 @dataclass(frozen=True, repr=False)
@@ -36,6 +40,7 @@ class Alignment:
     flags: list[str]  # empty where nothing deserves a look
     reference: str
     settings: dict[str, Any]
+    coverage: Floats  # how much each has of what most of them have
     _collection: Collection = field(compare=False)
 
     @cached_property
@@ -77,17 +82,31 @@ def find_alignment(shapes: Any, settings: Settings, resources: Resources) -> Ali
     matrix = measure_matrix(collection.with_members(*everyone), resources)
 
     distances, gaps, neighbours, rivals = np.empty(count), np.empty(count), np.empty(count, int), []
+    own, labels, home = matrix.space.error_terms.self_kappa, collection.labels, collection.home
+    norms, discretizer = np.sqrt(np.abs(own[:count])), collection.discretizer
+    shares = (
+        count > _LARGE_STUDY
+        and discretizer.scale < 0.55 * discretizer.size
+        and not settings.partial
+    )
+    measured, stand_ins = list[int](), np.empty(count, int)
     for n, row in enumerate(row for strip in matrix.strips() for row in strip):
         if n < count:
+            if shares and row[measured].min(initial=np.inf) < _SAME_COVERAGE * norms[n]:
+                stand_ins[n] = row[measured].argmin()
+            else:
+                stand_ins[n] = len(measured)
+                measured.append(n)
             distances[n], row[n] = row[reference], np.inf
             gaps[n], neighbours[n] = row[:count].min(), row[:count].argmin()
         elif n < count + len(others):
             owner, _ = others[n - count]
             rivals.append(Rival(owner, row[reference], row[owner]))
-    own, labels, home = matrix.space.error_terms.self_kappa, collection.labels, collection.home
     cosines = cosines_of(distances[:, None] ** 2, own[:count], own[[reference]])[:, 0].clip(-1, 1)
     if collection.discretizer.kernel.conditional:
         cosines[:] = np.nan
+    whole = [(collection.uncut or members)[n] for n in measured]
+    coverage, incomplete = coverage_of(whole, discretizer, resources.workers)
     return Alignment(
         labels,
         [member.transform_to(home) for member in members],
@@ -96,9 +115,17 @@ def find_alignment(shapes: Any, settings: Settings, resources: Resources) -> Ali
         distances,
         cosines,
         flags_of(
-            labels, np.sqrt(np.abs(own[:count])), distances, cosines, gaps, neighbours, rivals
+            labels,
+            norms,
+            distances,
+            cosines,
+            gaps,
+            neighbours,
+            rivals,
+            incomplete[stand_ins],
         ),
         collection.reference.label,
         matrix.settings,
+        coverage[stand_ins],
         collection,
     )

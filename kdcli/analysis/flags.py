@@ -1,11 +1,11 @@
-"""What deserves a look after an alignment: poor fits, near ties and repeated specimens."""
+"""What deserves a look after an alignment: poor fits, lost parts, near ties and repeats."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from kdcli.arrays import Floats, Ints
+from kdcli.arrays import Bools, Floats, Ints
 
 _POOR_COSINE = 0.5
 _POOR_MISFIT = 2.5  # times the median's; the misfit is sqrt(1 - cosine), which size does not change
@@ -33,6 +33,7 @@ def flags_of(
     gaps: Floats,
     neighbours: Ints,
     rivals: Sequence[Rival],
+    incomplete: Bools,
 ) -> list[str]:
     """`distances` and `cosines` are to the reference, and `gaps` to the nearest `neighbours`."""
     enough, misfits = len(labels) >= _FEWEST_FOR_A_MEDIAN, np.sqrt(1 - cosines)
@@ -52,6 +53,7 @@ def flags_of(
     for n, neighbour in enumerate(neighbours):
         marks = {
             "poor fit": poor[n],
+            "incomplete": incomplete[n],
             "near tie": n in tied,
             f"same as {labels[neighbour]}": repeated[n],
         }

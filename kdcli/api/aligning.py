@@ -24,8 +24,9 @@ def align(shapes: Any, **settings: Unpack[Keywords]) -> Alignment:
     -------
     Alignment
         `shapes` in their new poses, with their `labels`, `transforms`, `mirrored` and `scales`;
-        `distances` and `cosines` to the `reference`; and `flags`, which name a poor fit, a near
-        tie between two poses, or a specimen that seems to be there twice.
+        `distances` and `cosines` to the `reference`; the `coverage` of what most shapes have; and
+        `flags`, which name a poor fit, an incomplete shape, a near tie between two poses, or a
+        specimen that seems to be there twice.
 
     Examples
     --------

@@ -77,6 +77,7 @@ def command(run: Run, folder: "OutputFolder | None", plot: Path | None) -> None:
         distance=found.distances,
         cosine=found.cosines,
         flag=found.flags,
+        coverage=found.coverage,
     )
     members = [
         record | {"transform": found.transforms[n]} | ({"output": files[n]} if files else {})

@@ -162,7 +162,7 @@ def layout_of(settings: Settings) -> dict[str, Any]:
 def inherit(settings: Settings, stored: Embedding) -> Settings:
     """The settings under which new shapes can join a stored embedding."""
     free = [name for names in LAYOUT_SETTINGS if settings.given.isdisjoint(names) for name in names]
-    names = [*DEFINING, *(name for name in free if name in stored.settings)]
+    names = [*DEFINING, *(name for name in (*free, "partial") if name in stored.settings)]
     theirs = {name: stored.settings[name] for name in names}
     if settings.mirror == "never" and theirs["mirror"] is None:
         del theirs["mirror"]

@@ -11,7 +11,7 @@ import numpy as np
 
 from kdcli.arrays import Floats
 from kdcli.errors import KdcliError
-from kdcli.fitting.pairs import Fitted, fit_pairs, require_fittable
+from kdcli.fitting.pairs import Fitted, fit_pairs, member_of, require_fittable
 from kdcli.fitting.splines import least_width
 from kdcli.formats import load
 from kdcli.measure.gradient import require_vertices
@@ -20,6 +20,7 @@ from kdcli.prepare.frames import reference_id
 from kdcli.prepare.inputs import as_input, expand
 from kdcli.prepare.intake import decide, place, read
 from kdcli.prepare.members import Member
+from kdcli.prepare.partial import shared_cells
 from kdcli.prepare.resources import Resources
 from kdcli.runtime.progress import warn
 from kdcli.settings import NARROWEST_SIGMA, WIDEST_SIGMA, Settings
@@ -44,6 +45,7 @@ class Study:
     targets: Collection
     stiffness: float | None
     points: Floats | None  # in the targets' common frame
+    partial: bool = False  # whether targets may lack parts of the template
 
     @classmethod
     def of(
@@ -66,12 +68,15 @@ class Study:
         # No bending can make up for a cloud's having more points than its target.
         if not any(member.summary.order for member in sides[0]):
             settings = settings.with_defaults(normalize=True)
-        everyone = decide(sides, settings, resources)
+        # Targets may be broken even where they need no alignment.
+        everyone = decide(
+            sides, replace(settings, partial=settings.partial and settings.turns), resources
+        )
         if not everyone.study:
             everyone = replace(everyone, reference=everyone.reference or everyone.members[0])
-        member, collection = split_template(place(everyone, resources))
+        member, collection = split_template(place(everyone, resources, cuts=False))
         require_fittable(collection)
-        study = cls(member, collection, stiffness, None)
+        study = cls(member, collection, stiffness, None, settings.partial)
         if stiffness and stiffness < (least := least_width(study.start.vertices)):
             raise KdcliError(
                 f"`--stiffness {stiffness:g}` is too short for a template of this size; "
@@ -116,7 +121,11 @@ class Study:
     def fits(self, resources: Resources) -> Iterator[Fitted]:
         """In the targets' order and their common frame."""
         pairs = [self.targets.with_members(self.template, each) for each in self.targets.members]
-        return fit_pairs(pairs, resources, self.stiffness, self.points)
+        if not self.partial:
+            return fit_pairs(pairs, resources, self.stiffness, self.points)
+        fits = fit_pairs([*map(_shared_only, pairs)], resources, self.stiffness, self.points)
+        weights = self.start.weights
+        return (replace(fit, shape=fit.shape.replace(weights=weights)) for fit in fits)
 
     def where_stored(self, fitted: Fitted, target: Member) -> Fitted:
         """The fit in its target's own coordinates, with any alignment undone."""
@@ -127,6 +136,15 @@ class Study:
         frame = target.summary.frame or (None if target.motion else fitted.shape.frame)
         shape = target.put_back(fitted.shape).as_new(target.label, frame, self.mark(target))
         return replace(fitted, shape=shape, points=points)
+
+
+def _shared_only(pair: Collection) -> Collection:
+    """What either lacks weighs nothing in the other, and so goes wherever its neighbours go."""
+    members = []
+    for shape, kept in zip(map(pair.shape, pair.members), shared_cells(pair), strict=True):
+        weights = kept * (1.0 if shape.weights is None else shape.weights)
+        members.append(member_of(shape.replace(weights=weights), pair.settings))
+    return pair.with_members(*members)
 
 
 def _read_points(value: Any) -> Shape:

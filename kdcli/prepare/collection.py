@@ -40,6 +40,7 @@ class Collection:
     poses: str | None = None  # as in a shape's mark; None if that is not known
     stored: CoordinateSystem | None = None  # that of an embedding which the members are to join
     study: Sequence[Member] = ()  # aligned shapes that they are to join, from `--reference DIR`
+    uncut: Sequence[Member] = ()  # the members as they were before `--partial` moved and cut them
 
     @property
     def settings(self) -> Settings:
@@ -81,6 +82,7 @@ class Collection:
     def report(self) -> dict[str, Any]:
         """The settings as results show and store them."""
         shown = self.settings.defining() | {"frame": self.frame}
+        shown |= {"partial": True} if self.settings.partial else {}
         if self.reference:
             shown |= {"reference": self.reference.label, "reference_id": self.reference_id}
         return shown

@@ -104,10 +104,13 @@ def decide(
     return Collection(discretizer, members, counts, reference, frame, poses, stored, study)
 
 
-def place(collection: Collection, resources: Resources) -> Collection:
+def place(collection: Collection, resources: Resources, cuts: bool = True) -> Collection:
+    """Unless it `cuts`, --partial only steers the poses."""
     settings, discretizer = collection.settings, collection.discretizer
     if settings.turns:
         collection = _turned(collection, resources)
+    if settings.partial:
+        collection = _shared_parts(collection, resources, cuts)
     members = collection.members
     if discretizer.kernel.conditional:
         mass = max(discretizer.mass(m) * discretizer.weight_scale(m) for m in members)
@@ -129,8 +132,8 @@ def with_representation(members: Sequence[Member], settings: Settings) -> Settin
     for member in members:
         if member.summary.provenance:
             settings = means.inherit_from(member, settings)
-    for name in ("reference", "mirror"):
-        if getattr(settings, name) is not None and not settings.turns:
+    for name in ("reference", "mirror", "partial"):
+        if getattr(settings, name) not in (None, False) and not settings.turns:
             raise KdcliError(f"`--{name}` goes with `--align rigid` or `--align similarity`")
     return replace(settings, representation=checks.choose_representation(members, settings).name)
 
@@ -210,6 +213,23 @@ def _origin_and_size(
     # Lidar coordinates are in the millions, and lose digits unless they are moved near to 0.
     origin = np.sort(vertices, axis=0)[len(vertices) // 2]
     return origin * (np.abs(origin) > _FAR_FROM_ZERO * min(size, settings.sigma or size)), size
+
+
+def _shared_parts(collection: Collection, resources: Resources, cuts: bool) -> Collection:
+    from kdcli.prepare.partial import cut_alike, registered
+
+    reference = collection.reference
+    assert reference
+    are_means = [bool(member.summary.provenance) for member in (reference, *collection.members)]
+    if all(are_means):
+        return collection
+    if any(are_means) or (collection.stored and collection.stored.reference):
+        raise KdcliError(
+            "`--partial` cuts all the shapes of a run together, so none can be held against a "
+            "stored mean or embedding; give the shape files that it was made from"
+        )
+    collection = registered(collection, resources.workers)
+    return cut_alike(collection, resources) if cuts else collection
 
 
 def _turned(collection: Collection, resources: Resources) -> Collection:

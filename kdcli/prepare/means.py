@@ -15,7 +15,7 @@ from kdcli.settings import Settings
 from kdcli.shapes.motion import Motion
 
 # What a stored mean fixes. Reading options and tol stay free.
-MEAN_SETTINGS = ("kernel", "sigma", "representation", "normalize", "align", "quadrature")
+MEAN_SETTINGS = ("kernel", "sigma", "representation", "normalize", "align", "quadrature", "partial")
 # Between two means in one pose, a search leaves more than this share of D.
 _SAME_POSE = 0.7
 

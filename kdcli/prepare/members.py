@@ -258,11 +258,14 @@ def _released(parts: list[_Found]) -> list[_Found]:
     return [found._replace(shape=None) if found.stamp else found for found in parts]
 
 
+def parked(shape: Shape | Spilled, store: SpillStore) -> Spilled:
+    """On disk, as a member's source."""
+    return store.spill(np.frombuffer(pickle.dumps(shape), np.uint8))
+
+
 def _parked(parts: list[_Found], store: SpillStore) -> list[_Found]:
     return [
-        found._replace(shape=store.spill(np.frombuffer(pickle.dumps(found.shape), np.uint8)))
-        if found.shape and found.stamp
-        else found
+        found._replace(shape=parked(found.shape, store)) if found.shape and found.stamp else found
         for found in parts
     ]
 

@@ -78,7 +78,7 @@ def _place_some(
 
 def turned(member: Member, placement: Placement, dimension: int) -> Member:
     """In the first of these poses, with the others as its rivals."""
-    motion = member.motion or Motion(np.zeros(dimension), 1.0, None, np.zeros(dimension))
+    motion = member.motion or Motion.none(dimension)
     best, *rivals = (
         motion.then(pose)._replace(tied=tied)
         for pose, tied in zip(placement.poses, placement.equals.tolist(), strict=True)

@@ -20,13 +20,21 @@ class Motion(NamedTuple):
     rivals: tuple["Motion", ...] = ()  # others that an alignment found nearly as good
     tied: bool = True  # False for a rival that fits less well than the best
 
+    @classmethod
+    def none(cls, dimension: int) -> "Motion":
+        return cls(np.zeros(dimension), 1.0, None, np.zeros(dimension))
+
     @property
     def mirrored(self) -> bool:
         return self.rotation is not None and bool(np.linalg.det(self.rotation) < 0)
 
     def apply(self, points: Floats) -> Floats:
-        moved = (points - self.centre) * self.scale
-        return (moved if self.rotation is None else moved @ self.rotation.T) + self.target
+        if self.rotation is None:
+            return (points - self.centre) * self.scale + self.target
+        # NumPy is slow along short rows, so the arithmetic is done on columns.
+        columns = np.subtract(np.atleast_2d(points).T, self.centre[:, None], order="C")
+        moved = self.scale * self.rotation @ columns + self.target[:, None]
+        return moved.T.reshape(points.shape)
 
     def move(self, shape: Shape) -> Shape:
         """A mirrored shape keeps its outside out."""

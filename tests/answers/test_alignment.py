@@ -234,7 +234,7 @@ def test_the_aligned_files_give_the_matrix_of_the_originals(kd):
     files, options = teeth(*range(1, 9)), ("--align", "similarity", "--mirror", "auto")
     out = kd("align", *files, *options, "-o", "new/aligned", "--plot", "sheet.svg").out
     rows = list(csv.DictReader(io.StringIO(out)))
-    assert list(rows[0]) == ["file", "mirrored", "scale", "distance", "cosine", "flag"]
+    assert list(rows[0]) == ["file", "mirrored", "scale", "distance", "cosine", "flag", "coverage"]
     assert [row["mirrored"] for row in rows] == [str(int(LEFT[row["file"]])) for row in rows]
     assert Path("sheet.svg").read_text(encoding="utf-8").count(">mirrored<") >= 2
     written = sorted(Path("new/aligned").iterdir())
