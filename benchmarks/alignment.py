@@ -1,6 +1,6 @@
 """Alignment: its speed beside Open3D's ICP, and whether it finds the same pose from any start.
 
-    python benchmarks/alignment.py [speed] [skulls] [hands] [pairs]
+    python benchmarks/alignment.py [speed] [skulls] [hands] [pairs] [mixed] [broken]
 
 `speed` compares with Open3D where that is installed.
 """
@@ -138,5 +138,53 @@ def pairs():
         row(name, *(f"{x:.1e}" for x in np.max(changes, 0)), (np.max(changes, 1) > 1e-3).sum())
 
 
+def mixed():
+    header("Every second outline of mpeg7", "Time", "Nearest of its class", "Over 1.5 times best")
+    random, outlines = np.random.default_rng(0), load_all("mpeg7")[::2]
+    shapes = [posed(outline, random, random.random() < 0.5) for outline in outlines]
+    options = {"align": "similarity", "mirror": "auto", "sigma": 0.25, "orient": "outward"}
+    seconds, matrix = best_time(lambda: kdcli.distance_matrix(shapes, **options), budget=3)
+    classes = np.arange(len(shapes)) // 10
+    ratios = [
+        matrix[i, j] / kdcli.distance(shapes[i], shapes[j], tol=1e-3, **options)
+        for i, j in np.argwhere(np.triu(classes[:, None] == classes, 1))
+    ]
+    np.fill_diagonal(matrix, np.inf)
+    shares = classes[matrix.argmin(axis=1)] == classes, np.array(ratios) > 1.5
+    row("random poses and hands", show(seconds), *(f"{share.mean():.1%}" for share in shares))
+
+
+def cut(shape, share, end):
+    """Without this share of its length, at one end of its longest axis."""
+    centres = shape.vertices[shape.cells].mean(axis=1)
+    along = end * centres @ np.linalg.eigh(np.cov(centres.T))[1][:, -1]
+    return shape.replace(cells=shape.cells[along < along.max() - share * np.ptp(along)])
+
+
+def broken():
+    header("One cut at each end", "Cut and flagged", "Whole and flagged", "Scale", "Angle", "Found")
+    options = {"align": "similarity", "mirror": "never", "orient": "outward"}
+    for name in ("../studies/skulls", "../studies/jaws", "molars"):
+        wholes = load_all(name)
+        for number, share in enumerate((0.1, 0.2, 0.33)):
+            owners = [2 * number, 2 * number + 1]
+            cuts = [cut(wholes[n], share, end) for n, end in zip(owners, (1, -1), strict=True)]
+            found = kdcli.align(cuts + wholes, partial=True, **options)
+            flagged = np.array(["incomplete" in flag for flag in found.flags])
+            maps = np.array(found.transforms)[:, :3, :3]
+            errors = maps[:2] @ np.linalg.inv(maps[2:][owners])
+            scales = np.cbrt(np.linalg.det(errors))
+            cosines = (np.trace(errors, axis1=1, axis2=2) / scales - 1) / 2
+            matrix = kdcli.distance_matrix(found.shapes, tol=1e-3, orient="keep")
+            row(
+                f"{name.split('/')[-1]}, {share:.0%}",
+                flagged[:2].sum(),
+                flagged[2:].sum(),
+                f"{np.abs(scales - 1).max():.2%}",
+                f"{np.degrees(np.arccos(min(*cosines, 1))):.2f}°",
+                (matrix[:2, 2:].argmin(axis=1) == owners).sum(),
+            )
+
+
 if __name__ == "__main__":
-    main(speed=speed, skulls=skulls, hands=hands, pairs=pairs)
+    main(speed=speed, skulls=skulls, hands=hands, pairs=pairs, mixed=mixed, broken=broken)

@@ -9,7 +9,17 @@ from collections.abc import Iterable
 
 _OPTION = re.compile(r"`(-[rs]|--[a-z][a-z-]*)(?:[ =]([^`]*))?`")
 _KEYWORDS = {"--as": "representation", "-s": "sigma", "-r": "recursive"}
-SWITCHES = {"normalize", "closed", "split", "recursive", "skip_bad", "squared", "gram", "cosine"}
+SWITCHES = {
+    "normalize",
+    "partial",
+    "closed",
+    "split",
+    "recursive",
+    "skip_bad",
+    "squared",
+    "gram",
+    "cosine",
+}
 
 
 def for_shell(message: str) -> str:

@@ -23,6 +23,9 @@ from kdcli.shapes.vectors import row_norms
 _PROBES, _SOURCES = 900, 3
 # As shares of the radius: the thickness of a wall, and an overshoot that is no sign of damage.
 _FACING, LEAST_GAP = 0.05, 0.05
+# A cropped mask is closed by a cap, and has no edge. What lay beyond the cap is merely this far.
+_FAR = 0.1
+_SPACINGS = 3  # Between the points of a cloud there are gaps of up to this many usual spacings.
 # An edge may wander this many times as far as it does in this share of the members.
 _LEEWAY, _MOST = 3, 0.9
 # An open surface's own rim, such as a crown's, varies. So loss is judged this far inside it.
@@ -86,11 +89,12 @@ def losses_of(
     inner = [_inner(m, own.points, discretizer) for m, own in zip(sources, parts, strict=True)]
     probes = Probes(*map(np.concatenate, zip(*parts, strict=True)))
     tasks = [partial(_gaps, member, probes, discretizer) for member in members]
-    distances, overshoots = np.stack([*workers.map(tasks, "checking")], axis=1)
+    gaps = np.stack([*workers.map(tasks, "checking")], axis=1)
     # Where many members are broken, the usual distance between shapes still sets a limit.
-    usual = np.quantile(overshoots, _MOST, axis=0, method="lower").clip(0, 2 * np.median(distances))
-    lacking = overshoots > LEAST_GAP * discretizer.size + _LEEWAY * usual
-    return Losses(probes.points, distances, lacking, np.concatenate(inner))
+    usual = np.quantile(gaps, _MOST, axis=1, method="lower").clip(0, 2 * np.median(gaps[0]))
+    limits = np.array([[_FAR], [LEAST_GAP]]) * discretizer.size + _LEEWAY * usual
+    lacking = (gaps > limits[:, None]).any(axis=0)
+    return Losses(probes.points, gaps[0], lacking, np.concatenate(inner))
 
 
 def _inner(member: Member, points: Floats, discretizer: Discretizer) -> Bools:
@@ -111,7 +115,11 @@ def _gaps(member: Member, probes: Probes, discretizer: Discretizer) -> Floats:
         directions = unit_directions(some_cells(shape, found.cells))
         along = directions * np.einsum("ij,ij->i", found.offsets, directions)[:, None]
         sideways = along if shape.order == 1 else found.offsets - along
-    return np.array([found.distances, row_norms(sideways)])
+    gaps = np.array([found.distances, row_norms(sideways)])
+    if shape.cells is None and shape.count > 1:
+        others = Nearest(Shape(shape.vertices[::2]))
+        gaps *= gaps > _SPACINGS * np.median(others.find(shape.vertices[1::2][:_PROBES]).distances)
+    return gaps
 
 
 def coverage_of(

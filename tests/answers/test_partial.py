@@ -60,6 +60,22 @@ def test_an_open_outline_is_matched_to_the_closed_one():
     assert found.distance < 1e-3 * found.norm
 
 
+def test_the_gaps_between_a_clouds_points_are_no_loss():
+    whole, other = figures.surface_cloud(2000, 1), figures.surface_cloud(1500, 1)
+    part = kdcli.Shape(whole.vertices[whole.vertices[:, 0] < 0.4])
+    found = kdcli.align([whole, part, other], partial=True, normalize=True)
+    assert ["incomplete" in flag for flag in found.flags] == [False, True, False]
+    assert 0.8 * part.count < found.shapes[0].count <= part.count
+
+
+def test_a_cropped_shape_that_is_closed_by_a_cap_is_flagged():
+    along = TEETH[0].vertices[:, 0]
+    capped = TEETH[0].vertices.copy()
+    capped[:, 0] = along.clip(max=along.max() - 0.35 * np.ptp(along))
+    flags = kdcli.align([*TEETH, TEETH[0].replace(vertices=capped)]).flags
+    assert ["incomplete" in flag for flag in flags] == [False] * 5 + [True]
+
+
 def test_partial_needs_turning_and_the_shapes_themselves(kd):
     files = [
         figures.save(Path(f"{n}.obj"), s) for n, s in enumerate([TEETH[0], cut(TEETH[0], 0.3)])
