@@ -65,7 +65,7 @@ def test_the_gaps_between_a_clouds_points_are_no_loss():
     part = kdcli.Shape(whole.vertices[whole.vertices[:, 0] < 0.4])
     found = kdcli.align([whole, part, other], partial=True, normalize=True)
     assert ["incomplete" in flag for flag in found.flags] == [False, True, False]
-    assert 0.8 * part.count < found.shapes[0].count <= part.count
+    assert found.shapes[0].count == pytest.approx(part.count, rel=0.05)
 
 
 def test_a_cropped_shape_that_is_closed_by_a_cap_is_flagged():
