@@ -137,7 +137,9 @@ def compare_groups(
     ):
         sizes = None
     at_each = list(_at_each_sigma(opened, scales))
-    tests = [_test(matrix_of(each, resources), design, sizes, with_scores) for each in at_each]
+    tests = [
+        _test(matrix_of(each, resources, True), design, sizes, with_scores) for each in at_each
+    ]
     found = tests[0]
     if len(tests) > 1:
         statistics = [test.statistics for test in tests]

@@ -24,6 +24,7 @@ from kdcli.prepare.inputs import as_input, expand
 from kdcli.prepare.intake import gather
 from kdcli.prepare.members import Member
 from kdcli.prepare.resources import Resources
+from kdcli.runtime.progress import note
 from kdcli.settings import Settings
 from kdcli.shapes.marks import Mark, digest
 from kdcli.shapes.orientation import OUTWARD
@@ -31,6 +32,7 @@ from kdcli.shapes.shape import AtomShape, Provenance, Shape, shape_arrays
 
 # A D² to the mean that is negative by this share of their average is more than rounding.
 _ROUNDING = 1e-9
+_SHARED_LOSS = 1.5  # how many times as far from its mean the worst mesh may then be
 
 
 @dataclass(frozen=True)
@@ -103,7 +105,20 @@ class Averaging:
             )
             for each, group, mean in zip(sums, groups, means, strict=False)
         ]
-        for n, fitted in enumerate(fit_pairs(pairs, resources) if pairs else ()):
+        fits = [*fit_pairs(pairs, resources)] if pairs else []
+        if fits[1:] and not self.template:
+            # One mesh for all lets the means be compared vertex by vertex, if it fits them as well.
+            largest = max(range(len(groups)), key=lambda n: len(groups[n].members))
+            start = member_of(fits[largest].shape, groups[largest].settings)
+            others = [each.with_members(start, *each.members) for each in sums]
+            shared = [*fit_pairs(others[:largest] + others[largest + 1 :], resources)]
+            shared.insert(largest, fits[largest])
+            enough = _SHARED_LOSS * max(fitted.after for fitted in fits)
+            if max(fitted.after for fitted in shared) <= enough:
+                fits = shared
+            else:
+                note("the groups are too unlike to share one mesh, so each has its own")
+        for n, fitted in enumerate(fits):
             group, after = groups[n], fitted.after
             if exact:
                 both = (member_of(each, group.settings) for each in (fitted.shape, means[n].shape))

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias, cast
 
 from kdcli.formats.npz import is_embedding
-from kdcli.measure.matrix import DistanceMatrix, measure_matrix
+from kdcli.measure.matrix import DistanceMatrix, measure_matrix, study_matrix
 from kdcli.prepare.collection import Collection
 from kdcli.prepare.inputs import Embedded, Input, expand_with_embeddings
 from kdcli.prepare.intake import gather
@@ -31,7 +31,7 @@ def open_sides(sides: Sequence[Any], settings: Settings, resources: Resources) -
     return gather(cast(list[list[Input]], found), settings, resources)
 
 
-def matrix_of(opened: Opened, resources: Resources) -> DistanceMatrix:
+def matrix_of(opened: Opened, resources: Resources, for_statistics: bool = False) -> DistanceMatrix:
     if isinstance(opened, Collection):
-        return measure_matrix(opened, resources)
+        return (study_matrix if for_statistics else measure_matrix)(opened, resources)
     return opened.matrix(resources)

@@ -15,6 +15,7 @@ from kdcli.cli.options import (
     paths_argument,
     plot_option,
     setting,
+    view_option,
 )
 from kdcli.cli.running import Run, running
 from kdcli.output.text import caption, records_of
@@ -57,9 +58,10 @@ _SCANS = "sample_data/specimens --align similarity --mirror auto"
     help="Write the aligned shapes into this folder. The table is printed either way.",
 )
 @plot_option("every shape in its new pose")
+@view_option
 @format_option(RECORD_FORMATS, "For the table that is printed.")
 @running()
-def command(run: Run, folder: "OutputFolder | None", plot: Path | None) -> None:
+def command(run: Run, folder: "OutputFolder | None", plot: Path | None, sides: list[str]) -> None:
     """Bring shapes into one pose, and flag doubtful fits."""
     from kdcli.analysis.aligning import find_alignment
     from kdcli.output.records import write_records
@@ -69,7 +71,9 @@ def command(run: Run, folder: "OutputFolder | None", plot: Path | None) -> None:
     if plot:
         from kdcli.output.plots.sheet import contact_sheet
 
-        contact_sheet(plot, found, f"Aligned to {found.reference} ({caption(found.settings)})")
+        contact_sheet(
+            plot, found, f"Aligned to {found.reference} ({caption(found.settings)})", sides
+        )
     records = records_of(
         file=found.labels,
         mirrored=found.mirrored.astype(int),

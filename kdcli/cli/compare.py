@@ -7,7 +7,14 @@ from typing import TYPE_CHECKING
 import click
 
 from kdcli.cli.base import INPUT, OUTPUT, SHEET, Command, option, output_options
-from kdcli.cli.options import MANY_SIGMAS, measuring_options, plot_option, seed_option, setting
+from kdcli.cli.options import (
+    MANY_SIGMAS,
+    measuring_options,
+    plot_option,
+    seed_option,
+    setting,
+    view_option,
+)
 from kdcli.cli.running import Run, running
 from kdcli.errors import KdcliError
 from kdcli.messages import listed
@@ -83,6 +90,7 @@ _CLOUDS = "sample_data/clouds/globe_1.xyz sample_data/clouds/saddle_1.xyz"
     help="Write both shapes as PLY or VTK, coloured by where they differ.",
 )
 @plot_option("the two shapes, coloured by the witness,")
+@view_option
 @output_options(*FORMATS)
 @running()
 def command(
@@ -99,6 +107,7 @@ def command(
     fail_below_cosine: float | None,
     witness: Path | None,
     plot: Path | None,
+    sides: list[str],
 ) -> None:
     """The distance between two shapes, or two folders in pairs."""
     from kdcli.analysis.comparing import ask_of_pairs
@@ -130,7 +139,7 @@ def command(
             return pair.comparison(only_distance=True), {}
         if not for_two:
             return pair.scores(metrics, within), {}
-        result, test = _in_depth(pair, permutations, seed, witness, plot)
+        result, test = _in_depth(pair, permutations, seed, witness, plot, sides)
         return pair.scores(metrics, within, result), test
 
     rows = ask_of_pairs(inputs, run.scales, run.resources, ask, for_two)
@@ -154,7 +163,12 @@ def command(
 
 
 def _in_depth(
-    pair: "Pair", permutations: int | None, seed: int, witness: Path | None, plot: Path | None
+    pair: "Pair",
+    permutations: int | None,
+    seed: int,
+    witness: Path | None,
+    plot: Path | None,
+    sides: list[str],
 ) -> "Row":
     """Test and draw one pair, as far as that is asked."""
     from kdcli.analysis.two_sample import permutation_test
@@ -176,5 +190,5 @@ def _in_depth(
         write_witness(witness, shapes, values, result)
     if plot:
         title = f"D = {result.distance:.4g} ({caption(result.settings)})"
-        witness_plot(plot, shapes, values, result, title=title)
+        witness_plot(plot, shapes, values, result, title=title, sides=sides)
     return result, test

@@ -11,11 +11,13 @@ from kdcli.cli.base import FOLDER, INPUT, Command, option, output_options
 from kdcli.cli.options import (
     adjust_option,
     collection_options,
+    exaggerate_option,
     labels_options,
     numbers,
     paths_argument,
     plot_option,
     seed_option,
+    view_option,
 )
 from kdcli.cli.running import Run, running
 from kdcli.errors import KdcliError
@@ -96,6 +98,8 @@ def _ranges(context: click.Context, parameter: click.Parameter, text: str | None
 @adjust_option("Morphospace")
 @collection_options
 @plot_option("the morphospace")
+@view_option
+@exaggerate_option
 @output_options(*FORMATS)
 @running()
 def command(
@@ -110,6 +114,8 @@ def command(
     by: str | None,
     adjust: str | None,
     plot: Path | None,
+    sides: list[str],
+    exaggerate: float,
 ) -> None:
     """Give each shape a vector, or its place in a morphospace.
 
@@ -153,7 +159,7 @@ def command(
                 file, encoded(file, end.shape, arrays={"difference": np.asarray(end.difference)})
             )
     if plot:
-        plot_embedding(plot, embedding, groups, collection, [*ends.values()])
+        plot_embedding(plot, embedding, groups, collection, [*ends.values()], sides, exaggerate)
     if not destination.is_terminal:
         write_embedding(destination, embedding)
     note(summary(embedding))

@@ -1,13 +1,14 @@
 """kdcli fit"""
 
 import os
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
 
 from kdcli.cli.base import FOLDER, INPUT, SHAPES, Command, format_option, option
-from kdcli.cli.options import RECORD_FORMATS, collection_options, plot_option
+from kdcli.cli.options import RECORD_FORMATS, collection_options, plot_option, view_option
 from kdcli.cli.running import Run, running
 from kdcli.errors import KdcliError
 from kdcli.messages import counted
@@ -57,7 +58,8 @@ _MOST_DRAWN = 8
     metavar="DIR",
     help="Write each bent template here, under its target's name. Distances are always printed.",
 )
-@plot_option(f"before and after, for up to {_MOST_DRAWN} targets,")
+@plot_option(f"what is left of the distance, for up to {_MOST_DRAWN} targets,")
+@view_option
 @format_option(RECORD_FORMATS, "For the distances that are printed.")
 @running("name the template, and then the targets to bend it to")
 def command(
@@ -67,6 +69,7 @@ def command(
     carry: Path | None,
     folder: "OutputFolder | None",
     plot: Path | None,
+    sides: list[str],
 ) -> None:
     """Bend a template smoothly onto each target."""
     from kdcli.files.names import file_names
@@ -87,8 +90,8 @@ def command(
     for n, fitted in enumerate(study.fits(run.resources)):
         target = targets.members[n]
         records.append({"file": target.label, "before": fitted.before, "after": fitted.after})
-        worst = sorted([*worst, (n, fitted)], key=lambda each: -each[1].after)[:_MOST_DRAWN]
         stored = study.where_stored(fitted, target)
+        worst = sorted([*worst, (n, stored)], key=lambda each: -each[1].after)[:_MOST_DRAWN]
         if folder:
             folder.write(files[n], encoded(files[n], stored.shape))
         if folder and carry:
@@ -98,11 +101,16 @@ def command(
         from kdcli.output.plots.fit import plot_fits
 
         drawn = [
-            (targets.members[n].label, targets.shape(targets.members[n]), fitted)
+            (
+                replace(targets.members[n], motion=None).shape(
+                    targets.settings, fitted.shape.dimension
+                ),
+                fitted,
+            )
             for n, fitted in sorted(worst, key=lambda each: each[0])
         ]
         which = f"; the {len(drawn)} that fit worst" if len(drawn) < len(records) else ""
-        plot_fits(plot, start, drawn, f"{template.name} fitted: {caption(shown)}{which}")
+        plot_fits(plot, drawn, f"{template.stem} fitted: {caption(shown)}{which}", sides)
     if folder:
         note(f"wrote {counted(len(records), 'shape')} to {folder.path}")
     document = {"template": str(template), "fits": records, "stiffness": stiffness}

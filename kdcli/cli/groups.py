@@ -17,6 +17,7 @@ from kdcli.cli.options import (
     plot_option,
     seed_option,
     strata_option,
+    view_option,
 )
 from kdcli.cli.running import Run, running
 from kdcli.errors import KdcliError
@@ -79,6 +80,7 @@ from kdcli.output.text import caption
 @directory_options
 @cluster_options
 @plot_option("the morphospace, with any list of σ and any witness,")
+@view_option
 @output_options(*RECORD_FORMATS)
 @running()
 def command(
@@ -93,6 +95,7 @@ def command(
     witness: Path | None,
     pair: tuple[str, str] | None,
     plot: Path | None,
+    sides: list[str],
 ) -> None:
     """Test whether groups differ, by how much, and where."""
     from kdcli.analysis.design import read_sheet
@@ -114,5 +117,5 @@ def command(
     if plot:
         from kdcli.output.plots.groups import groups_plot
 
-        groups_plot(plot, test, caption(test.settings))
+        groups_plot(plot, test, caption(test.settings), sides)
     write_groups(run.destination, test)

@@ -9,9 +9,11 @@ from kdcli.cli.base import FOLDER_IF_LABELLED, INPUT, Command, format_option, op
 from kdcli.cli.options import (
     RECORD_FORMATS,
     collection_options,
+    exaggerate_option,
     labels_options,
     paths_argument,
     plot_option,
+    view_option,
 )
 from kdcli.cli.running import Run, running
 from kdcli.errors import KdcliError
@@ -57,6 +59,8 @@ _FILE_TYPES = ("ply", "obj", "vtk", "npz")
     help="With --labels, the type of the files in the directory. Default: ply.",
 )
 @plot_option("the mean's mesh")
+@view_option
+@exaggerate_option
 @format_option(RECORD_FORMATS, "For the distances that are printed.")
 @running()
 def command(
@@ -67,6 +71,8 @@ def command(
     place: "Path | OutputFolder | None",
     file_type: str | None,
     plot: Path | None,
+    sides: list[str],
+    exaggerate: float,
 ) -> None:
     """The mean shape, and each member's distance to it."""
     from kdcli.analysis.mean import Averaging
@@ -102,5 +108,5 @@ def command(
     if plot:
         from kdcli.output.plots.fit import plot_means
 
-        plot_means(plot, means)
+        plot_means(plot, means, sides, exaggerate)
     write_distances(run.destination, means)

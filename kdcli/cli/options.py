@@ -154,3 +154,27 @@ def strata_option(group: str) -> Callable[[Callback], Callback]:
         help="The table's column that names the subject, if some have several scans. Labels are "
         "then shuffled within subjects, or between whole ones.",
     )
+
+
+def _sides(context: click.Context, parameter: click.Parameter, text: str | None) -> list[str]:
+    sides = [side.strip().lower() for side in text.split(",")] if text else []
+    if not all(re.fullmatch("[+-][xyz]|left|right|(ant|post|sup|inf)erior", s) for s in sides):
+        raise click.BadParameter("it takes sides such as +x,-z or left,superior")
+    return sides
+
+
+view_option = option(
+    "--view",
+    "sides",
+    metavar="LIST",
+    callback=_sides,
+    help="The sides that --plot draws shapes from: +x, -y and so on, or for files with a frame "
+    "left, right, anterior, posterior, superior and inferior. Default: three at right angles.",
+)
+exaggerate_option = option(
+    "--exaggerate",
+    type=click.FloatRange(0, 1e3, min_open=True),
+    default=1.0,
+    metavar="K",
+    help="Draw the differences K times as large.",
+)

@@ -6,6 +6,7 @@ from typing import Any
 
 from kdcli.analysis.morphospace import End, members_at_ends
 from kdcli.embedding.stored import Embedding
+from kdcli.errors import KdcliError
 from kdcli.measure.principal import Scores, scores_of_vectors
 from kdcli.messages import counted, listed
 from kdcli.output.archives import write_archive
@@ -55,8 +56,11 @@ def plot_embedding(
     groups: Sequence[Any] | None,
     collection: Collection | None,
     ends: Sequence[End],
+    sides: Sequence[str] = (),
+    exaggeration: float = 1.0,
 ) -> None:
     """Without fitted `ends`, the members that lie at the axes' ends are drawn."""
+    from kdcli.output.plots.drawing import exaggerated
     from kdcli.output.plots.morphospace import morphospace_plot
     from kdcli.output.plots.scatter import shape_map
 
@@ -64,12 +68,18 @@ def plot_embedding(
         scores = scores_of_vectors(embedding.rows, 2)
     else:
         scores = Scores(embedding.features[:, :2], embedding.variance_shares[:2])
+    title = caption(embedding.settings)
+    if exaggeration != 1:
+        if not ends:
+            raise KdcliError("`--exaggerate` is for the ends of the axes; add `--axes DIR`")
+        drawn = exaggerated([end.shape for end in ends], exaggeration)
+        ends = [end._replace(shape=shape) for end, shape in zip(ends, drawn, strict=True)]
+        title += f", ends drawn {exaggeration:g} times as far"
     if not ends and collection and len(embedding) > 2:
         ends = members_at_ends(collection, scores.points)
-    title = caption(embedding.settings)
     if adjusted := embedding.settings.get("adjust"):
         title += f", after {listed(adjusted, 3)}"
     if ends and all(s.dimension in (2, 3) and not isinstance(s, AtomShape) for _, s, _ in ends):
-        morphospace_plot(path, scores, embedding.labels, groups, title, ends)
+        morphospace_plot(path, scores, embedding.labels, groups, title, ends, sides)
     else:
         shape_map(path, scores, embedding.labels, groups, title)

@@ -12,11 +12,11 @@ import kdcli
 from kdcli.errors import KdcliError
 from kdcli.measure.pair import Comparison
 from kdcli.measure.principal import Scores
-from kdcli.output.plots.drawing import view_of
 from kdcli.output.plots.figure import check_plot
 from kdcli.output.plots.heat import heat_map
 from kdcli.output.plots.raster import surface_image
 from kdcli.output.plots.scatter import shape_map
+from kdcli.output.plots.views import views_of
 from kdcli.output.plots.witness import witness_plot
 from kdcli.output.witness import write_witness
 from kdcli.shapes.marks import Mark
@@ -155,12 +155,12 @@ def test_an_open_surface_is_seen_from_its_outer_side(side, inward):
     ball = figures.sphere(2)
     cells = ball.cells[side * ball.vertices[ball.cells, 1].mean(axis=1) > 0]
     cap = Shape(ball.vertices, cells[:, ::-1] if inward else cells)
-    assert side * view_of([cap]).directions[2, 1] > 0.9
+    assert side * views_of([cap])[0].directions[2, 1] > 0.9
 
 
 def test_a_stray_point_does_not_shrink_the_picture():
     points = np.vstack([np.random.default_rng(0).random((50, 2)), [-99999, -99999]])
-    assert view_of([Shape(points)]).half_size.max() < 0.6
+    assert views_of([Shape(points)])[0].half_size.max() < 0.6
 
 
 def test_where_two_faces_cross_each_hides_the_other():

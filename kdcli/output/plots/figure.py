@@ -9,9 +9,10 @@ from typing import TYPE_CHECKING, Any
 
 from kdcli import __version__
 from kdcli.errors import KdcliError, require
+from kdcli.files.names import split_label
 from kdcli.files.own_outputs import PLOT_MAKER
 from kdcli.output.atomic import check_writable, open_output
-from kdcli.output.text import printable
+from kdcli.output.text import printable, shortened
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -72,3 +73,9 @@ def set_title(figure: "Figure", title: str) -> None:
     """matplotlib's own wrapping reads dollar signs as a formula, whatever the style says."""
     letters = int(_TITLE_LETTERS_PER_INCH * figure.get_figwidth())
     figure.suptitle(textwrap.fill(printable(title), letters))
+
+
+def plain_label(label: str, length: int = LONGEST_LABEL) -> str:
+    """A shape's name in a figure, without its file's extension."""
+    stem, _, part = split_label(label)
+    return shortened(f"{stem}:{part}" if part else stem, length)

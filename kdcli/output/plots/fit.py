@@ -1,62 +1,96 @@
-"""Fits before and after, and means."""
+"""Fits and what they leave, and means."""
 
-import math
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from kdcli.analysis.mean import Mean
+from kdcli.errors import KdcliError
 from kdcli.fitting.pairs import Fitted
-from kdcli.output.plots.drawing import draw_shape, view_of
-from kdcli.output.plots.figure import LONGEST_LABEL, new_figure, set_title
+from kdcli.output.plots.drawing import colour_bar, draw_points, draw_shape, exaggerated
+from kdcli.output.plots.figure import LONGEST_LABEL, new_figure, plain_label, set_title
+from kdcli.output.plots.views import grid_inches, view_grid, views_of
+from kdcli.output.shapes import positions_in_space
 from kdcli.output.text import caption, shortened
+from kdcli.shapes.nearest import Nearest
 from kdcli.shapes.shape import Shape
 
-_PANEL_INCHES, _TITLE_INCHES = 2.8, 0.35
-_TEMPLATE, _TARGET, _TARGET_BEHIND = "#6f9fd0", "#e8b070", "#e0913c"
+_WIDTH, _TITLE_INCHES = 8.0, 0.5
+_TARGET, _LANDMARK = "#e8b070", (0.0, 0.45, 0.2)
 
 
 def plot_fits(
-    path: Path, template: Shape, fits: Sequence[tuple[str, Shape, Fitted]], title: str
+    path: Path, fits: Sequence[tuple[Shape, Fitted]], title: str, sides: Sequence[str]
 ) -> None:
-    """A row for each (label, target, fit). Curves and clouds are drawn over their target."""
-    views = [view_of([template, target, fitted.shape]) for _, target, fitted in fits]
-    columns = 3 if template.order > 1 or fits[0][1].order > 1 else 2
-    aspect = min(max(max(view.half_size[1] / view.half_size[0] for view in views), 0.3), 1.3)
-    height = len(fits) * (_PANEL_INCHES * aspect + _TITLE_INCHES) + _TITLE_INCHES
-    with new_figure(path, figsize=(columns * _PANEL_INCHES + 0.5, height), dpi=200) as figure:
-        grid = figure.subplots(len(fits), columns, squeeze=False)
-        for row, view, (label, target, fitted) in zip(grid, views, fits, strict=True):
-            panels = ("before", template, fitted.before), ("after", fitted.shape, fitted.after)
-            for axes, (when, shape, distance) in zip(row, panels, strict=False):
-                if columns == 2:
-                    draw_shape(axes, target, view, colour=_TARGET_BEHIND)
-                draw_shape(axes, shape, view, colour=_TEMPLATE if columns == 3 else None)
-                axes.set_title(f"{when}: D = {distance:.3g}")
-            if columns == 3:
-                draw_shape(row[2], target, view, colour=_TARGET)
-                row[2].set_title(shortened(label, LONGEST_LABEL))
-            else:
-                row[0].set_ylabel(shortened(label, LONGEST_LABEL), color=_TARGET_BEHIND)
-        set_title(figure, title)
-
-
-def plot_means(path: Path, by_group: dict[Any, Mean]) -> None:
-    """A panel for each mesh, all from one side and at one scale."""
-    means = [
-        (f"{'mean' if name is None else name} ({len(mean.labels)})", mean.mesh)
-        for name, mean in by_group.items()
-        if mean.mesh
+    """A row for each target and its fit, which is coloured by how far it is from the target."""
+    targets = [Shape(positions_in_space(target), target.cells) for target, _ in fits]
+    gaps = [
+        Nearest(target).find(positions_in_space(fitted.shape)).distances
+        for target, (_, fitted) in zip(targets, fits, strict=True)
     ]
-    title = caption(next(iter(by_group.values())).settings)
-    view = view_of([shape for _, shape in means])
-    columns = math.ceil(math.sqrt(2 * len(means) - 1))
-    rows, side = math.ceil(len(means) / columns), _PANEL_INCHES * (1.8 if len(means) == 1 else 1)
-    aspect = min(max(view.half_size[1] / view.half_size[0], 0.3), 1.3)
-    size = columns * side, rows * (side * aspect + _TITLE_INCHES) + _TITLE_INCHES
-    with new_figure(path, figsize=size, dpi=200) as figure:
-        for number, (label, shape) in enumerate(means, 1):
-            axes = figure.add_subplot(rows, columns, number)
-            draw_shape(axes, shape, view)
-            axes.set_title(shortened(label, LONGEST_LABEL))
+    limit = float(np.quantile(np.concatenate(gaps), 0.99)) or 1.0
+    views = [views_of([fitted.shape, target], sides) for target, fitted in fits]
+    heights = [grid_inches(1, own, _WIDTH) for own in views]
+    with new_figure(path, figsize=(_WIDTH, sum(heights) + _TITLE_INCHES), dpi=200) as figure:
+        rows = figure.subfigures(len(fits), squeeze=False, height_ratios=heights)[:, 0]
+        # Each fit lies where its target does, so each has views of its own.
+        for row, own, (target, fitted), left in zip(rows, views, fits, gaps, strict=True):
+            [panels] = view_grid(row, 1, own, fitted.shape)
+            for axes, view in zip(panels, own, strict=True):
+                if target.order < 2:
+                    draw_shape(axes, target, view, colour=_TARGET)
+                draw_shape(axes, fitted.shape, view, left, limit)
+                if len(fitted.points):
+                    seen = view.project(positions_in_space(Shape(fitted.points)))[:, None, :2]
+                    draw_points(axes, seen, np.array([_LANDMARK]), 0.5, True)
+            change = f"D from {fitted.before:.3g} to {fitted.after:.3g}"
+            row.suptitle(f"{plain_label(fitted.shape.name)}: {change}", fontsize=9)
+            colour_bar(panels, limit, "distance left")
+            row.axes[-1].set_ylim(0, limit)
         set_title(figure, title)
+
+
+def plot_means(
+    path: Path, by_group: dict[Any, Mean], sides: Sequence[str], exaggeration: float
+) -> None:
+    """A row for each mesh, and a last one with all of them over each other."""
+    from matplotlib.colors import to_rgb
+
+    shapes = [mean.mesh for mean in by_group.values() if mean.mesh]
+    title = caption(next(iter(by_group.values())).settings)
+    if exaggeration != 1:
+        if len({shape.count for shape in shapes}) > 1:
+            raise KdcliError("these means are too unlike to share a mesh; drop `--exaggerate`")
+        shapes = exaggerated(shapes, exaggeration)
+        title += f"; differences drawn {exaggeration:g} times as large"
+    views, rows = views_of(shapes, sides), len(shapes) + (len(shapes) > 1)
+    size = _WIDTH, grid_inches(rows, views, _WIDTH) + _TITLE_INCHES
+    with new_figure(path, figsize=size, dpi=200) as figure:
+        grid = view_grid(figure, rows, views, shapes[0])
+        colours = [to_rgb(f"C{n}") for n in range(len(shapes))]
+        for row, shape, colour, (name, mean) in zip(
+            grid, shapes, colours, by_group.items(), strict=False
+        ):
+            label = shortened(
+                f"{'mean' if name is None else name} ({len(mean.labels)})", LONGEST_LABEL
+            )
+            row[0].set_ylabel(label, color=colour if shapes[1:] else "black")
+            for axes, view in zip(row, views, strict=True):
+                draw_shape(axes, shape, view, colour=colour if shapes[1:] else None)
+        if shapes[1:]:
+            grid[-1, 0].set_ylabel("all together")
+            each = np.repeat(colours, [len(shape.vertices) for shape in shapes], axis=0)
+            for axes, view in zip(grid[-1], views, strict=True):
+                draw_shape(axes, _joined(shapes), view, colour=each)
+        set_title(figure, title)
+
+
+def _joined(shapes: Sequence[Shape]) -> Shape:
+    """As one shape, so that whichever lies outermost is the one that shows."""
+    firsts = np.cumsum([0, *(len(shape.vertices) for shape in shapes)])
+    cells = [s.cells + at for s, at in zip(shapes, firsts, strict=False) if s.cells is not None]
+    return Shape(
+        np.vstack([shape.vertices for shape in shapes]), np.vstack(cells) if cells else None
+    )

@@ -10,9 +10,10 @@ from kdcli.analysis.groups import GroupTest
 from kdcli.analysis.permanova import SIGNIFICANT
 from kdcli.measure.principal import Scores
 from kdcli.messages import listed
-from kdcli.output.plots.drawing import colour_bar, draw_shape, view_of
+from kdcli.output.plots.drawing import colour_bar, draw_shape
 from kdcli.output.plots.figure import LONGEST_LABEL, new_figure, set_title
 from kdcli.output.plots.scatter import draw_scores, name_scores
+from kdcli.output.plots.views import View, grid_inches, view_grid, views_of
 from kdcli.output.text import shortened
 
 if TYPE_CHECKING:
@@ -24,11 +25,11 @@ if TYPE_CHECKING:
 _INK, _CHANCE = "#0072B2", "0.6"
 
 
-def groups_plot(path: Path, test: GroupTest, title: str) -> None:
+def groups_plot(path: Path, test: GroupTest, title: str, sides: Sequence[str] = ()) -> None:
     assert test.scores
     found = test.witness if test.witness and test.witness.shape.dimension <= 3 else None
-    heights = [4.8, 2.7] if found else [4.8]
-    width = 9 if test.scales else 7
+    views, width = views_of([found.shape], sides) if found else [], 9 if test.scales else 7
+    heights = [4.8, grid_inches(2, views, width - 1) + 0.5] if found else [4.8]
     with new_figure(path, figsize=(width, sum(heights)), dpi=200) as figure:
         parts = figure.subfigures(len(heights), squeeze=False, hspace=0.06, height_ratios=heights)[
             :, 0
@@ -46,7 +47,7 @@ def groups_plot(path: Path, test: GroupTest, title: str) -> None:
             scores = scores._replace(points=np.column_stack([design.numbers, scores.points]))
             _draw_trend(axes, scores, names[0], design.logarithmic)
         if found:
-            _draw_map(parts[1], found, None if test.groups else names[0])
+            _draw_map(parts[1], found, views, None if test.groups else names[0])
         title += f", after {listed(design.covariates.kinds, 3)}" * bool(design.covariates.kinds)
         set_title(figure, f"{title}: R² = {test.r_squared:.2f}, p = {test.p_value:.3g}")
         name_scores(axes, scores, test.labels, design.groups.tolist())
@@ -88,21 +89,19 @@ def _r_squared_by_chance(test: GroupTest) -> float:
     return float(min(limit * test.r_squared / given if given else limit, 1))
 
 
-def _draw_map(figure: "SubFigure", found: "GroupMap", along: str | None) -> None:
+def _draw_map(figure: "SubFigure", found: "GroupMap", views: list[View], along: str | None) -> None:
     """The difference from each side, and then only where it is significant."""
     from matplotlib.ticker import MaxNLocator
 
-    view, significant = view_of([found.shape], [found.difference]), found.p_value <= SIGNIFICANT
-    views = [view, view.opposite()] if found.shape.order > 1 and not view.planar else [view]
-    panels = figure.subplots(1, 2 * len(views))
+    panels = view_grid(figure, 2, views, found.shape)
     shown = {
         "difference": found.difference,
-        f"where p ≤ {SIGNIFICANT}, family-wise": np.where(significant, found.difference, 0),
+        f"where p ≤ {SIGNIFICANT}": np.where(found.p_value <= SIGNIFICANT, found.difference, 0),
     }
-    pictures = [(side, name) for name in shown for side in views]
-    for axes, (side, name) in zip(panels, pictures, strict=True):
-        draw_shape(axes, found.shape, side, shown[name], found.limit)
-        axes.set_title(name if side is view else "from behind", fontsize=9)
+    for row, (name, values) in zip(panels, shown.items(), strict=True):
+        row[0].set_ylabel(name)
+        for axes, view in zip(row, views, strict=True):
+            draw_shape(axes, found.shape, view, values, found.limit)
     a, b = (shortened(str(name), LONGEST_LABEL) for name in (found.a, found.b))
     relation = "outside" if found.signed else "from"
     if along:

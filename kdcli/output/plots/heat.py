@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from kdcli.arrays import Floats, Ints
-from kdcli.output.plots.figure import LONGEST_LABEL, new_figure, set_title
-from kdcli.output.text import QUANTITY_NAMES, shortened
+from kdcli.output.plots.figure import new_figure, plain_label, set_title
+from kdcli.output.text import QUANTITY_NAMES
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -35,8 +35,8 @@ def heat_map(
 ) -> None:
     """A square matrix is ordered by average linkage, whose tree stands above it."""
     height, width = (min(_LONGEST_SIDE, 2.2 + 0.28 * count) for count in matrix.shape)
-    row_names = [shortened(label, LONGEST_LABEL) for label in row_labels]
-    column_names = [shortened(label, LONGEST_LABEL) for label in column_labels]
+    row_names = [plain_label(label) for label in row_labels]
+    column_names = [plain_label(label) for label in column_labels]
     clustered = square and len(matrix) > 2
     size = (
         width + 1.3 + 0.07 * max(map(len, row_names)),

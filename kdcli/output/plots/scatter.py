@@ -10,7 +10,7 @@ import numpy as np
 from kdcli.analysis.sheets import numbered
 from kdcli.arrays import Bools, Floats, sums_by, with_columns
 from kdcli.measure.principal import Scores
-from kdcli.output.plots.figure import LONGEST_LABEL, new_figure, set_title
+from kdcli.output.plots.figure import LONGEST_LABEL, new_figure, plain_label, set_title
 from kdcli.output.text import shortened
 
 if TYPE_CHECKING:
@@ -139,7 +139,7 @@ def _place_names(
         text = axes.text(
             0,
             0,
-            shortened(labels[index], LONGEST_LABEL),
+            plain_label(labels[index]),
             fontsize=size + prominent,
             fontweight="bold" if prominent else "normal",
             color="black" if prominent else "0.3",

@@ -1,11 +1,13 @@
 """A contact sheet: every aligned shape from one view, so that a wrong pose stands out."""
 
 import math
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from kdcli.output.plots.drawing import draw_shape, view_of
-from kdcli.output.plots.figure import new_figure
+from kdcli.output.plots.drawing import draw_shape
+from kdcli.output.plots.figure import new_figure, plain_label
+from kdcli.output.plots.views import views_of
 from kdcli.output.text import printable, shortened
 from kdcli.runtime.progress import note
 
@@ -19,7 +21,7 @@ _LETTERS_PER_INCH = 17
 _FLAGGED_SHAPE, _FLAGGED_TEXT = "#f0a070", "#b02a10"
 
 
-def contact_sheet(path: Path, found: "Alignment", title: str) -> None:
+def contact_sheet(path: Path, found: "Alignment", title: str, sides: Sequence[str] = ()) -> None:
     """Flagged shapes are orange. Of very many, the flagged and the farthest are drawn."""
     numbers = range(len(found.labels))
     doubtful = sorted(numbers, key=lambda n: (not found.flags[n], -found.distances[n]))
@@ -28,7 +30,8 @@ def contact_sheet(path: Path, found: "Alignment", title: str) -> None:
         title += f": the {len(chosen)} most doubtful of {len(numbers)}"
         note(f"{path} shows the {len(chosen)} most doubtful shapes")
     shapes = [found.shape(number) for number in chosen]
-    view = view_of(shapes)
+    view = views_of(shapes, sides)[0]
+    title += f", {view.caption}" * bool(view.caption)
     proportion = min(max(float(view.half_size[1] / view.half_size[0]), 0.3), 1.5)
     columns = min(math.ceil(math.sqrt(1.3 * len(shapes) * (proportion + 0.3))), len(shapes))
     rows = math.ceil(len(shapes) / columns)
@@ -47,7 +50,9 @@ def contact_sheet(path: Path, found: "Alignment", title: str) -> None:
             axes.set_axis_off()
             roles = ["reference"] * (found.labels[number] == found.reference)
             roles += ["mirrored"] * int(found.mirrored[number])
-            lines = filter(None, [found.labels[number], ", ".join(roles), flag])
+            lines = filter(
+                None, [plain_label(found.labels[number], letters), ", ".join(roles), flag]
+            )
             figure.text(
                 left + 0.5 / columns,
                 bottom,

@@ -8,9 +8,9 @@ import numpy as np
 
 from kdcli.arrays import Floats
 from kdcli.output.colours import diverging_colours
-from kdcli.output.plots.drawing import colour_bar, draw_points, draw_shape, view_of
-from kdcli.output.plots.figure import LONGEST_LABEL, new_figure, set_title
-from kdcli.output.text import shortened
+from kdcli.output.plots.drawing import colour_bar, draw_points, draw_shape
+from kdcli.output.plots.figure import new_figure, plain_label, set_title
+from kdcli.output.plots.views import grid_inches, view_grid, views_of
 from kdcli.output.witness import FULL_COLOUR, shades_of
 from kdcli.shapes.shape import Shape
 
@@ -27,26 +27,24 @@ def witness_plot(
     comparison: "Comparison",
     *,
     title: str,
+    sides: Sequence[str] = (),
 ) -> None:
-    """`values` holds the witness at each vertex. Shapes in space are seen from both sides."""
+    """`values` holds the witness at each vertex. Each shape has a row."""
     differences = shades_of(shapes, values, comparison)
-    front = view_of(shapes, values)
-    views = [front] if front.planar else [front, front.opposite()]
-    on_a_line = all(shape.dimension == 1 for shape in shapes)
-    with new_figure(path, figsize=(9, 0.8 + 3.4 * len(views)), dpi=200) as figure:
-        grid = figure.subplots(len(views), len(shapes), squeeze=False, sharex=True, sharey=True)
-        for row, view in zip(grid, views, strict=True):
-            for axes, shape, difference in zip(row, shapes, differences, strict=True):
+    views, on_a_line = views_of(shapes, sides), all(shape.dimension == 1 for shape in shapes)
+    with new_figure(path, figsize=(8, 0.5 + grid_inches(2, views, 7)), dpi=200) as figure:
+        grid = (
+            figure.subplots(2, 1, squeeze=False)
+            if on_a_line
+            else view_grid(figure, 2, views, shapes[0])
+        )
+        for row, shape, difference, letter in zip(grid, shapes, differences, "AB", strict=True):
+            row[0].set_ylabel(f"{letter}: {plain_label(shape.name)}" if shape.name else letter)
+            for axes, view in zip(row, views, strict=True):
                 if on_a_line:
                     _draw_graph(axes, shape, difference)
                 else:
-                    draw_shape(axes, shape, view, difference, FULL_COLOUR, ticks=view.planar)
-        for axes, shape, letter in zip(grid[0], shapes, "AB", strict=True):
-            name = shortened(shape.name, LONGEST_LABEL)
-            axes.set_title(f"{letter}: {name}" if name else letter)
-        if not front.planar:
-            grid[0, 0].set_ylabel("one side")
-            grid[1, 0].set_ylabel("the other side")
+                    draw_shape(axes, shape, view, difference, FULL_COLOUR)
         label = "more of B  ←  relative difference  →  more of A"
         colour_bar(grid, FULL_COLOUR, label, extend="both")
         set_title(figure, title)
