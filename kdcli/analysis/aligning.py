@@ -1,15 +1,18 @@
 """A collection in one frame: each shape's motion, how well it fits, and what deserves a look."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from kdcli.analysis.companions import carried_along
 from kdcli.analysis.flags import Rival, flags_of
 from kdcli.arrays import Bools, Floats
 from kdcli.engines.accuracy import cosines_of
 from kdcli.errors import KdcliError
+from kdcli.formats.landmarks.sets import Landmarks
 from kdcli.measure.matrix import measure_matrix
 from kdcli.prepare.collection import Collection
 from kdcli.prepare.coverage import coverage_of
@@ -42,6 +45,8 @@ class Alignment:
     settings: dict[str, Any]
     coverage: Floats  # how much each has of what most of them have
     _collection: Collection = field(compare=False)
+    landmarks: Sequence[Landmarks] = ()  # those that were given to be carried
+    points: Sequence[Floats] = ()  # the same, in their shapes' new poses
 
     @cached_property
     def shapes(self) -> list[Shape]:
@@ -60,7 +65,9 @@ class Alignment:
         )
 
 
-def find_alignment(shapes: Any, settings: Settings, resources: Resources) -> Alignment:
+def find_alignment(
+    shapes: Any, settings: Settings, resources: Resources, carry: Any = None
+) -> Alignment:
     settings = settings.with_defaults(align="rigid", tol=_TOL)
     if not settings.turns:
         raise KdcliError(f"`--align` must be rigid or similarity here, not {settings.align}")
@@ -71,6 +78,7 @@ def find_alignment(shapes: Any, settings: Settings, resources: Resources) -> Ali
             raise KdcliError(
                 f"{member.name} is a stored mean, not a specimen; give it as `--reference`"
             )
+    carried = () if carry is None else carried_along(collection, carry)
     motions = [member.motion for member in members if member.motion]
     # One matrix holds the members, then their rival poses, then a reference that is no member.
     others = [(n, rival) for n, own in enumerate(motions) for rival in own.rivals[:_MOST_RIVALS]]
@@ -128,4 +136,5 @@ def find_alignment(shapes: Any, settings: Settings, resources: Resources) -> Ali
         matrix.settings,
         coverage[stand_ins],
         collection,
+        *carried,
     )

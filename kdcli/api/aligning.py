@@ -1,5 +1,6 @@
 """Shapes in one frame."""
 
+import os
 from typing import Any, Unpack
 
 from kdcli.analysis.aligning import Alignment, find_alignment
@@ -8,7 +9,9 @@ from kdcli.settings import Keywords
 
 
 @takes_settings
-def align(shapes: Any, **settings: Unpack[Keywords]) -> Alignment:
+def align(
+    shapes: Any, *, carry: str | os.PathLike[str] | None = None, **settings: Unpack[Keywords]
+) -> Alignment:
     """Turn and shift every shape to one reference, and say how well each fits.
 
     Here `align` is "rigid" by default; "similarity" also scales each shape to an RMS radius of 1.
@@ -18,6 +21,8 @@ def align(shapes: Any, **settings: Unpack[Keywords]) -> Alignment:
     ----------
     shapes : path, or a list of paths, Shapes or arrays
         A directory stands for the shape files in it.
+    carry : path, optional
+        A directory with landmarks for each shape, under its name. They come back as `points`.
     {settings}
 
     Returns
@@ -34,5 +39,5 @@ def align(shapes: Any, **settings: Unpack[Keywords]) -> Alignment:
     >>> len(found.shapes), int(found.mirrored.sum())
     (24, 8)
     """
-    with session(settings) as (options, resources):
-        return find_alignment(shapes, options, resources)
+    with session(settings) as (options, resources, carry):
+        return find_alignment(shapes, options, resources, carry)

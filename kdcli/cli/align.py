@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from kdcli.cli.base import FOLDER, Command, format_option, option
+from kdcli.cli.base import FOLDER, SHAPES, Command, format_option, option
 from kdcli.cli.options import (
     RECORD_FORMATS,
     cluster_options,
@@ -18,6 +18,7 @@ from kdcli.cli.options import (
     view_option,
 )
 from kdcli.cli.running import Run, running
+from kdcli.errors import KdcliError
 from kdcli.output.text import caption, records_of
 from kdcli.runtime.progress import note
 from kdcli.shapes.shape import mark_for
@@ -47,6 +48,13 @@ _SCANS = "sample_data/specimens --align similarity --mirror auto"
     ),
     tol=setting("tol", help="The most that a distance in the table may be off. Default: 1e-4."),
 )
+@option(
+    "--carry",
+    type=SHAPES,
+    metavar="DIR",
+    group="Files",
+    help="Move each shape's landmarks along with it. This folder has them under the shape's name.",
+)
 @directory_options
 @cluster_options
 @option(
@@ -61,12 +69,16 @@ _SCANS = "sample_data/specimens --align similarity --mirror auto"
 @view_option
 @format_option(RECORD_FORMATS, "For the table that is printed.")
 @running()
-def command(run: Run, folder: "OutputFolder | None", plot: Path | None, sides: list[str]) -> None:
+def command(
+    run: Run, carry: Path | None, folder: "OutputFolder | None", plot: Path | None, sides: list[str]
+) -> None:
     """Bring shapes into one pose, and flag doubtful fits."""
     from kdcli.analysis.aligning import find_alignment
     from kdcli.output.records import write_records
 
-    found = find_alignment(run.paths, run.settings, run.resources)
+    if carry and not folder:
+        raise KdcliError("--carry writes files beside the shapes; name a directory with -o")
+    found = find_alignment(run.paths, run.settings, run.resources, carry)
     files = _write_shapes(folder, found, run) if folder else []
     if plot:
         from kdcli.output.plots.sheet import contact_sheet
@@ -96,10 +108,17 @@ def command(run: Run, folder: "OutputFolder | None", plot: Path | None, sides: l
 
 def _write_shapes(folder: "OutputFolder", found: "Alignment", run: Run) -> list[Path]:
     from kdcli.files.names import file_names
+    from kdcli.output.landmarks import landmark_names, write_landmarks
     from kdcli.output.shapes import encoded, suffix_for
 
     suffixes = [suffix_for(found.shape(n), label) for n, label in enumerate(found.labels)]
-    files = folder.reserve(file_names(found.labels, suffixes), [mark_for(found.shape(0))])
+    names, first = file_names(found.labels, suffixes), found.shape(0)
+    carried = landmark_names(names[: len(found.landmarks)], found.landmarks)
+    files = folder.reserve(names + carried, [mark_for(first)])[: len(names)]
+    if carried:
+        write_landmarks(
+            folder, names, found.landmarks, [(own, first.frame) for own in found.points]
+        )
     tasks = [partial(lambda n: encoded(files[n], found.shape(n)), n) for n in range(len(files))]
     for file, content in zip(files, run.resources.workers.local.map(tasks, "writing"), strict=True):
         folder.write(file, content)

@@ -1,6 +1,5 @@
 """kdcli fit"""
 
-import os
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -73,10 +72,10 @@ def command(
 ) -> None:
     """Bend a template smoothly onto each target."""
     from kdcli.files.names import file_names
-    from kdcli.files.own_outputs import CARRIED_ENDING
     from kdcli.fitting.pairs import Fitted
     from kdcli.fitting.study import Study
-    from kdcli.output.records import delimited, write_records
+    from kdcli.output.landmarks import landmark_names, write_landmarks
+    from kdcli.output.records import write_records
     from kdcli.output.shapes import encoded, suffix_for
 
     if carry and not folder:
@@ -84,8 +83,9 @@ def command(
     study = Study.of(template, run.paths, stiffness, carry, run.settings, run.resources)
     targets, start, shown = study.targets, study.start, study.targets.report()
     names = file_names(targets.labels, [suffix_for(start, label) for label in targets.labels])
-    names += [os.path.splitext(name)[0] + CARRIED_ENDING for name in names if carry]
-    files = folder.reserve(names, map(study.mark, targets.members)) if folder else []
+    sets, moved = [study.landmarks] * len(names) if study.landmarks else [], []
+    written = names + landmark_names(names[: len(sets)], sets)
+    files = folder.reserve(written, map(study.mark, targets.members)) if folder else []
     records, worst = [], list[tuple[int, Fitted]]()
     for n, fitted in enumerate(study.fits(run.resources)):
         target = targets.members[n]
@@ -94,9 +94,9 @@ def command(
         worst = sorted([*worst, (n, stored)], key=lambda each: -each[1].after)[:_MOST_DRAWN]
         if folder:
             folder.write(files[n], encoded(files[n], stored.shape))
-        if folder and carry:
-            rows = ["xyz"[: stored.points.shape[1]], *stored.points.tolist()]
-            folder.write(files[len(files) // 2 + n], delimited(rows))
+        moved.append((stored.points, stored.shape.frame))
+    if folder and sets:
+        write_landmarks(folder, names, sets, moved)
     if plot:
         from kdcli.output.plots.fit import plot_fits
 

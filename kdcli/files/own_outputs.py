@@ -7,6 +7,7 @@ import csv
 import os
 import re
 from contextlib import suppress
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -19,8 +20,9 @@ from kdcli.shapes.marks import Mark
 
 LABELS, COLUMNS = ".labels.txt", ".columns.txt"
 MATRIX, PAIRS = "a matrix", "a table of pairs"
-EMBEDDING, MEAN, CARRIED = "a stored embedding", "a mean", "the carried points of a fit"
-CARRIED_ENDING = ".points.csv"
+EMBEDDING, MEAN, CARRIED = "a stored embedding", "a mean", "carried landmarks"
+CARRIED_INFIX, LANDMARK_TABLE = ".points", "landmarks.csv"
+_CARRIED_NAME = re.compile(r"(.*)\.points\.(csv|fcsv|mrk\.json)")
 ROLES = {
     "aligned": "an aligned shape",
     "fit": "a fitted shape",
@@ -69,9 +71,10 @@ def earlier_output(path: Path) -> str | None:
         stored = names >= {EMBEDDING_KEY, "features", "labels"}
         if names >= MEAN_KEYS or stored:
             return MEAN if names >= MEAN_KEYS else EMBEDDING
-    if ending in (*SHAPE_SUFFIXES, ".npz") or path.name.endswith(CARRIED_ENDING):
-        role = mark_of(path).role
-        return CARRIED if role and ending == ".csv" else ROLES.get(role)
+    if _carried_with(path) and mark_of(path).role:
+        return CARRIED
+    if ending in (*SHAPE_SUFFIXES, ".npz"):
+        return ROLES.get(mark_of(path).role)
     if path.name.endswith((LABELS, COLUMNS)) and _labels_in(path):
         return "the labels of an array"
     head = head_of(path).decode("utf-8-sig", "replace")
@@ -86,12 +89,25 @@ def earlier_output(path: Path) -> str | None:
     return ROLES.get(mark_of(path).role) if head.startswith("# kdcli") else _result_table(head)
 
 
+def _carried_with(path: Path) -> list[Path]:
+    """The files of which one would be the shape of these landmarks, if kdcli carried them."""
+    if named := _CARRIED_NAME.fullmatch(path.name):
+        return [path.with_name(named[1] + suffix) for suffix in (*SHAPE_SUFFIXES, ".npz")]
+    if path.name == LANDMARK_TABLE:
+        with suppress(OSError), open(path, encoding="utf-8", errors="replace", newline="") as file:
+            header, first, *_ = [*csv.reader(islice(file, 2)), [], []]
+            # A table of the user's may name the shapes too, but has no carried points beside it.
+            if header[:1] == ["file"] and first:
+                shape = path.parent / first[0]
+                return [shape] if shape.with_suffix(f"{CARRIED_INFIX}.csv").exists() else []
+    return []
+
+
 def mark_of(path: Path) -> Mark:
-    """Carried points have no room for a mark, and share that of the fit beside them."""
-    if path.name.endswith(CARRIED_ENDING):
-        stem = path.name.removesuffix(CARRIED_ENDING)
-        marks = (mark_of(path.with_name(stem + suffix)) for suffix in (*SHAPE_SUFFIXES, ".npz"))
-        return next((mark for mark in marks if mark.role == "fit"), Mark(version=0))
+    """Carried landmarks have no room for a mark, and share that of the shape beside them."""
+    if shapes := _carried_with(path):
+        marks = (mark for mark in map(mark_of, shapes) if mark.role in ("fit", "aligned"))
+        return next(marks, Mark(version=0))
     with suppress(KdcliError):  # Reading it as a shape will name the fault.
         if not path.name.lower().endswith(".npz"):
             return Mark.found_in(head_of(path))

@@ -13,7 +13,7 @@ from kdcli.arrays import Floats
 from kdcli.errors import KdcliError
 from kdcli.fitting.pairs import Fitted, fit_pairs, member_of, require_fittable
 from kdcli.fitting.splines import least_width
-from kdcli.formats import load
+from kdcli.formats.landmarks.sets import Landmarks, read_landmarks
 from kdcli.measure.gradient import require_vertices
 from kdcli.prepare.collection import Collection
 from kdcli.prepare.frames import reference_id
@@ -25,7 +25,7 @@ from kdcli.prepare.resources import Resources
 from kdcli.runtime.progress import warn
 from kdcli.settings import NARROWEST_SIGMA, WIDEST_SIGMA, Settings
 from kdcli.shapes.marks import Mark
-from kdcli.shapes.shape import TO_OTHER_FRAME, Shape
+from kdcli.shapes.shape import Shape
 
 
 def split_template(everyone: Collection) -> tuple[Member, Collection]:
@@ -46,6 +46,9 @@ class Study:
     stiffness: float | None
     points: Floats | None  # in the targets' common frame
     partial: bool = False  # whether targets may lack parts of the template
+    points: Floats | None  # those that were placed, in the targets' common frame
+
+    landmarks: Landmarks | None = None
 
     @classmethod
     def of(
@@ -82,26 +85,22 @@ class Study:
                 f"`--stiffness {stiffness:g}` is too short for a template of this size; "
                 f"use {1.06 * least:.2g} or more"
             )
-        return replace(study, points=study._placed(landmarks)) if landmarks else study
+        return (
+            replace(study, points=study._placed(landmarks), landmarks=landmarks)
+            if landmarks
+            else study
+        )
 
     @property
     def start(self) -> Shape:
         """The template in the targets' common frame."""
         return self.targets.shape(self.template)
 
-    def _placed(self, landmarks: Shape) -> Floats:
+    def _placed(self, landmarks: Landmarks) -> Floats:
         summary, dimension = self.template.summary, self.targets.discretizer.dimension
-        name = landmarks.name or "`--carry`"
-        # A landmark file may have a z of 0 for points in the plane.
-        spare = landmarks.vertices[:, max(dimension, summary.dimension) :]
-        if landmarks.dimension < dimension or spare.any():
-            raise KdcliError(
-                f"{name}: its points are {landmarks.dimension}-D, "
-                f"and {self.template.name} is {dimension}-D"
-            )
-        points = landmarks.vertices[:, :dimension].copy()
-        if len({landmarks.frame, summary.frame} - {None}) > 1:
-            points *= TO_OTHER_FRAME[:dimension]
+        name = landmarks.source
+        points = landmarks.beside(self.template.name, summary.frame, dimension, summary.dimension)
+        points = points[~np.isnan(points).any(axis=1), :dimension]
         low, high = summary.extent.low[:dimension], summary.extent.high[:dimension]
         outside = np.linalg.norm(points - points.clip(low, high), axis=1)
         if np.median(outside) > summary.extent.radius > 0:
@@ -130,8 +129,10 @@ class Study:
     def where_stored(self, fitted: Fitted, target: Member) -> Fitted:
         """The fit in its target's own coordinates, with any alignment undone."""
         points = fitted.points
-        if len(points):
-            points = target.put_back(Shape(points)).vertices
+        if self.landmarks:
+            placed = target.put_back(Shape(points)).vertices
+            points = np.full((len(self.landmarks.points), placed.shape[1]), np.nan)
+            points[~np.isnan(self.landmarks.points).any(axis=1)] = placed
         # Unaligned, a target that declares no frame was taken to share the template's.
         frame = target.summary.frame or (None if target.motion else fitted.shape.frame)
         shape = target.put_back(fitted.shape).as_new(target.label, frame, self.mark(target))
@@ -147,10 +148,10 @@ def _shared_only(pair: Collection) -> Collection:
     return pair.with_members(*members)
 
 
-def _read_points(value: Any) -> Shape:
+def _read_points(value: Any) -> Landmarks:
     """The reading options describe the shapes, so they do not apply here."""
     if isinstance(value, str | os.PathLike):
-        return load(Path(value), kind="points").replace(name=os.fspath(value))
+        return read_landmarks(Path(value))
     points = as_input(value)
     assert isinstance(points, Shape)
-    return points
+    return Landmarks.numbered(points.vertices)._replace(frame=points.frame)

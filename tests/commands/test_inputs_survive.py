@@ -18,7 +18,7 @@ LABELS = "--labels labels.csv"
 # Between them, each command's lines use every option that takes a path. Outputs go under out/.
 LINES = [
     "info in --from-file list.txt -o out/i.csv",
-    f"align {SHAPES} -o out/aligned --plot out/p.png",
+    f"align {SHAPES} --carry sets -o out/aligned --plot out/p.png",
     "compare in/0.obj in/1.obj --reference reference.obj --align rigid -o out/d.csv "
     "--witness out/w.ply --plot out/p.png",
     "compare --pairs pairs.csv -o out/d.csv",
@@ -57,6 +57,9 @@ def study(kd):
     rows = "".join(f"{name},{'ab'[n % 2]}\n" for n, name in enumerate([*names[:4], "listed.obj"]))
     Path("labels.csv").write_text(f"file,label\n{rows}")
     Path("marks.csv").write_text("x,y\n0.5,0\n0,0.5\n")
+    for name in [*names[:4], "listed.obj"]:
+        Path("sets", name).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy("marks.csv", Path("sets", name).with_suffix(".csv"))
     np.savetxt("gram.csv", np.eye(2), delimiter=",")
     kd("embed", "in", "-s", 0.5, "-o", "basis.npz")
     return kd

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from kdcli.arrays import Floats
 from kdcli.errors import KdcliError
 from kdcli.formats.geometry import Geometry
 from kdcli.formats.landmarks.specimens import Specimen, parts, points_of
@@ -23,9 +24,16 @@ _MISSING = np.full(3, np.nan)
 
 
 def read_fcsv(file: ShapeFile) -> Geometry:
+    _, points, frame = fcsv_rows(file.data)
+    [found] = parts([Specimen(points)], file.reading)
+    found.frame = frame
+    return found
+
+
+def fcsv_rows(data: bytes) -> tuple[list[Row], Floats, str]:
     """Each row is an id, then x, y and z, then columns that say how to show the point."""
     # Slicer can leave a carriage return inside a row, after the name of the associated node.
-    text = decode(file.data.replace(b"\r,", b","))
+    text = decode(data.replace(b"\r,", b","))
     system = _SYSTEM.search(text)
     lines = text.split("\n")
     rows = list(rows_of(lines, find_delimiter(lines)))
@@ -39,9 +47,7 @@ def read_fcsv(file: ShapeFile) -> Geometry:
             points.append(_MISSING)
         else:
             points.append(points_of([Row(number, fields[1:4])], 3)[0])
-    [found] = parts([Specimen(np.reshape(points, (-1, 3)))], file.reading)
-    found.frame = _frame(system[1]) if system else "RAS"
-    return found
+    return rows, np.reshape(points, (-1, 3)), _frame(system[1]) if system else "RAS"
 
 
 def read_json(file: ShapeFile) -> list[Geometry]:
@@ -52,7 +58,7 @@ def read_json(file: ShapeFile) -> list[Geometry]:
         )
     with decoding("markups JSON"), np.errstate(all="ignore"):
         markups = json.loads(file.data)["markups"]
-        frame = _frame(markups[0].get("coordinateSystem", "LPS"))
+        frame = frame_of_markup(markups[0])
         specimens = [_specimen(markup, frame) for markup in markups]
     if not file.reading.split:
         landmarks = np.concatenate([each.landmarks for each in specimens])
@@ -70,16 +76,24 @@ def _specimen(markup: dict[str, Any], frame: str) -> Specimen:
     if kind not in ("Fiducial", "Line", "Angle", "Curve", "ClosedCurve"):
         raise KdcliError(f"a markup of type {excerpt(kind)} is not a shape; save points or curves")
     rows = [
-        point["position"] if point.get("positionStatus", "defined") == "defined" else _MISSING
+        point["position"] if is_placed(point) else _MISSING
         for point in markup.get("controlPoints", [])
     ]
     points = np.array(rows, float).reshape(len(rows), 3)
-    if _frame(markup.get("coordinateSystem", "LPS")) != frame:
+    if frame_of_markup(markup) != frame:
         points *= TO_OTHER_FRAME
     specimen = Specimen(points if kind == "Fiducial" else points[:0], name=markup.get("name", ""))
     if kind != "Fiducial":
         (specimen.loops if kind == "ClosedCurve" else specimen.curves).append(points)
     return specimen
+
+
+def is_placed(point: dict[str, Any]) -> bool:
+    return bool(point.get("positionStatus", "defined") == "defined")
+
+
+def frame_of_markup(markup: dict[str, Any]) -> str:
+    return _frame(markup.get("coordinateSystem", "LPS"))
 
 
 def _frame(system: str) -> str:

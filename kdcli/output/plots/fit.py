@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from kdcli.analysis.mean import Mean
+from kdcli.arrays import with_columns
 from kdcli.errors import KdcliError
 from kdcli.fitting.pairs import Fitted
 from kdcli.output.plots.drawing import colour_bar, draw_points, draw_shape, exaggerated
@@ -43,7 +44,7 @@ def plot_fits(
                     draw_shape(axes, target, view, colour=_TARGET)
                 draw_shape(axes, fitted.shape, view, left, limit)
                 if len(fitted.points):
-                    seen = view.project(positions_in_space(Shape(fitted.points)))[:, None, :2]
+                    seen = view.project(with_columns(fitted.points, 3))[:, None, :2]
                     draw_points(axes, seen, np.array([_LANDMARK]), 0.5, True)
             change = f"D from {fitted.before:.3g} to {fitted.after:.3g}"
             row.suptitle(f"{plain_label(fitted.shape.name)}: {change}", fontsize=9)

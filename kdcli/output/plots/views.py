@@ -82,14 +82,16 @@ def _sides(
     principal = np.linalg.eigh(spread)[1].T
     is_square = bool(asked) or np.abs(principal[0]).max() > _ASKEW
     # From the thinnest direction to the longest.
-    axes = np.eye(3)[spread.diagonal().argsort()] if is_square else principal
+    order = spread.diagonal() - 2 * spread.trace() * (np.abs(principal[0]) > _ASKEW)
+    axes = np.eye(3)[order.argsort()] if is_square else principal
     axes *= np.sign(axes[range(3), np.abs(axes).argmax(axis=1)])[:, None]
     outer = sum(map(_outer_side, shapes[:_SAMPLED_SHAPES])) / len(shapes[:_SAMPLED_SHAPES])
     axes[0] *= -1 if axes[0] @ outer < -_OPEN else 1
     sides = {}
     for n, towards in enumerate([named[side] for side in asked] or axes):
-        # The thinnest direction is up, and where that points at us, the longest lies across.
+        # Superior or the thinnest direction is up. If that faces us, the longest lies across.
         up = np.cross(towards, axes[2]) if abs(towards @ axes[0]) > 0.5 else axes[0]
+        up = named["superior"] if frame and is_square and not towards[2] else up
         name = asked[n] if asked else max(named, key=lambda side: named[side] @ towards)
         caption = f"from {name}" if is_square else ("broad side", "narrow side", "end on")[n]
         sides[caption] = np.array([np.cross(up, towards), up, towards])

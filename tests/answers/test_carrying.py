@@ -1,0 +1,98 @@
+"""Carried landmarks keep their names, order, gaps and frame. Figures say where they look from."""
+
+import json
+from pathlib import Path
+
+import figures
+import numpy as np
+import pandas as pd
+import pytest
+
+import kdcli
+from kdcli.output.plots.views import views_of
+
+NAMES = ["tip", "notch", "=crest", "pit"]
+
+
+def markups(points, frame="LPS"):
+    status = ["defined", "missing", "defined", "defined"]
+    each = [
+        {"label": name, "position": point, "positionStatus": own}
+        for name, point, own in zip(NAMES, points.tolist(), status, strict=True)
+    ]
+    markup = {"type": "Fiducial", "coordinateSystem": frame, "controlPoints": each}
+    return json.dumps({"markups": [markup]})
+
+
+def fcsv(points):
+    rows = (
+        f"{n},{x},{y},{z},0,0,0,1,1,1,0,{NAMES[n]},,,{0 if n == 1 else 2},0\n"
+        for n, (x, y, z) in enumerate(points.tolist())
+    )
+    return "# CoordinateSystem = LPS\n" + "".join(rows)
+
+
+def table(points):
+    rows = (f"{name},{x},{y},{z}\n" for name, (x, y, z) in zip(NAMES, points.tolist(), strict=True))
+    lines = ["name,x,y,z\n", *rows]
+    return "".join([*lines[:2], "notch,,,\n", *lines[3:]])
+
+
+WRITERS = {".mrk.json": markups, ".fcsv": fcsv, ".csv": table}
+
+
+@pytest.mark.parametrize("ending", WRITERS)
+@pytest.mark.parametrize("command", ["fit", "align"])
+def test_landmarks_stay_on_their_vertices(kd, command, ending):
+    shape = figures.blob(200, 1)
+    other = figures.moved(shape, figures.rotation(np.random.default_rng(0), 3), 2.0, 1.5)
+    Path("marks").mkdir()
+    for name, each in (("a", shape), ("b", other)):
+        figures.save(Path(f"{name}.ply"), each)
+        Path("marks", name + ending).write_text(WRITERS[ending](each.vertices[:4]))
+    carry = "marks" if command == "align" else f"marks/a{ending}"
+    for _ in range(2):
+        kd(command, "a.ply", "b.ply", "--align", "similarity", "--carry", carry, "-o", "out")
+    vertices, rows = kdcli.load("out/b.ply").vertices[:4], pd.read_csv("out/b.points.csv")
+    expected = np.where([[0], [1], [0], [0]], np.nan, vertices)
+    assert list(rows.name) == ["tip", "notch", "./=crest", "pit"]
+    np.testing.assert_allclose(rows[["x", "y", "z"]], expected, atol=1e-5)
+    together = pd.read_csv("out/landmarks.csv", index_col=0)
+    np.testing.assert_allclose(together.loc["b.ply"], expected.ravel(), atol=1e-5)
+    if ending != ".csv":
+        again = kdcli.load(f"out/b.points{ending}")
+        np.testing.assert_allclose(again.vertices, vertices[[0, 2, 3]], atol=1e-5)
+        assert again.frame == "LPS" and "notch" in Path(f"out/b.points{ending}").read_text()
+    assert len(kdcli.find_files("out")) == 1 + (command == "align")
+
+
+def test_landmarks_in_ras_need_a_template_that_declares_its_frame(kd):
+    shape = figures.blob(200, 1)
+    Path("ras.mrk.json").write_text(markups(shape.vertices[:4] * [-1, -1, 1], "RAS"))
+    figures.save(Path("bare.ply"), shape)
+    line = "--carry", "ras.mrk.json", "-o", "out"
+    assert "declares no frame" in kd("fit", "bare.ply", "bare.ply", *line, status=2).err
+    kdcli.save("lps.ply", shape.replace(frame="LPS"))
+    kd("fit", "lps.ply", "lps.ply", *line)
+    assert pd.read_csv("out/lps.points.csv").x[0] == pytest.approx(shape.vertices[0, 0])
+    assert kdcli.load("out/lps.points.mrk.json").vertices[0, 0] == -shape.vertices[0, 0]
+
+
+@pytest.mark.parametrize(("frame", "left"), [("LPS", 1), ("RAS", -1)])
+def test_captions_are_true(frame, left):
+    box = figures.cube(1, (2, 3, 1)).replace(frame=frame)
+    [side] = views_of([box], ["left"])
+    assert side.directions[1:].tolist() == [[0, 0, 1], [left, 0, 0]]
+    usual = views_of([box])
+    assert usual[0].caption == "from superior" and usual[0].directions[2].tolist() == [0, 0, 1]
+    towards = np.array([view.directions[2] for view in usual])
+    assert np.allclose(towards @ towards.T, np.eye(3))
+    assert all(np.linalg.det(view.directions) == pytest.approx(1) for view in usual)
+    with pytest.raises(kdcli.KdcliError, match="no frame"):
+        views_of([box.replace(frame=None)], ["left"])
+
+
+def test_the_means_of_like_groups_share_a_mesh():
+    shapes = [figures.moved(figures.outline(30 + n, 0), scale=1 + n / 30) for n in range(4)]
+    a, b = kdcli.mean(shapes, labels=[*"aabb"], mesh=True, sigma=0.4).values()
+    assert np.array_equal(a.mesh.cells, b.mesh.cells)
