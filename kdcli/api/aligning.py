@@ -39,5 +39,5 @@ def align(
     >>> len(found.shapes), int(found.mirrored.sum())
     (24, 8)
     """
-    with session(settings) as (options, resources, carry):
+    with session(settings) as (options, resources):
         return find_alignment(shapes, options, resources, carry)

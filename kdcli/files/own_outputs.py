@@ -7,7 +7,6 @@ import csv
 import os
 import re
 from contextlib import suppress
-from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -95,7 +94,8 @@ def _carried_with(path: Path) -> list[Path]:
         return [path.with_name(named[1] + suffix) for suffix in (*SHAPE_SUFFIXES, ".npz")]
     if path.name == LANDMARK_TABLE:
         with suppress(OSError), open(path, encoding="utf-8", errors="replace", newline="") as file:
-            header, first, *_ = [*csv.reader(islice(file, 2)), [], []]
+            rows = csv.reader(file)
+            header, first = next(rows, [""]), next(rows, None)
             # A table of the user's may name the shapes too, but has no carried points beside it.
             if header[:1] == ["file"] and first:
                 shape = path.parent / first[0]

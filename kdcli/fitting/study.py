@@ -44,9 +44,8 @@ class Study:
     template: Member
     targets: Collection
     stiffness: float | None
-    points: Floats | None  # in the targets' common frame
-    partial: bool = False  # whether targets may lack parts of the template
     points: Floats | None  # those that were placed, in the targets' common frame
+    partial: bool = False  # whether targets may lack parts of the template
 
     landmarks: Landmarks | None = None
 
@@ -108,7 +107,7 @@ class Study:
                 f"{name}: most of its points lie far from {self.template.name}, so they will "
                 "hardly follow it; check that they were placed on that file"
             )
-        return self.template.motion.apply(points) if self.template.motion else points
+        return np.ascontiguousarray(self.template.locate(points))
 
     def mark(self, target: Member) -> Mark:
         """A fit lies where its target does, so it has the target's poses."""

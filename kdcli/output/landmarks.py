@@ -6,6 +6,7 @@ from itertools import chain
 
 from kdcli.arrays import Floats, with_columns
 from kdcli.files.names import numbered_apart
+from kdcli.files.own_outputs import CARRIED_INFIX, LANDMARK_TABLE
 from kdcli.formats.landmarks.sets import Landmarks
 from kdcli.output.folders import OutputFolder
 from kdcli.output.records import delimited

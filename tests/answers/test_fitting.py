@@ -161,7 +161,9 @@ def test_the_command_writes_each_fit_under_its_target_s_name(kd):
         after = kdcli.distance(written, Path("scans", row["file"]), sigma=0.4)
         assert after == pytest.approx(float(row["after"]), abs=1e-5)
         assert after < float(row["before"]) / 5
-        points = np.loadtxt(written.with_suffix(".points.csv"), delimiter=",", skiprows=1)
+        points = np.loadtxt(
+            written.with_suffix(".points.csv"), delimiter=",", skiprows=1, usecols=range(3)
+        )
         assert np.allclose(points, kdcli.load(written).vertices[:5])
     assert Path("fit.png").stat().st_size > 10_000
     again = json.loads(kd(*arguments, "-j", 1, "--format", "json").out)

@@ -23,7 +23,7 @@ from kdcli.shapes.marks import Mark
 from kdcli.shapes.shape import Shape
 
 NAMES = ["=1+1.obj", "scan[left].obj", "$x$.ply", 'a,b".ply', "$\\no$\udcff\x1b歯.obj"]
-SHOWN = [*NAMES[:4], r"$\no$\xff\x1b歯.obj"]
+SHOWN = ["=1+1", "scan[left]", "$x$", 'a,b"', r"$\no$\xff\x1b歯"]
 LINE = np.array([[0.0], [10.0], [1.0], [11.0], [2.5]])
 CUBE = trimesh.creation.box()
 SHAPES = {
@@ -73,7 +73,7 @@ def test_a_map_names_shapes_that_coincide(tmp_path):
 def test_a_crowded_map_still_names_the_highlighted(tmp_path):
     points = np.random.default_rng(0).normal(size=(500, 2))
     central = int(np.linalg.norm(points, axis=1).argmin())
-    labels = [f"shape_{index}.obj" for index in range(500)]
+    labels = [f"shape_{index}" for index in range(500)]
     groups = np.arange(500) % 3
     shape_map(
         tmp_path / "m.svg", scores(points), labels, groups=groups, highlighted=[central], title=""
@@ -85,7 +85,7 @@ def test_a_crowded_map_still_names_the_highlighted(tmp_path):
 @pytest.mark.parametrize("kind", SHAPES)
 def test_the_witness_is_drawn_on_every_kind(tmp_path, kind):
     witness_plot(tmp_path / "w.svg", [SHAPES[kind]] * 2, [ramp(SHAPES[kind])] * 2, RESULT, title="")
-    assert "A: $x$.ply" in texts(tmp_path / "w.svg")
+    assert "A: $x$" in texts(tmp_path / "w.svg")
 
 
 def test_a_plot_is_the_same_file_every_time(tmp_path):

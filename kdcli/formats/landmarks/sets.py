@@ -18,6 +18,7 @@ from kdcli.formats.catalogue import ending_of
 from kdcli.formats.landmarks.slicer import fcsv_rows, frame_of_markup, is_placed
 from kdcli.formats.landmarks.specimens import points_of
 from kdcli.formats.opening import read_bytes
+from kdcli.formats.tables.delimited import Row
 from kdcli.formats.text import decode
 from kdcli.shapes.shape import TO_OTHER_FRAME
 
@@ -55,7 +56,7 @@ class Landmarks(NamedTuple):
         if frame is None and self.frame == "RAS":
             raise KdcliError(
                 f"{self.source} is in RAS, but {name} declares no frame, so it may be in either; "
-                "save both from 3D Slicer, or give the landmarks as x,y,z in the shape's coordinates"
+                "save both from 3D Slicer, or give the landmarks as x,y,z in its coordinates"
             )
         return self.turned(self.points, frame)
 

@@ -79,14 +79,16 @@ def _sides(
         } | named
     if unknown := [side for side in asked if side not in named]:
         raise KdcliError(f"these shapes declare no frame, so {unknown[0]} is unknown; use +x, -y…")
+    outer = np.mean([_outer_side(shape) for shape in shapes[:_SAMPLED_SHAPES]], axis=0)
+    if np.linalg.norm(outer) > _OPEN:  # An open surface is first seen from its outer side.
+        spread = spread - spread.trace() * np.outer(outer, outer) / (outer @ outer)
     principal = np.linalg.eigh(spread)[1].T
     is_square = bool(asked) or np.abs(principal[0]).max() > _ASKEW
     # From the thinnest direction to the longest.
-    order = spread.diagonal() - 2 * spread.trace() * (np.abs(principal[0]) > _ASKEW)
+    order = np.where(np.abs(principal[0]) > _ASKEW, -np.inf, spread.diagonal())
     axes = np.eye(3)[order.argsort()] if is_square else principal
     axes *= np.sign(axes[range(3), np.abs(axes).argmax(axis=1)])[:, None]
-    outer = sum(map(_outer_side, shapes[:_SAMPLED_SHAPES])) / len(shapes[:_SAMPLED_SHAPES])
-    axes[0] *= -1 if axes[0] @ outer < -_OPEN else 1
+    axes[0] *= -1 if axes[0] @ outer < -_OPEN / 2 else 1
     sides = {}
     for n, towards in enumerate([named[side] for side in asked] or axes):
         # Superior or the thinnest direction is up. If that faces us, the longest lies across.
