@@ -39,15 +39,32 @@ def vertex_distances(shapes, align):
     return means + means.T, np.maximum(most, most.T)
 
 
+ORIENTED = ("molars", "hearts", "bottles")  # Fibres have no outside to turn to.
+
+
 def neighbours():
-    header("Collection", "Shapes", "`--align`", "kdcli, varifold", "Chamfer", "Hausdorff")
+    header(
+        "Collection",
+        "Shapes",
+        "`--align`",
+        "Current (the default)",
+        "Varifold",
+        "Chamfer",
+        "Hausdorff",
+    )
     jobs = (
         "molars none, hearts none, neurons_pn none, bundles_obj center, bottles none, bottles scale"
     )
     for name, align in map(str.split, jobs.split(",")):
         shapes, classes = collection(name)
-        ours = kdcli.distance_matrix(shapes, representation="varifold", align=align)
-        matrices = (ours, *vertex_distances(shapes, align))
+        ours = (
+            kdcli.distance_matrix(shapes, representation=kind, align=align, orient=orient)
+            for kind, orient in (
+                ("current", "outward" if name in ORIENTED else "keep"),
+                ("varifold", None),
+            )
+        )
+        matrices = (*ours, *vertex_distances(shapes, align))
         row(name, len(shapes), align, *(accuracy(matrix, classes) for matrix in matrices))
 
 

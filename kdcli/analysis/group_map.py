@@ -125,12 +125,12 @@ def map_difference(
         return np.tensordot(design.model.slope, values, 1), p_values.round(12)
 
     ruler = Ruler.on(shape, middle)
-    shift, p_values = tested(of_each(ruler.lengths_to, "lengths"))
+    shift, p_values = tested(of_each(ruler.lengths_to, "measuring lengths"))
     signed = ruler.normals is not None
     difference = shift[:, 0] if signed else np.linalg.norm(shift, axis=1)
     difference *= scale_removed(middle.members) or 1.0
     [chosen] = (each for each in collections if each.settings.sigma == sigma)
-    fields = of_each(field_along(chosen, shape, _FIELD_ERROR), "fields")
+    fields = of_each(field_along(chosen, shape, _FIELD_ERROR), "comparing with the mean")
     strength = np.abs(fields.mean(axis=0))
     fields /= np.maximum(strength, _WEAKEST_FIELD * np.median(strength) or 1.0)
     witness, witness_p = tested(fields[..., None])

@@ -54,7 +54,7 @@ class Permanova(NamedTuple):
                 partial(_in_groups, squares[i : i + step], own[i:], first + i, shuffles, sizes)
                 for i in range(0, len(strip), step)
             ]
-            in_groups += sum(workers.local.map(tasks, "permuting"))
+            in_groups += sum(workers.local.map(tasks, "shuffling"))
             first = rows.stop
         # A group of one shows no spread, and is taken to vary as the others do.
         freedom, others = len(labels) - len(sizes), 1 - sizes / len(labels)

@@ -154,7 +154,7 @@ class Regression:
 
         step = max(_NUMBERS_IN_A_TASK // (basis.shape[1] * max(values.shape)), 1)
         tasks = [partial(batch, shuffles[i : i + step]) for i in range(0, len(shuffles), step)]
-        return workers.local.map(tasks, "permuting")
+        return workers.local.map(tasks, "shuffling")
 
 
 def r_squared_and_f(

@@ -119,7 +119,9 @@ def _write_shapes(folder: "OutputFolder", found: "Alignment", run: Run) -> list[
         write_landmarks(
             folder, names, found.landmarks, [(own, first.frame) for own in found.points]
         )
-    tasks = [partial(lambda n: encoded(files[n], found.shape(n)), n) for n in range(len(files))]
-    for file, content in zip(files, run.resources.workers.local.map(tasks, "writing"), strict=True):
-        folder.write(file, content)
+
+    def write(number: int) -> None:
+        folder.write(files[number], encoded(files[number], found.shape(number)))
+
+    list(run.resources.workers.local.map([partial(write, n) for n in range(len(files))], "writing"))
     return files

@@ -4,6 +4,7 @@ Files are first written in a hidden folder inside it. They move in only once the
 so many runs can add to one folder at once.
 """
 
+import itertools
 import os
 import shutil
 import signal
@@ -43,7 +44,8 @@ class OutputFolder:
         self.path, self._kind = path, kind
         self._draft = path / f".kdcli-{os.urandom(8).hex()}"
         self._made: list[Path] = []  # folders, each before those inside it
-        self._files: list[Path] = []
+        self._files: dict[int, Path] = {}  # by the number of its draft
+        self._numbers = itertools.count()
         self._stack = ExitStack()
 
     def __enter__(self) -> Self:
@@ -103,11 +105,12 @@ class OutputFolder:
         return files
 
     def write(self, file: Path, content: bytes) -> None:
-        with blaming(file), open(self._draft / str(len(self._files)), "wb") as stream:
+        """Threads may write at once."""
+        self._files[number := next(self._numbers)] = file
+        with blaming(file), open(self._draft / str(number), "wb") as stream:
             stream.write(content)
             stream.flush()
             os.fsync(stream.fileno())  # Network file systems report a full disk only now.
-        self._files.append(file)
 
     def __exit__(self, kind: object, error: BaseException | None, trace: object) -> None:
         with self._stack:
@@ -119,7 +122,7 @@ class OutputFolder:
     def _move_in(self) -> None:
         """One file moves in a single step. Several leave a sign until the last is in place."""
         names: dict[Path, list[bytes]] = {}
-        for file in self._files:
+        for file in sorted(self._files.values()):
             names.setdefault(file.parent, []).append(os.fsencode(file.name))
         several = len(self._files) > 1
         # The same command makes the same signs, so running it again clears those that were left.
@@ -131,7 +134,7 @@ class OutputFolder:
                 if not sign.exists():
                     undo.callback(sign.unlink, missing_ok=True)
                 sign.write_bytes(b"/".join(own))
-            for number, file in enumerate(self._files):
+            for number, file in self._files.items():
                 if several and os.path.lexists(file):
                     os.replace(file, earlier := self._draft / f"{number}.earlier")
                     undo.callback(os.replace, earlier, file)

@@ -116,6 +116,9 @@ def _gaps(member: Member, probes: Probes, discretizer: Discretizer) -> Floats:
         along = directions * np.einsum("ij,ij->i", found.offsets, directions)[:, None]
         sideways = along if shape.order == 1 else found.offsets - along
     gaps = np.array([found.distances, row_norms(sideways)])
+    if shape.cells is not None and shape.order == 2 and member.summary.directions.openness < 1e-6:
+        # A closed surface has no edge to overshoot.
+        gaps[1] *= len(boundary_edges(welded(shape.vertices, shape.cells))) > 0
     if shape.cells is None and shape.count > 1:
         others = Nearest(Shape(shape.vertices[::2]))
         gaps *= gaps > _SPACINGS * np.median(others.find(shape.vertices[1::2][:_PROBES]).distances)

@@ -54,7 +54,7 @@ def check_plot(path: Path) -> None:
 def new_figure(path: Path, **figure_options: Any) -> Iterator["Figure"]:
     """A figure to draw on, which is saved to `path` when the block ends."""
     check_plot(path)
-    from matplotlib import rc_context
+    from matplotlib import rc_context, rcParams
     from matplotlib.backends.backend_agg import FigureCanvasAgg
     from matplotlib.figure import Figure
 
@@ -65,6 +65,8 @@ def new_figure(path: Path, **figure_options: Any) -> Iterator["Figure"]:
         figure = Figure(**{"layout": "constrained", "dpi": 150, **figure_options})
         FigureCanvasAgg(figure)
         yield figure
+        if figure_options.get("layout") == "none":  # Trimming the margins draws everything twice.
+            rcParams["savefig.bbox"] = "standard"
         with open_output(path) as stream:
             figure.savefig(stream, format=file_format, metadata=_METADATA[file_format])
 

@@ -40,7 +40,9 @@ def contact_sheet(path: Path, found: "Alignment", title: str, sides: Sequence[st
     width, height = columns * cell, rows * pitch + _TITLE
     letters = int(_LETTERS_PER_INCH * cell)
     # The cells are placed by hand: a layout engine takes seconds over this many axes.
-    with new_figure(path, figsize=(width, height), layout="none", dpi=200) as figure:
+    with new_figure(
+        path, figsize=(width, height), layout="none", dpi=200 if rows < 8 else 120
+    ) as figure:
         for place, (number, shape) in enumerate(zip(chosen, shapes, strict=True)):
             row, column = divmod(place, columns)
             left, bottom = column / columns, ((rows - 1 - row) * pitch + _CAPTION) / height

@@ -38,7 +38,9 @@ class View(NamedTuple):
 
 def views_of(shapes: Sequence[Shape], sides: Sequence[str] = ()) -> list[View]:
     """For shapes that share a frame: from these sides, or else from three, the broadest first."""
-    positions = [positions_in_space(shape) for shape in shapes]
+    # Of many shapes, some vertices of each will do, since the box has a margin.
+    step = len(shapes) // _SAMPLED_SHAPES + 1
+    positions = [positions_in_space(s)[:: min(step, len(s.vertices) // 500 + 1)] for s in shapes]
     planar = all((each[:, 2] == positions[0][0, 2]).all() for each in positions)
     # A point at -99999 would shrink all the rest to a dot.
     shown = [
