@@ -12,7 +12,6 @@ import numpy as np
 import trimesh
 
 import kdcli
-from kdcli.formats import words
 
 sys.path.insert(0, str(Path(__file__).parent.parent / "tests"))
 from formats import writers
@@ -79,7 +78,6 @@ def main():
     # Once it has freed a large block, glibc reuses memory. Until then page faults swamp the
     # binary formats, and fall on either reader by chance.
     np.ones(30_000_000, np.uint8)
-    words.PYTHON_BYTES = 0  # Small files too are timed as they are read in a large collection.
     print("| Holds | Format | MB | kdcli, ms | MB/s | Peer | Peer, ms | kdcli / peer |")
     print("|---|---|--:|--:|--:|---|--:|--:|")
     with tempfile.TemporaryDirectory() as folder:

@@ -2,34 +2,21 @@
 
 import re
 from functools import cached_property
-from types import ModuleType
 
 import numpy as np
 
 from kdcli.arrays import Floats, Ints
-from kdcli.errors import KdcliError, imported
+from kdcli.errors import KdcliError
 from kdcli.formats.opening import DAMAGED, excerpt
+from kdcli.formats.scanner import scan_words
 from kdcli.formats.text import NUMBER, check_text, decode
 
-# Python takes about as long over this much text as the compiled scanner takes to load.
-PYTHON_BYTES = 100_000
 _CHUNK = 1 << 18  # Counting goes a piece at a time, so that its arrays stay in the cache.
 # A # starts a comment, except in 1.#INF and its like.
 _COMMENT = re.compile(rb"#(?<!\.#)[^\r\n]*")
-_CONTROL = re.compile(rb"[\x01-\x08\x0e-\x19\x1b-\x1f]")
 _WORD = re.compile(rb"[^\0- ]+")
-_LINE = re.compile(rb"([^\0- ][^\r\n]*)")
 # How Microsoft's C library and R write a value that is not finite.
 _NOT_FINITE = re.compile(r"[+-]?(nan\(\w*\)|1\.#(IND|INF|[QS]NAN|[IQ]O|[JR])\d*(e\+0+)?)|NA", re.I)
-
-_bytes_seen = 0
-
-
-def scanner_for(size: int) -> ModuleType | None:
-    """The compiled scanner, once this process has met enough text to repay loading it."""
-    global _bytes_seen
-    _bytes_seen += size
-    return imported("kdcli.formats.scanner") if _bytes_seen > PYTHON_BYTES else None
 
 
 def without_comments(text: bytes) -> bytes:
@@ -47,25 +34,13 @@ class Words:
     def __init__(self, data: bytes, start: int = 0) -> None:
         check_text(data)
         self.data = data
-        if scanner := scanner_for(len(data)):
-            most_words, most_lines = _room(np.frombuffer(data, np.uint8)[start:])
-            values, (firsts, starts) = np.empty(most_words), np.empty((2, most_lines + 1), np.int64)
-            words, lines = scanner.scan_words(data, start, values, firsts, starts)
-            if words < 0:
-                _refuse_control_characters(data, start)
-            firsts[lines] = words
-            self.values, self.firsts, self.starts = (
-                values[:words],
-                firsts[: lines + 1],
-                starts[:lines],
-            )
-        else:
-            _refuse_control_characters(data, start)
-            found = [line for line in _LINE.finditer(data, start) if line[0][:1] != b"#"]
-            rows = [_split(line[0]) for line in found]
-            self.values = np.array([_number(word) for row in rows for word in row], np.float64)
-            self.firsts = np.cumsum([0, *map(len, rows)])
-            self.starts = np.array([line.start() for line in found], np.int64)
+        most_words, most_lines = _room(np.frombuffer(data, np.uint8)[start:])
+        values, (firsts, starts) = np.empty(most_words), np.empty((2, most_lines + 1), np.int64)
+        words, lines = scan_words(data, start, values, firsts, starts)
+        if words < 0:  # Taken for a blank, one would cut a number short without a sign.
+            raise KdcliError(f"it holds control characters, as binary files do; {DAMAGED}")
+        firsts[lines] = words
+        self.values, self.firsts, self.starts = values[:words], firsts[: lines + 1], starts[:lines]
 
     def __len__(self) -> int:
         """The number of lines."""
@@ -151,12 +126,6 @@ class Words:
                 )
             values.append(_number(words[place]))
         return values
-
-
-def _refuse_control_characters(data: bytes, start: int) -> None:
-    """Taken for a blank, one would cut a number short without a sign."""
-    if _CONTROL.search(data, start) and _CONTROL.search(without_comments(data[start:])):
-        raise KdcliError(f"it holds control characters, as binary files do; {DAMAGED}")
 
 
 def _room(codes: np.ndarray) -> tuple[int, int]:

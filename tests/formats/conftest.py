@@ -1,10 +1,11 @@
-import math
-
 import pytest
 
 from kdcli import KdcliError, load
-from kdcli.formats import Reading, read_shapes, words
+from kdcli.formats import Reading, read_shapes
+from kdcli.formats.tables import reader
 from kdcli.messages import for_shell
+
+TABLE_BODIES = (lambda *_: None, reader._regular_body)
 
 
 @pytest.fixture
@@ -35,13 +36,13 @@ def essence(shape):
 def read(save, monkeypatch):
     """Save the content under the name, and load it.
 
-    Python reads small texts and the compiled scanner large ones. Here both do, and must agree.
+    A table is read row by row and then by the compiled scanner, and the two must agree.
     """
 
     def save_and_load(name, content, **options):
         path, outcomes = save(name, content), []
-        for limit in (math.inf, 0):
-            monkeypatch.setattr(words, "PYTHON_BYTES", limit)
+        for body in TABLE_BODIES:
+            monkeypatch.setattr(reader, "_regular_body", body)
             outcomes.append(outcome(path, options))
         assert essence(outcomes[0]) == essence(outcomes[1]), content
         if isinstance(outcomes[1], KdcliError):
@@ -57,8 +58,8 @@ def parts(save, monkeypatch):
 
     def save_and_split(name, content, **options):
         path, outcomes = save(name, content), []
-        for limit in (math.inf, 0):
-            monkeypatch.setattr(words, "PYTHON_BYTES", limit)
+        for body in TABLE_BODIES:
+            monkeypatch.setattr(reader, "_regular_body", body)
             outcomes.append(read_shapes(path, Reading(**options)))
         assert list(map(essence, outcomes[0])) == list(map(essence, outcomes[1]))
         return {shape.part: shape for shape in outcomes[1]}

@@ -2,6 +2,7 @@
 
 import math
 import random
+import re
 import tracemalloc
 from decimal import Decimal, getcontext
 
@@ -12,11 +13,6 @@ from formats import writers
 from kdcli import KdcliError, load
 from kdcli.formats import words
 from kdcli.formats.words import Words
-
-
-@pytest.fixture(autouse=True)
-def compiled(monkeypatch):
-    monkeypatch.setattr(words, "PYTHON_BYTES", 0)
 
 
 @pytest.mark.parametrize("form", ["%r", "%.18e", "%.6f", "%.9g", "%+.3E", "%.30f", "%.0f"])
@@ -48,21 +44,26 @@ def test_what_is_not_a_number_is_named(word):
         Words(f"1 2\r\n\r\n3 {word}".encode()).numbers()
 
 
-def test_python_and_the_scanner_agree_on_any_text(monkeypatch):
+def test_python_and_the_scanner_agree_on_any_text():
     rng = random.Random(0)
     pieces = [*"0123456789.-+e/#fl \t\r\n", "  ", "\n", "12", "é", "\x0c", "\x1a", "\x01"]
     for _ in range(3000):
-        text, outcomes = "".join(rng.choices(pieces, k=rng.randint(0, 25))).encode(), []
-        for limit in (math.inf, 0):
-            monkeypatch.setattr(words, "PYTHON_BYTES", limit)
-            try:
-                found = Words(text)
-                outcomes.append([found.firsts.tolist(), found.starts.tolist()])
-                outcomes[-1].append(repr(found.numbers().tolist()))
-            except KdcliError as error:
-                outcomes.append(str(error))
-        half = len(outcomes) // 2
-        assert outcomes[:half] == outcomes[half:], text
+        text = "".join(rng.choices(pieces, k=rng.randint(0, 25))).encode()
+        if b"\x01" in words.without_comments(text):
+            with pytest.raises(KdcliError, match="control characters"):
+                Words(text)
+            continue
+        lines = [each for each in re.finditer(rb"[^\0- ][^\r\n]*", text) if each[0][:1] != b"#"]
+        rows, found = [words._split(line[0]) for line in lines], Words(text)
+        assert found.starts.tolist() == [line.start() for line in lines], text
+        assert found.widths.tolist() == list(map(len, rows)), text
+        try:
+            expected = [float(word) for row in rows for word in row]
+        except ValueError:
+            with pytest.raises(KdcliError, match="is not a number"):
+                found.numbers()
+        else:
+            assert repr(found.numbers().tolist()) == repr(expected), text
 
 
 @pytest.mark.parametrize(

@@ -12,6 +12,7 @@ import numpy as np
 
 from kdcli.arrays import Floats, Ints
 from kdcli.errors import KdcliError
+from kdcli.formats import scanner
 from kdcli.formats.catalogue import format_of
 from kdcli.formats.geometry import Geometry
 from kdcli.formats.landmarks.rows import landmark_columns, read_specimens
@@ -23,7 +24,6 @@ from kdcli.formats.tables.columns import Roles, check_unnamed, roles_of
 from kdcli.formats.tables.delimited import SPACES, Lines, Row, find_delimiter, rows_of
 from kdcli.formats.tables.layout import NOT_A_SHAPE, Layout, find_layout, is_count
 from kdcli.formats.text import NUMBER
-from kdcli.formats.words import scanner_for
 from kdcli.messages import counted
 
 _SUMMARY = re.compile(r"(grand |sub)?totals?:?|(sum|mean|average):?", re.IGNORECASE)
@@ -77,11 +77,8 @@ def _blocks(lines: Lines, numbers: Ints) -> Ints:
 def _regular_body(lines: Lines, layout: Layout, roles: Roles, named: list[int]) -> Body | None:
     """Every row at once, if all are full rows of finite numbers."""
     first, width = layout.sample[0].line - 1, len(layout.headers)
-    scanner = scanner_for(len(lines.data))
     # A comment could pass for a row only in a first column that is not read as numbers.
-    if not scanner or (
-        0 not in roles.numeric and _COMMENT_MARK.search(lines.data, lines.starts[first])
-    ):
+    if 0 not in roles.numeric and _COMMENT_MARK.search(lines.data, lines.starts[first]):
         return None
     starts = lines.starts[first:-1]
     if len(starts) * width > 2 * len(lines.data):  # too little text for that many fields
