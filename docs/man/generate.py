@@ -16,7 +16,7 @@ import click
 from kdcli import __version__
 from kdcli.cli.base import Command
 from kdcli.cli.main import COMMANDS, cli
-from kdcli.formats import FORMATS, Format
+from kdcli.formats.catalogue import FORMATS, Format
 from kdcli.kernels.catalogue import BUILT_IN, Kernel
 from kdcli.shapes.representations import REPRESENTATIONS
 

@@ -11,8 +11,7 @@ from kdcli.errors import KdcliError
 from kdcli.files.names import natural_key
 from kdcli.files.own_outputs import MATRIX, PAIRS, SPECIMENS, USABLE, earlier_output
 from kdcli.files.run_files import Identity, identity, run_files
-from kdcli.formats import READERS, ending_of, format_of
-from kdcli.formats.catalogue import is_other_json
+from kdcli.formats.catalogue import READERS, ending_of, format_of, is_other_json
 from kdcli.formats.opening import naming
 from kdcli.formats.text import decode
 from kdcli.runtime.progress import note

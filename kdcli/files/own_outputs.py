@@ -13,8 +13,7 @@ import numpy as np
 
 from kdcli.errors import KdcliError
 from kdcli.files.names import split_label
-from kdcli.formats import ending_of
-from kdcli.formats.catalogue import HEAD_BYTES
+from kdcli.formats.catalogue import HEAD_BYTES, ending_of
 from kdcli.shapes.marks import Mark
 
 LABELS, COLUMNS = ".labels.txt", ".columns.txt"

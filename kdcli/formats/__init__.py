@@ -6,15 +6,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from kdcli.errors import KdcliError, imported
-from kdcli.formats.catalogue import (
-    FORMATS,
-    HEAD_BYTES,
-    READERS,
-    TRACED,
-    Format,
-    ending_of,
-    format_of,
-)
+from kdcli.formats.catalogue import HEAD_BYTES, READERS, TRACED, ending_of, format_of
 from kdcli.formats.opening import frame_in, naming, read_bytes, within_budget
 from kdcli.formats.reading import KINDS, Reading, ShapeFile
 from kdcli.formats.unread import other_format
@@ -24,17 +16,6 @@ if TYPE_CHECKING:
     from numpy.typing import ArrayLike
 
     from kdcli.shapes.shape import Shape
-
-__all__ = [
-    "FORMATS",
-    "READERS",
-    "Format",
-    "Reading",
-    "ending_of",
-    "format_of",
-    "load",
-    "read_shapes",
-]
 
 
 def load(
@@ -121,8 +102,9 @@ def shapes_in(file: ShapeFile) -> "list[Shape]":
         "traced": TRACED.encode() in head,
         "mark": _mark_of(file),
     }
-    module, _, function = row.reader.partition(":")
-    content = getattr(imported(f"{__name__}.{module}"), function or "read")(file)
+    content = row.read(file)
+    if row.label_map:
+        content = [mask.geometry() for mask in content]
     del file  # The bytes can be freed before the shapes are built.
     parts = imported(f"{__name__}.parts")
     shapes: list[Shape] = parts.to_shapes(content, reading, facts)

@@ -5,7 +5,10 @@ import os
 import re
 import zlib
 from contextlib import suppress
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+from kdcli.errors import imported
+from kdcli.formats.reading import ShapeFile
 
 GZIP = ".gz"  # Any format may be compressed, and then has this after its own ending.
 HEAD_BYTES = 4096
@@ -15,7 +18,7 @@ TRACED = "kdcli_traced"  # likewise, for the curves of a landmark file
 
 
 class Format(NamedTuple):
-    """A kind of file. Its reader takes a ShapeFile, and gives a Geometry or a list of them."""
+    """A kind of file. Its reader makes a ShapeFile a Geometry, or a list of them or of Masks."""
 
     name: str
     endings: tuple[str, ...]  # of a file's name, in lower case, such as ".mrk.json" or "lh.white"
@@ -27,6 +30,10 @@ class Format(NamedTuple):
     only_as_mask: bool = False  # The row applies under --kind mask, and not otherwise.
     content: bytes | None = None  # The row applies if this pattern is in the file's first bytes.
     unit: str | None = None  # "mm", where the format itself settles it
+
+    def read(self, file: ShapeFile) -> Any:
+        module, _, function = self.reader.partition(":")
+        return getattr(imported(f"kdcli.formats.{module}"), function or "read")(file)
 
     def has_arbitrary_directions(self, head: bytes) -> bool:
         return self.arbitrary_directions or ARBITRARY_DIRECTIONS.encode() in head

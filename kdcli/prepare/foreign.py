@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 
 from kdcli.errors import KdcliError
-from kdcli.formats import Reading
 from kdcli.formats.cells import Runs
 from kdcli.formats.geometry import Geometry, to_shape
+from kdcli.formats.reading import Reading
 from kdcli.shapes.shape import Shape
 
 _PACKAGES = ("trimesh", "open3d", "pyvista", "vtkmodules")

@@ -12,9 +12,9 @@ import numpy as np
 
 from kdcli.errors import KdcliError
 from kdcli.files.discovery import find_files
-from kdcli.formats import Reading, array_file, shapes_in
+from kdcli.formats import array_file, shapes_in
 from kdcli.formats.catalogue import format_of
-from kdcli.formats.reading import ShapeFile
+from kdcli.formats.reading import Reading, ShapeFile
 from kdcli.prepare.foreign import foreign_shape, is_foreign
 from kdcli.settings import Settings
 from kdcli.shapes.shape import AtomShape, Shape

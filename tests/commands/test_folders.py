@@ -17,7 +17,7 @@ from support import SHARED, needs_posix, needs_shared, run_process
 
 import kdcli
 from kdcli.files.names import file_names
-from kdcli.formats import FORMATS
+from kdcli.formats.catalogue import FORMATS
 from kdcli.output import folders
 
 QUICK = ("-s", 0.5, "--tol", 0.01)

@@ -1,7 +1,8 @@
 import pytest
 
 from kdcli import KdcliError, load
-from kdcli.formats import Reading, read_shapes
+from kdcli.formats import read_shapes
+from kdcli.formats.reading import Reading
 from kdcli.formats.tables import reader
 from kdcli.messages import for_shell
 

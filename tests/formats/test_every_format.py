@@ -17,7 +17,7 @@ from support import ROOT, SHARED, needs_shared, run_process
 import kdcli
 from kdcli import KdcliError, load
 from kdcli.files.names import stem_of
-from kdcli.formats import FORMATS, READERS, format_of
+from kdcli.formats.catalogue import FORMATS, READERS, format_of
 
 POINTS = np.random.default_rng(0).normal(size=(5, 3))
 LINES = [[2, 1, 0], [3, 4]]

@@ -1,16 +1,14 @@
 """A region of a label map as a mask, which is the step before its boundary."""
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import wraps
 from itertools import accumulate, permutations
 from typing import NamedTuple
 
 import numpy as np
 
 from kdcli.arrays import Bools, Floats, Ints
-from kdcli.errors import imported
 from kdcli.formats.catalogue import ending_of, format_of
 from kdcli.formats.cells import Runs
 from kdcli.formats.geometry import Geometry
@@ -122,25 +120,11 @@ def upright(
     return turned, (signs[:, None] * axes)[order], origin + ((signs < 0) * (end - 1)) @ axes
 
 
-def gives_boundaries(
-    read: Callable[[ShapeFile], list[Mask]],
-) -> Callable[[ShapeFile], list[Geometry]]:
-    """Makes a format's reader of a function that finds its masks."""
-
-    @wraps(read)
-    def read_boundaries(file: ShapeFile) -> list[Geometry]:
-        return [mask.geometry() for mask in read(file)]
-
-    return read_boundaries
-
-
 def read_masks(path: os.PathLike[str] | ShapeFile, reading: Reading) -> list[Mask]:
     """The wanted regions of a file in a label map's format."""
     if not isinstance(file := path, ShapeFile):
         file = ShapeFile(read_bytes(file, False), ending_of(file), reading, str(file))
-    row = format_of(file.suffix, "mask")
-    assert row
-    module, _, function = row.reader.partition(":")
-    read = getattr(imported(f"kdcli.formats.{module}"), function or "read").__wrapped__
     with within_budget(reading.max_memory):
-        return list(read(file))
+        row = format_of(file.suffix, "mask")
+        assert row
+        return list(row.read(file))

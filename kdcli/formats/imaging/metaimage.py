@@ -11,7 +11,7 @@ import numpy as np
 from kdcli.arrays import Floats
 from kdcli.errors import KdcliError
 from kdcli.formats.imaging.label_map import ONE_VOLUME, Grid, read_label_map
-from kdcli.formats.imaging.masks import Mask, gives_boundaries
+from kdcli.formats.imaging.masks import Mask
 from kdcli.formats.imaging.voxels import count_voxels, opened, read_voxels
 from kdcli.formats.number_types import TYPES
 from kdcli.formats.opening import DAMAGED, check_room, declared, decoding, excerpt
@@ -21,7 +21,6 @@ _TYPES = TYPES | {"long": "i", "ulong": "I"}  # A long has four bytes on every s
 _MOST_LINES, _LONGEST_LINE = 10_000, 100_000
 
 
-@gives_boundaries
 def read(file: ShapeFile) -> list[Mask]:
     with decoding("MetaImage"), np.errstate(all="ignore"), opened(file.data) as stream:
         header = _header(stream)

@@ -8,7 +8,7 @@ import numpy as np
 
 from kdcli.errors import KdcliError, require
 from kdcli.formats.imaging.label_map import Grid, read_label_map
-from kdcli.formats.imaging.masks import Mask, gives_boundaries
+from kdcli.formats.imaging.masks import Mask
 from kdcli.formats.imaging.voxels import opened, read_voxels
 from kdcli.formats.opening import DAMAGED, decoding
 from kdcli.formats.reading import ShapeFile
@@ -19,7 +19,6 @@ _SCANNER = 1  # a code of the sform
 _MGH_VOXELS_START = 284
 
 
-@gives_boundaries
 def read(file: ShapeFile) -> list[Mask]:
     nibabel = require("nibabel", "formats", "reading NIfTI")
     with decoding("NIfTI"), np.errstate(all="ignore"), opened(file.data) as stream:
@@ -67,7 +66,6 @@ def _grid(header: Any) -> Grid:
     return grid
 
 
-@gives_boundaries
 def read_mgh(file: ShapeFile) -> list[Mask]:
     mgh = require("nibabel.freesurfer.mghformat", "formats", "reading MGH")
     with decoding("MGH"), np.errstate(all="ignore"), opened(file.data) as stream:

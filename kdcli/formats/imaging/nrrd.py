@@ -18,7 +18,7 @@ from kdcli.formats.imaging.label_map import (
     read_label_map,
     wanted_masks,
 )
-from kdcli.formats.imaging.masks import Mask, gives_boundaries
+from kdcli.formats.imaging.masks import Mask
 from kdcli.formats.imaging.voxels import count_voxels, opened
 from kdcli.formats.opening import DAMAGED, declared, decoding
 from kdcli.formats.reading import ShapeFile
@@ -30,7 +30,6 @@ _TEXTS = ("ascii", "ASCII", "text", "txt")
 _VOXEL_BYTES = ("char|8", 1), ("short|16", 2), ("double|long ?long|64", 8)  # and otherwise 4
 
 
-@gives_boundaries
 def read(file: ShapeFile) -> list[Mask]:
     nrrd = require("nrrd", "formats", "reading NRRD")
     with decoding("NRRD"), np.errstate(all="ignore"), opened(file.data) as stream:

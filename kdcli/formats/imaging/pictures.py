@@ -15,7 +15,7 @@ import numpy as np
 
 from kdcli.errors import KdcliError, require
 from kdcli.formats.imaging.label_map import ONE_VOLUME, Grid, Voxels, masks_of_array, read_label_map
-from kdcli.formats.imaging.masks import Mask, gives_boundaries
+from kdcli.formats.imaging.masks import Mask
 from kdcli.formats.imaging.voxels import GZIP_MAGIC, count_voxels, opened
 from kdcli.formats.npz import read_npy
 from kdcli.formats.opening import DAMAGED, caught_warnings, decoding, gunzip
@@ -28,7 +28,6 @@ _ZERO_IS_WHITE, _RGB = 0, 2
 _changing_filters = threading.Lock()
 
 
-@gives_boundaries
 def read_array(file: ShapeFile) -> list[Mask]:
     with decoding("NPY"):
         data = gunzip(file.data) if file.data.startswith(GZIP_MAGIC) else file.data
@@ -37,7 +36,6 @@ def read_array(file: ShapeFile) -> list[Mask]:
     return masks_of_array(voxels, file.reading)
 
 
-@gives_boundaries
 def read_png(file: ShapeFile) -> list[Mask]:
     png = require("PIL.PngImagePlugin", "formats", "reading PNG")
     with decoding("PNG"):
@@ -51,7 +49,6 @@ def read_png(file: ShapeFile) -> list[Mask]:
     return read_label_map(pixels, Grid.spaced([1, 1]), file.reading)
 
 
-@gives_boundaries
 def read_tiff(file: ShapeFile) -> list[Mask]:
     tifffile = require("tifffile", "formats", "reading TIFF")
     with decoding("TIFF"), _refusing_repairs(), tifffile.TiffFile(opened(file.data)) as tiff:
