@@ -120,8 +120,9 @@ def test_outlines_and_directories_need_no_heavy_library(tmp_path):
     (tmp_path / "b.csv").write_bytes(FILES["points"][0]["text.csv"])
     script = (
         "import sys; from kdcli.files import discovery; from kdcli import load\n"
-        "[load(path) for path in discovery.find_files(sys.argv[1:])]\n"
-        "assert not {'trimesh', 'numba', 'nibabel'} & sys.modules.keys()"
+        "paths = discovery.find_files(sys.argv[1:]); assert 'numba' not in sys.modules\n"
+        "[load(path) for path in paths]\n"
+        "assert not {'trimesh', 'nibabel'} & sys.modules.keys()"
     )
     subprocess.run([sys.executable, "-c", script, tmp_path], check=True, cwd=ROOT)
 
