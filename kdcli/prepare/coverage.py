@@ -33,6 +33,7 @@ _RIM = 0.25
 # A shape is incomplete if it lacks this share of the probes. Where whole shapes lack some too, that
 # is raised by a multiple of what a quantile of the members lacks, up to a limit.
 _LEAST_LOSS, _LOSS_LEEWAY, _LOSS_QUANTILE, _SURE_LOSS = 0.003, 4, 0.7, 0.05
+_LOSS_OF_CLOSED = 0.01  # A closed shape shows no break, so a few lost probes may be a low cusp.
 _UNLIKE = 0.1  # of the radius. Shapes that are usually farther apart have no parts in common.
 
 
@@ -116,9 +117,6 @@ def _gaps(member: Member, probes: Probes, discretizer: Discretizer) -> Floats:
         along = directions * np.einsum("ij,ij->i", found.offsets, directions)[:, None]
         sideways = along if shape.order == 1 else found.offsets - along
     gaps = np.array([found.distances, row_norms(sideways)])
-    if shape.cells is not None and shape.order == 2 and member.summary.directions.openness < 1e-6:
-        # A closed surface has no edge to overshoot.
-        gaps[1] *= len(boundary_edges(welded(shape.vertices, shape.cells))) > 0
     if shape.cells is None and shape.count > 1:
         others = Nearest(Shape(shape.vertices[::2]))
         gaps *= gaps > _SPACINGS * np.median(others.find(shape.vertices[1::2][:_PROBES]).distances)
@@ -137,4 +135,9 @@ def coverage_of(
     alike = np.median(losses.distances) < _UNLIKE * discretizer.size
     usual = np.quantile(losses.shares, _LOSS_QUANTILE, method="lower")
     limit = min(_LEAST_LOSS + _LOSS_LEEWAY * usual, _SURE_LOSS)
-    return 1 - losses.lacking.mean(axis=1), alike & (losses.shares > limit)
+    closed = [
+        member.summary.directions.thickness > 0 and member.summary.directions.openness < 1e-6
+        for member in members
+    ]
+    limits = np.maximum(limit, _LOSS_OF_CLOSED * np.array(closed))
+    return 1 - losses.lacking.mean(axis=1), alike & (losses.shares > limits)

@@ -116,3 +116,7 @@ def test_a_skull_without_its_snout_or_its_occiput():
     assert ["incomplete" in flag for flag in flags] == [False] * 3 + [True] * 2
     scales = kdcli.align([skulls[0], cut(skulls[0], 0.2)], partial=True, **options).scales
     assert scales[1] == pytest.approx(scales[0], rel=0.01)
+
+
+def test_no_whole_tooth_of_the_tutorial_is_flagged():
+    assert not any(kdcli.align(SAMPLES / "specimens", align="similarity", mirror="auto").flags)
