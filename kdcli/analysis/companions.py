@@ -27,8 +27,8 @@ def carried_along(
     sets, moved = [], []
     for member in collection.members:
         sets.append(read_landmarks(by_stem[stem_of(member.label)]))
-        dimensions = collection.discretizer.dimension, member.summary.dimension
-        points = sets[-1].beside(member.name, member.summary.frame, *dimensions)
+        summary, dimension = member.summary, collection.discretizer.dimension
+        points = sets[-1].beside(member.name, summary.frame, summary.extent, dimension)
         matrix = member.transform_to(collection.home)
         moved.append(with_columns(points, len(matrix) - 1) @ matrix[:-1, :-1].T + matrix[:-1, -1])
     return sets, moved

@@ -137,8 +137,9 @@ def command(
         column = read_labels(labels, by)
     if destination.is_terminal and not (plot or axes):
         raise KdcliError("name a file for the vectors, as in -o shapes.npz")
-    if column and not plot:
-        raise KdcliError("--labels colours the picture; add --plot FILE")
+    if (column or exaggerate != 1) and not plot:
+        what = "--labels colours" if column else "--exaggerate changes only"
+        raise KdcliError(f"{what} the picture; add --plot FILE")
     request = Request(
         method or ("pca" if axes or terms else None), dim, seed, box, destination.format == "npz"
     )

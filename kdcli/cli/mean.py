@@ -86,6 +86,8 @@ def command(
     column, suffix = read_labels(labels, by), f".{file_type or 'ply'}"
     if file_type and not (place and column):
         raise KdcliError("--file-type goes with --labels and -o DIR")
+    if exaggerate != 1 and not plot:
+        raise KdcliError("--exaggerate changes only the picture; add --plot FILE")
     if isinstance(place, Path):
         check_shape_path(place, "a mesh or the exact mean", [f".{each}" for each in _FILE_TYPES])
         suffix = place.suffix.lower()

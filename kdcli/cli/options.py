@@ -176,5 +176,5 @@ exaggerate_option = option(
     type=click.FloatRange(0, 1e3, min_open=True),
     default=1.0,
     metavar="K",
-    help="Draw the differences K times as large.",
+    help="Have --plot draw the differences K times as large. The files stay true.",
 )

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from kdcli.errors import KdcliError
 from kdcli.files.names import natural_key
-from kdcli.files.own_outputs import MATRIX, PAIRS, SPECIMENS, USABLE, earlier_output
+from kdcli.files.own_outputs import CARRIED, MATRIX, PAIRS, SPECIMENS, USABLE, earlier_output
 from kdcli.files.run_files import Identity, identity, run_files
 from kdcli.formats.catalogue import READERS, ending_of, format_of, is_other_json
 from kdcli.formats.opening import naming
@@ -123,7 +123,8 @@ def _shapes_in(folder: Path, recursive: bool, glob: Sequence[str], kind: str | N
     # With no shapes beside them, these are what the directory is for.
     for wanted in USABLE:
         shapes = shapes or [path for path, what in results.items() if what == wanted]
-    for path in sorted(results.keys() - shapes):
+    # Carried landmarks belong beside their shapes, so passing over them is no news.
+    for path in sorted(path for path in results.keys() - shapes if results[path] != CARRIED):
         note(f"skipped {path}: {results[path]} from an earlier run")
     if not shapes:
         if glob:

@@ -22,7 +22,6 @@ from kdcli.prepare.intake import decide, place, read
 from kdcli.prepare.members import Member
 from kdcli.prepare.partial import shared_cells
 from kdcli.prepare.resources import Resources
-from kdcli.runtime.progress import warn
 from kdcli.settings import NARROWEST_SIGMA, WIDEST_SIGMA, Settings
 from kdcli.shapes.marks import Mark
 from kdcli.shapes.shape import Shape
@@ -97,16 +96,8 @@ class Study:
 
     def _placed(self, landmarks: Landmarks) -> Floats:
         summary, dimension = self.template.summary, self.targets.discretizer.dimension
-        name = landmarks.source
-        points = landmarks.beside(self.template.name, summary.frame, dimension, summary.dimension)
+        points = landmarks.beside(self.template.name, summary.frame, summary.extent, dimension)
         points = points[~np.isnan(points).any(axis=1), :dimension]
-        low, high = summary.extent.low[:dimension], summary.extent.high[:dimension]
-        outside = np.linalg.norm(points - points.clip(low, high), axis=1)
-        if np.median(outside) > summary.extent.radius > 0:
-            warn(
-                f"{name}: most of its points lie far from {self.template.name}, so they will "
-                "hardly follow it; check that they were placed on that file"
-            )
         return np.ascontiguousarray(self.template.locate(points))
 
     def mark(self, target: Member) -> Mark:

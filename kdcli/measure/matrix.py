@@ -43,7 +43,7 @@ _LOPSIDED = 8
 _KEPT_BYTES = 256 << 20
 # A study of this many cells starts at this tol, which holds if most shapes are this many tol from
 # their nearest neighbours. Errors are far below their bound, and mostly cancel in a statistic.
-_CELLS_OF_LARGE_STUDY, _STUDY_TOL, _GAP_IN_TOLS = 300_000, 1e-3, 50
+_CELLS_OF_LARGE_STUDY, _STUDY_TOL, _GAP_IN_TOLS = 300_000, 3e-3, 20
 
 Quantity = Literal["distance", "squared_distance", "gram", "cosine"]
 # Gets a block of D² with its rows and columns, and gives it back within tol.
@@ -207,7 +207,7 @@ def study_matrix(collection: Collection, resources: Resources) -> DistanceMatrix
     first = next(matrix.strips())
     np.fill_diagonal(first, np.inf)
     gap = float(np.median(first.min(axis=1)) / np.median(matrix.space.error_terms.norms))
-    return matrix if gap > _GAP_IN_TOLS * _STUDY_TOL else within(float(f"{gap * _STUDY_TOL:.0e}"))
+    return matrix if gap > _GAP_IN_TOLS * _STUDY_TOL else within(float(f"{gap / 1000:.0e}"))
 
 
 def _run(

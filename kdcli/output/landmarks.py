@@ -1,15 +1,19 @@
 """Carried landmarks: a file or two beside each shape, and one table of them all."""
 
+import csv
 import os
 from collections.abc import Sequence
+from contextlib import suppress
 from itertools import chain
+from typing import Any
 
 from kdcli.arrays import Floats, with_columns
-from kdcli.files.names import numbered_apart
+from kdcli.files.names import natural_key, numbered_apart
 from kdcli.files.own_outputs import CARRIED_INFIX, LANDMARK_TABLE
 from kdcli.formats.landmarks.sets import Landmarks
 from kdcli.output.folders import OutputFolder
 from kdcli.output.records import delimited
+from kdcli.output.text import spreadsheet_label
 
 
 def landmark_names(shapes: Sequence[str], sets: Sequence[Landmarks]) -> list[str]:
@@ -28,15 +32,31 @@ def write_landmarks(
     moved: Sequence[tuple[Floats, str | None]],
 ) -> None:
     """`moved` are each set's points in the coordinates of its shape, with that shape's frame."""
-    files, records = (folder.path / name for name in landmark_names(shapes, sets)), []
+    files = (folder.path / name for name in landmark_names(shapes, sets))
+    records: list[dict[str, Any]] = []
     for shape, own, (points, frame) in zip(shapes, sets, moved, strict=True):
-        axes, rows = "xyz"[: points.shape[1]], zip(points.tolist(), own.names, strict=True)
+        axes, named = "xyz"[: points.shape[1]], zip(points.tolist(), own.names, strict=True)
         folder.write(
-            next(files), delimited([[*axes, "name"], *([*xyz, name] for xyz, name in rows)])
+            next(files), delimited([[*axes, "name"], *([*xyz, name] for xyz, name in named)])
         )
         if own.encode:
             folder.write(next(files), own.encode(own.turned(with_columns(points, 3), frame)))
-        columns = [f"{name}_{axis}" for name in numbered_apart(own.names) for axis in axes]
+        columns = [
+            spreadsheet_label(f"{name}_{axis}")
+            for name in numbered_apart(own.names)
+            for axis in axes
+        ]
         records.append({"file": shape} | dict(zip(columns, points.ravel().tolist(), strict=True)))
-    header = [*dict.fromkeys(chain(*records))]
+    # The folder's other shapes keep their rows.
+    table, lines = folder.path / LANDMARK_TABLE, []
+    with suppress(FileNotFoundError), open(table, encoding="utf-8", newline="") as earlier:
+        rows = [row for row in csv.DictReader(earlier) if (folder.path / row["file"]).exists()]
+        lines = [row for row in rows if row["file"].removeprefix("./") not in shapes]
+    kept = [
+        {name: float(text or "nan") for name, text in row.items() if name != "file"}
+        | {"file": row["file"]}
+        for row in lines
+    ]
+    records = sorted([*records, *kept], key=lambda record: natural_key(str(record["file"])))
+    header = [*dict.fromkeys(chain(["file"], *records))]
     folder.write(next(files), delimited([header, *([*map(own.get, header)] for own in records)]))

@@ -96,3 +96,17 @@ def test_the_means_of_like_groups_share_a_mesh():
     shapes = [figures.moved(figures.outline(30 + n, 0), scale=1 + n / 30) for n in range(4)]
     a, b = kdcli.mean(shapes, labels=[*"aabb"], mesh=True, sigma=0.4).values()
     assert np.array_equal(a.mesh.cells, b.mesh.cells)
+
+
+def test_a_later_specimen_joins_the_table_and_far_landmarks_are_named(kd):
+    Path("marks").mkdir()
+    for n, name in enumerate("ab"):
+        figures.save(Path(f"{name}.ply"), shape := figures.blob(200, n))
+        Path("marks", f"{name}.csv").write_text(table(shape.vertices[:4] + 50 * n))
+    line = "--reference", "a.ply", "--carry", "marks", "-o", "out"
+    assert "lie far from" in kd("align", "b.ply", *line).err
+    before = pd.read_csv("out/landmarks.csv")
+    assert "lie far from" not in kd("align", "a.ply", *line).err
+    after = pd.read_csv("out/landmarks.csv")
+    assert list(after.file) == ["a.ply", "b.ply"] and list(after) == list(before)
+    assert after.tip_x[1] == before.tip_x[0]

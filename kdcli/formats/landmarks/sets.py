@@ -20,6 +20,8 @@ from kdcli.formats.landmarks.specimens import points_of
 from kdcli.formats.opening import read_bytes
 from kdcli.formats.tables.delimited import Row
 from kdcli.formats.text import decode
+from kdcli.runtime.progress import warn
+from kdcli.shapes.cells import Extent
 from kdcli.shapes.shape import TO_OTHER_FRAME
 
 _SCHEMA = (
@@ -43,8 +45,9 @@ class Landmarks(NamedTuple):
     def numbered(cls, points: Floats) -> "Landmarks":
         return cls(points, [str(number + 1) for number in range(len(points))])
 
-    def beside(self, name: str, frame: str | None, *dimensions: int) -> Floats:
+    def beside(self, name: str, frame: str | None, extent: Extent, dimension: int) -> Floats:
         """The points beside a shape. Slicer takes one that declares no frame to be in LPS."""
+        dimensions = dimension, len(extent.low)
         # A landmark file may have a z of 0 for points in the plane.
         spare = np.nan_to_num(self.points[:, max(dimensions) :])
         if (own := self.points.shape[1]) < min(dimensions) or spare.any():
@@ -58,7 +61,14 @@ class Landmarks(NamedTuple):
                 f"{self.source} is in RAS, but {name} declares no frame, so it may be in either; "
                 "save both from 3D Slicer, or give the landmarks as x,y,z in its coordinates"
             )
-        return self.turned(self.points, frame)
+        points = self.turned(self.points, frame)
+        given, low, high = points[:, :dimension], extent.low[:dimension], extent.high[:dimension]
+        if np.nanmedian(np.linalg.norm(given - given.clip(low, high), axis=1)) > extent.radius > 0:
+            warn(
+                f"{self.source}: most of its points lie far from {name}; "
+                "check that they were placed on that file"
+            )
+        return points
 
     def turned(self, points: Floats, frame: str | None) -> Floats:
         """From its own frame to this one, or back."""

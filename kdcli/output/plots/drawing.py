@@ -69,7 +69,7 @@ def draw_points(axes: "Axes", corners: Floats, colours: Floats, size: float, edg
         corners[:, 0, 0],
         corners[:, 0, 1],
         c=colours,
-        s=max(size**2 * min(20_000 / len(corners), 45), 0.5),
+        s=max(size**2 * min(20_000 / max(len(corners), 1), 45), 0.5),
         edgecolors=_OUTLINE,
         linewidths=0.3 * (few and edged),
         rasterized=not few,

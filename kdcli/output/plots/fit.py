@@ -7,12 +7,14 @@ from typing import Any
 import numpy as np
 
 from kdcli.analysis.mean import Mean
-from kdcli.arrays import with_columns
+from kdcli.analysis.sheets import numbered
+from kdcli.arrays import Floats, with_columns
 from kdcli.errors import KdcliError
 from kdcli.fitting.pairs import Fitted
 from kdcli.output.plots.drawing import colour_bar, draw_points, draw_shape, exaggerated
 from kdcli.output.plots.figure import LONGEST_LABEL, new_figure, plain_label, set_title
-from kdcli.output.plots.views import grid_inches, view_grid, views_of
+from kdcli.output.plots.scatter import GROUP_COLOURS
+from kdcli.output.plots.views import View, grid_inches, view_grid, views_of
 from kdcli.output.shapes import positions_in_space
 from kdcli.output.text import caption, shortened
 from kdcli.shapes.nearest import Nearest
@@ -44,13 +46,24 @@ def plot_fits(
                     draw_shape(axes, target, view, colour=_TARGET)
                 draw_shape(axes, fitted.shape, view, left, limit)
                 if len(fitted.points):
-                    seen = view.project(with_columns(fitted.points, 3))[:, None, :2]
+                    seen = _visible(fitted, view)[:, None, :2]
                     draw_points(axes, seen, np.array([_LANDMARK]), 0.5, True)
             change = f"D from {fitted.before:.3g} to {fitted.after:.3g}"
             row.suptitle(f"{plain_label(fitted.shape.name)}: {change}", fontsize=9)
-            colour_bar(panels, limit, "distance left")
+            colour_bar(panels, limit, "distance to the target")
             row.axes[-1].set_ylim(0, limit)
         set_title(figure, title)
+
+
+def _visible(fitted: Fitted, view: View) -> Floats:
+    """The carried landmarks as they are seen, less those that lie behind a surface."""
+    points = view.project(with_columns(fitted.points, 3))
+    if fitted.shape.order < 2:
+        return points
+    surface, near = view.project(positions_in_space(fitted.shape)), 0.02 * view.half_size.max()
+    in_line = (np.abs(surface[:, :2] - point[:2]).max(axis=1) < near for point in points)
+    fronts = [surface[own, 2].max(initial=-np.inf) for own in in_line]
+    return np.asarray(points[points[:, 2] + 4 * near > fronts])
 
 
 def plot_means(
@@ -70,7 +83,7 @@ def plot_means(
     size = _WIDTH, grid_inches(rows, views, _WIDTH) + _TITLE_INCHES
     with new_figure(path, figsize=size, dpi=200) as figure:
         grid = view_grid(figure, rows, views, shapes[0])
-        colours = [to_rgb(f"C{n}") for n in range(len(shapes))]
+        colours = [to_rgb(GROUP_COLOURS[n % len(GROUP_COLOURS)]) for n in numbered([*by_group])[1]]
         for row, shape, colour, (name, mean) in zip(
             grid, shapes, colours, by_group.items(), strict=False
         ):

@@ -11,7 +11,7 @@ from kdcli.measure.principal import Scores
 from kdcli.output.plots.drawing import colour_bar, draw_shape
 from kdcli.output.plots.figure import new_figure, plain_label, set_title
 from kdcli.output.plots.scatter import draw_scores, name_scores
-from kdcli.output.plots.views import add_scale_bar, views_of
+from kdcli.output.plots.views import add_scale_bar, scan_unit, views_of
 from kdcli.shapes.normals import has_outside
 from kdcli.shapes.shape import Shape
 
@@ -54,5 +54,8 @@ def _draw_ends(
     if limit:
         label = "outward from the mean" if has_outside(shapes[0]) else "distance from the mean"
         bar = panels["S"].inset_axes((0.05, 0.5, 0.9, 0.07))
-        colour_bar(panels["S"], limit, label, cax=bar, orientation="horizontal")
+        limit *= scan_unit(shapes[0])
+        colour_bar(
+            panels["S"], limit, f"{label},\nin the scans' units", cax=bar, orientation="horizontal"
+        )
         bar.set_xlim(-limit * has_outside(shapes[0]), limit)

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart. Markers differ too, for print.
-_COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
+GROUP_COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
 _MARKERS = "os^DvP"
 _MOST_IN_LEGEND, _LEGEND_COLUMNS = 24, 4
 _MOST_OUTLINED = 8
@@ -50,7 +50,7 @@ def draw_scores(axes: "Axes", scores: Scores, groups: Sequence[Any] | None) -> N
     names, numbers = numbered([""] * len(points) if groups is None else groups)
     handles = []
     for number in range(len(names)):
-        members, colour = points[numbers == number], _COLOURS[number % len(_COLOURS)]
+        members, colour = points[numbers == number], GROUP_COLOURS[number % len(GROUP_COLOURS)]
         x, y = members.T
         style: dict[str, Any] = {"color": colour, "marker": _MARKERS[number % len(_MARKERS)]}
         rasterized = len(points) > _MOST_AS_VECTORS

@@ -94,7 +94,7 @@ def _sides(
     sides = {}
     for n, towards in enumerate([named[side] for side in asked] or axes):
         # Superior or the thinnest direction is up. If that faces us, the longest lies across.
-        up = np.cross(towards, axes[2]) if abs(towards @ axes[0]) > 0.5 else axes[0]
+        up = np.cross(axes[0], axes[2]) if abs(towards @ axes[0]) > 0.5 else axes[0]
         up = named["superior"] if frame and is_square and not towards[2] else up
         name = asked[n] if asked else max(named, key=lambda side: named[side] @ towards)
         caption = f"from {name}" if is_square else ("broad side", "narrow side", "end on")[n]
@@ -111,12 +111,17 @@ def _outer_side(shape: Shape) -> Floats:
     return np.asarray(np.copysign(1, bulge) * normals.sum(axis=0) / (row_norms(normals).sum() or 1))
 
 
+def scan_unit(shape: Shape) -> float:
+    """One unit of the shape's coordinates, in the scans' units."""
+    mark = shape.mark
+    return mark.size if mark and mark.poses.startswith(("scale", "similarity")) else 1.0
+
+
 def add_scale_bar(axes: Any, view: View, shape: Shape) -> None:
     """A round length in the scans' units, also after an alignment has removed their size."""
     from mpl_toolkits.axes_grid1.anchored_artists import AnchoredSizeBar
 
-    mark = shape.mark
-    unit = mark.size if mark and mark.poses.startswith(("scale", "similarity")) else 1.0
+    unit = scan_unit(shape)
     most = 0.7 * view.half_size[0] * unit
     power = 10 ** math.floor(math.log10(most))
     length = max(step * power for step in (1, 2, 5) if step * power <= most * (1 + 1e-9))
