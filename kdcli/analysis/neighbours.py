@@ -8,8 +8,7 @@ from typing import Any
 import numpy as np
 
 from kdcli.analysis.design import Design, Sheet
-from kdcli.analysis.novelty import is_novel, novelty_p
-from kdcli.analysis.permanova import Permanova
+from kdcli.analysis.permanova import SIGNIFICANT, Permanova
 from kdcli.analysis.sources import Opened, matrix_of, open_sides
 from kdcli.arrays import Bools, Floats, Ints
 from kdcli.errors import KdcliError
@@ -55,12 +54,20 @@ class Neighbours:
 
     @property
     def novelty_p(self) -> Floats | None:
-        """The ranks are fair only if the queries and the members were given their poses alike."""
-        return novelty_p(self.distances[:, 0], self.separation.gaps) if self.separation else None
+        """The chance that one more member would lie at least this far from all the others.
+
+        The ranks are fair only if the queries and the members were given their poses alike.
+        """
+        if not self.separation:
+            return None
+        smaller = np.searchsorted(np.sort(self.separation.gaps), self.distances[:, 0])
+        return (1 + len(self.labels) - smaller) / (1 + len(self.labels))
 
     @property
     def novel(self) -> Bools | None:
-        return None if self.novelty_p is None else is_novel(self.novelty_p, len(self.labels))
+        """Among under 19 members no rank is rare enough, so there the very last one counts."""
+        limit = max(SIGNIFICANT, 1 / (1 + len(self.labels)))
+        return None if self.novelty_p is None else self.novelty_p <= limit
 
     def __repr__(self) -> str:
         accuracy = f", accuracy={self.separation.accuracy:.3g}" if self.separation else ""

@@ -106,8 +106,7 @@ def shapes_in(file: ShapeFile) -> "list[Shape]":
     if row.label_map:
         content = [mask.geometry() for mask in content]
     del file  # The bytes can be freed before the shapes are built.
-    parts = imported(f"{__name__}.parts")
-    shapes: list[Shape] = parts.to_shapes(content, reading, facts)
+    shapes: list[Shape] = imported(f"{__name__}.geometry").to_shapes(content, reading, facts)
     return shapes
 
 

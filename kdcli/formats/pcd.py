@@ -8,12 +8,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from kdcli.errors import KdcliError, imported
+from kdcli.errors import KdcliError
 from kdcli.formats.geometry import NORMALS, Geometry
 from kdcli.formats.opening import DAMAGED, cut_short, declared, excerpt, left_out
 from kdcli.formats.reading import ShapeFile
 from kdcli.formats.text import decode
 from kdcli.formats.words import Words
+from kdcli.runtime.jit import jit
 
 AXES = ("x", "y", "z")
 USED = {*AXES, *NORMALS[0], *NORMALS[1]}
@@ -21,6 +22,7 @@ _TYPES = {"f4", "f8", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8"}
 _DATA = re.compile(rb"[\r\n][ \t]*DATA[ \t]+(\w+)[ \t]*(?:\r?\n|\r|\Z)")
 
 Columns = dict[str, NDArray[Any]]
+_BEST_LZF_RATIO = 88  # Three bytes can stand for 264.
 
 
 class Field(NamedTuple):
@@ -117,20 +119,51 @@ def _binary(data: bytes, start: int, fields: list[Field], count: int) -> Columns
 
 def _compressed(data: bytes, start: int, fields: list[Field], count: int) -> Columns:
     """Field after field, packed with LZF."""
-    lzf, body = imported("kdcli.formats.lzf"), data[start:]
+    body = data[start:]
     packed_size, size = struct.unpack("<II", body[:8].ljust(8, b"\0"))
     if len(body) < 8 + packed_size:
         raise cut_short(8 + packed_size, "bytes of compressed data", len(body))
     if size != count * sum(field.size for field in fields):
         fields = [field for field in fields if field.name != "_"]  # PCL packs no padding.
     starts = list(accumulate((count * field.size for field in fields), initial=0))
-    if size != starts[-1] or size > lzf.BEST_RATIO * packed_size:
+    if size != starts[-1] or size > _BEST_LZF_RATIO * packed_size:
         raise KdcliError(f"the compressed data cannot hold the {count} points declared; {DAMAGED}")
     content = np.empty(size, np.uint8)
-    if lzf.decompress(np.frombuffer(body, np.uint8, packed_size, 8).copy(), content) != size:
+    if _unpack_lzf(np.frombuffer(body, np.uint8, packed_size, 8).copy(), content) != size:
         raise KdcliError(f"the compressed data are damaged; {DAMAGED}")
     return {
         field.name: np.frombuffer(content, field.type, count, at)
         for field, at in zip(fields, starts, strict=False)
         if field.width == 1
     }
+
+
+@jit("i8(u1[::1], u1[::1])")
+def _unpack_lzf(packed: NDArray[np.uint8], out: NDArray[np.uint8]) -> int:
+    """The number of bytes written, or -1 if the stream is damaged or `out` is too small."""
+    read = written = 0
+    while read < len(packed):
+        control = np.int64(packed[read])
+        read += 1
+        if control < 32:  # a run of literal bytes
+            length = int(control) + 1
+            if read + length > len(packed) or written + length > len(out):
+                return -1
+            for step in range(length):
+                out[written + step] = packed[read + step]
+            read += length
+        else:  # a copy of earlier output, which it may overlap
+            length = int(control >> 5) + 2
+            if length == 9 and read < len(packed):
+                length += int(packed[read])
+                read += 1
+            if read == len(packed):
+                return -1
+            origin = written - (int(control & 31) << 8) - int(packed[read]) - 1
+            read += 1
+            if origin < 0 or written + length > len(out):
+                return -1
+            for step in range(length):
+                out[written + step] = out[origin + step]
+        written += length
+    return written

@@ -1,8 +1,10 @@
 """The members of a run, with all that was decided about them."""
 
+import hashlib
 import math
 import statistics
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -15,7 +17,6 @@ from kdcli.engines.workload import Sample, Workload
 from kdcli.files.names import labels_for
 from kdcli.prepare.discretizer import Discretizer
 from kdcli.prepare.frames import CoordinateSystem, reference_id
-from kdcli.prepare.identical import first_identical
 from kdcli.prepare.members import Member
 from kdcli.prepare.poses import home_of
 from kdcli.prepare.sigma import wall_share
@@ -109,7 +110,22 @@ class Collection:
     @cached_property
     def identical(self) -> Ints:
         """For each member, the first one that is the same shape to the last bit."""
-        return first_identical(self.members, self.discretizer)
+
+        def outline(number: int) -> Hashable:
+            summary = self.members[number].summary
+            centroid = summary.extent.centroid[:2].tobytes()
+            return summary.order, summary.count, summary.extent.mass, centroid
+
+        def content(number: int) -> Hashable:
+            shape = self.shape(self.members[number])
+            arrays = (getattr(shape, name) for name in shape.ARRAYS)
+            return tuple(None if a is None else hashlib.sha256(a.data).digest() for a in arrays)
+
+        first = np.arange(len(self.members))
+        for alike in _repeated(range(len(self.members)), outline):
+            for same in _repeated(alike, content):
+                first[same] = same[0]
+        return first
 
     def only(self, *numbers: int) -> "Collection":
         return self.with_members(*(self.members[n] for n in numbers))
@@ -174,3 +190,11 @@ class Collection:
         samples = [self.discretizer.sample(self.members[n], quadrature_error) for n in chosen]
         atoms = sum(sample.atoms for sample in samples) * counts.mean() / counts[chosen].sum()
         return self.workload(samples, atoms, pairs)
+
+
+def _repeated(numbers: Sequence[int], key: Callable[[int], Hashable]) -> list[list[int]]:
+    """The sets of two or more numbers that share a key."""
+    sets = defaultdict(list)
+    for number in numbers:
+        sets[key(number)].append(number)
+    return [same for same in sets.values() if len(same) > 1]

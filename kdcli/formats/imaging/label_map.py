@@ -1,5 +1,7 @@
-"""From an array of labels to masks: which regions it holds, and which of them are wanted."""
+"""From voxels of labels to masks: which regions it holds, and which of them are wanted."""
 
+import gzip
+import io
 import math
 import re
 from collections.abc import Mapping, Sequence
@@ -15,7 +17,7 @@ from kdcli.arrays import Bools, Floats, Ints, islands_of
 from kdcli.errors import KdcliError
 from kdcli.formats.cells import grouped
 from kdcli.formats.imaging.masks import Mask, Piece, upright
-from kdcli.formats.opening import DAMAGED, EmptyFile, check_room, excerpt
+from kdcli.formats.opening import DAMAGED, EmptyFile, check_room, cut_short, excerpt
 from kdcli.formats.reading import Reading
 from kdcli.formats.units import PIXELS, UNNAMED, to_millimetres
 from kdcli.messages import listed
@@ -32,6 +34,8 @@ _MOST_LISTED = 40
 ONE_VOLUME = "a label map is one image or volume; save one channel or time point"
 # A box that is this many times as large as its mask is cut into pieces, up to so many.
 _MOSTLY_EMPTY, _MOST_PIECES = 30, 64
+MOST_VOXELS = 2**30
+GZIP_MAGIC = b"\x1f\x8b"
 
 
 @dataclass
@@ -269,3 +273,37 @@ def _joined(regions: Sequence[Region], grid: Grid, part: str | None, name: str) 
 def _listed(regions: Mapping[int, Region]) -> str:
     names = [f"{value} {excerpt(r.name)}" if r.name else str(value) for value, r in regions.items()]
     return listed(names, _MOST_LISTED)
+
+
+def opened(data: bytes) -> io.BufferedIOBase:
+    """A stream that unpacks only as much as is read from it."""
+    stream = io.BytesIO(data)
+    return gzip.GzipFile(fileobj=stream) if data.startswith(GZIP_MAGIC) else stream
+
+
+def count_voxels(shape: Sequence[int], voxel_bytes: float = 1) -> int:
+    sizes = " by ".join(map(str, shape))
+    if min(shape, default=0) < 1:
+        raise KdcliError(f"the header declares {sizes or 'no'} voxels; {DAMAGED}")
+    if (count := math.prod(map(int, shape))) > MOST_VOXELS:
+        raise KdcliError(
+            f"the header declares {sizes} voxels, past the limit of {MOST_VOXELS:,}; "
+            "crop it, or resample it to larger voxels"
+        )
+    # The voxels are held about twice, and a flag for each once.
+    check_room(count * (2 * voxel_bytes + 1))
+    return count
+
+
+def read_voxels(
+    stream: io.BufferedIOBase, shape: Sequence[int], dtype: np.dtype[Any], exactly: bool = False
+) -> Voxels:
+    """The first axis runs fastest. `exactly` is for a format in which nothing follows them."""
+    count = count_voxels(shape, dtype.itemsize)
+    data = stream.read(count * dtype.itemsize)
+    if len(data) < count * dtype.itemsize:
+        raise cut_short(count, "voxels", len(data) // dtype.itemsize)
+    # A packed stream tests its checksum on reaching its end.
+    if stream.read(1 << 24) not in (b"", b"\n", b"\r\n") and exactly:
+        raise KdcliError(f"it holds more than the {count} voxels that it declares; {DAMAGED}")
+    return np.frombuffer(data, dtype).reshape(shape, order="F")

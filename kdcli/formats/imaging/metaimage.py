@@ -10,9 +10,15 @@ import numpy as np
 
 from kdcli.arrays import Floats
 from kdcli.errors import KdcliError
-from kdcli.formats.imaging.label_map import ONE_VOLUME, Grid, read_label_map
+from kdcli.formats.imaging.label_map import (
+    ONE_VOLUME,
+    Grid,
+    count_voxels,
+    opened,
+    read_label_map,
+    read_voxels,
+)
 from kdcli.formats.imaging.masks import Mask
-from kdcli.formats.imaging.voxels import count_voxels, opened, read_voxels
 from kdcli.formats.number_types import TYPES
 from kdcli.formats.opening import DAMAGED, check_room, declared, decoding, excerpt
 from kdcli.formats.reading import ShapeFile

@@ -7,9 +7,8 @@ from typing import Any
 import numpy as np
 
 from kdcli.errors import KdcliError, require
-from kdcli.formats.imaging.label_map import Grid, read_label_map
+from kdcli.formats.imaging.label_map import Grid, opened, read_label_map, read_voxels
 from kdcli.formats.imaging.masks import Mask
-from kdcli.formats.imaging.voxels import opened, read_voxels
 from kdcli.formats.opening import DAMAGED, decoding
 from kdcli.formats.reading import ShapeFile
 

@@ -14,12 +14,13 @@ from kdcli.formats.imaging.label_map import (
     Grid,
     Region,
     Voxels,
+    count_voxels,
     find_regions,
+    opened,
     read_label_map,
     wanted_masks,
 )
 from kdcli.formats.imaging.masks import Mask
-from kdcli.formats.imaging.voxels import count_voxels, opened
 from kdcli.formats.opening import DAMAGED, declared, decoding
 from kdcli.formats.reading import ShapeFile
 

@@ -14,9 +14,17 @@ from typing import Any
 import numpy as np
 
 from kdcli.errors import KdcliError, require
-from kdcli.formats.imaging.label_map import ONE_VOLUME, Grid, Voxels, masks_of_array, read_label_map
+from kdcli.formats.imaging.label_map import (
+    GZIP_MAGIC,
+    ONE_VOLUME,
+    Grid,
+    Voxels,
+    count_voxels,
+    masks_of_array,
+    opened,
+    read_label_map,
+)
 from kdcli.formats.imaging.masks import Mask
-from kdcli.formats.imaging.voxels import GZIP_MAGIC, count_voxels, opened
 from kdcli.formats.npz import read_npy
 from kdcli.formats.opening import DAMAGED, caught_warnings, decoding, gunzip
 from kdcli.formats.reading import ShapeFile
