@@ -20,14 +20,7 @@ class Runs(NamedTuple):
 
     @classmethod
     def of_rows(cls, rows: NDArray[Any]) -> "Runs":
-        sizes = np.broadcast_to(rows.shape[1], len(rows))
-        if rows.flags.c_contiguous or rows.shape[1] > 4:
-            return cls(whole(rows).reshape(-1), sizes)
-        # NumPy copies a few long columns much faster than many short rows.
-        indices = np.empty(rows.shape, np.int64)
-        for at, column in enumerate(rows.T):
-            indices[:, at] = whole(column) if column.dtype.kind == "f" else column
-        return cls(indices.reshape(-1), sizes)
+        return cls(whole(rows).reshape(-1), np.broadcast_to(rows.shape[1], len(rows)))
 
     @classmethod
     def in_order(cls, sizes: Sequence[int] | Ints) -> "Runs":
@@ -70,8 +63,7 @@ class Runs(NamedTuple):
         return np.cumsum(self.sizes) - self.sizes
 
     def all_have_size(self, size: int) -> bool:
-        repeats_one_size = self.sizes.strides == (0,)
-        return bool((self.sizes[: 1 if repeats_one_size else None] == size).all())
+        return bool((self.sizes == size).all())
 
     def select(self, chosen: NDArray[np.bool_]) -> "Runs":
         return Runs(self.indices[np.repeat(chosen, self.sizes)], self.sizes[chosen])
@@ -101,7 +93,7 @@ class Runs(NamedTuple):
 def whole(values: NDArray[Any]) -> Ints:
     """Indices or counts, which text readers hold as floats."""
     if values.dtype.kind != "f":
-        return values.astype(np.int64, copy=False)
+        return np.asarray(values, np.int64, order="C")
     with np.errstate(invalid="ignore"):
         integers = values.astype(np.int64)
         if (faulty := integers != values).any():
@@ -119,8 +111,6 @@ def spans(starts: Ints, sizes: Ints) -> Ints:
 
 def segments(polylines: Runs) -> Ints:
     indices, sizes = polylines
-    if len(sizes) == 1:  # An outline, of which there may be tens of thousands to read.
-        return np.column_stack([indices[:-1], indices[1:]])
     goes_on = np.ones(len(indices), bool)
     goes_on[np.cumsum(sizes)[sizes > 0] - 1] = False
     cells = np.empty((np.count_nonzero(goes_on), 2), np.int64)

@@ -115,7 +115,4 @@ def _faces(words: Words, start: int, end: int) -> Runs:
         row = int(short.argmax())
         line = excerpt(words.line(start + row))
         raise KdcliError(f"face {row + 1}, {line}, lacks some corners; {DAMAGED}")
-    if sizes.min() == sizes.max() and widths.min() == widths.max():
-        table = words.numbers(slice(firsts[0], words.firsts[end])).reshape(end - start, -1)
-        return Runs.of_rows(table[:, 1 : 1 + sizes[0]])
     return Runs(whole(words.numbers(spans(firsts + 1, sizes))), sizes)

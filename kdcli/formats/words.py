@@ -78,18 +78,13 @@ class Words:
         """`count` numbers from each of some lines, after `skip` words. The rest is passed over."""
         lines = slice(rows.start, rows.stop) if isinstance(rows, range) else rows
         firsts, widths = self.firsts[lines], self.widths[lines]
-        if (narrowest := widths.min()) < skip + count:
+        if widths.min() < skip + count:
             short = int(np.argmax(widths < skip + count))
             self.numbers(slice(firsts[short] + skip, firsts[short] + widths[short]))
             raise KdcliError(
                 f"{noun} {short + 1} is {excerpt(self.line(rows[short]))}, "
                 f"where {count} numbers are needed; {DAMAGED}"
             )
-        start, end = firsts[0], firsts[-1] + widths[-1]
-        if end - start == len(rows) * narrowest:  # They follow one another, all of one width.
-            table = self.values[start:end].reshape(len(rows), -1)[:, skip : skip + count].copy()
-            if not np.isnan(table).any():
-                return table
         return self.numbers(firsts[:, None] + np.arange(skip, skip + count))
 
     def index_at(self, position: int) -> int:

@@ -29,12 +29,8 @@ class Motion(NamedTuple):
         return self.rotation is not None and bool(np.linalg.det(self.rotation) < 0)
 
     def apply(self, points: Floats) -> Floats:
-        if self.rotation is None:
-            return (points - self.centre) * self.scale + self.target
-        # NumPy is slow along short rows, so the arithmetic is done on columns.
-        columns = np.subtract(np.atleast_2d(points).T, self.centre[:, None], order="C")
-        moved = self.scale * self.rotation @ columns + self.target[:, None]
-        return moved.T.reshape(points.shape)
+        offsets = (points - self.centre) * self.scale
+        return (offsets if self.rotation is None else offsets @ self.rotation.T) + self.target
 
     def move(self, shape: Shape) -> Shape:
         """A mirrored shape keeps its outside out."""

@@ -70,11 +70,9 @@ class Mask:
             boundary(inside, self.axes, self.origin + corner @ self.axes)
             for corner, inside in self.pieces
         ]
-        vertices, cells = each[0]
-        if each[1:]:
-            firsts = accumulate((len(own) for own, _ in each), initial=0)
-            vertices = np.concatenate([own for own, _ in each])
-            cells = np.concatenate([own + at for (_, own), at in zip(each, firsts, strict=False)])
+        firsts = accumulate((len(own) for own, _ in each), initial=0)
+        vertices = np.concatenate([own for own, _ in each])
+        cells = np.concatenate([own + at for (_, own), at in zip(each, firsts, strict=False)])
         if self.frame == "LPS":
             vertices *= TO_OTHER_FRAME
         runs = Runs.of_rows(cells)
