@@ -12,13 +12,14 @@ from typing import NamedTuple
 import numpy as np
 
 from kdcli.alignment import stages
-from kdcli.alignment.anchor import Anchor, Source
+from kdcli.alignment.anchor import Anchor, Source, exact_overlap
 from kdcli.alignment.climbing import Climbers, Steps, climb, climb_with, measure
 from kdcli.alignment.coarse import coarsened, principal_axes, traits_of
 from kdcli.alignment.lookup import narrowest_width, tabulate
 from kdcli.alignment.poses import are_mirrored, posed, turns
 from kdcli.alignment.stages import Stage
 from kdcli.arrays import Bools, Floats
+from kdcli.engines.features import squared_distances
 from kdcli.shapes.atoms import Atoms
 
 _POOR_COSINE = 0.85  # below it, more starts are tried
@@ -157,8 +158,6 @@ class Search:
             climb(climbers, atoms, anchor.lookups[-1], self.steps(stage)._replace(bias=anchor.bias))
         # Where the shapes coincide, they do so under every kernel.
         if anchor.exact and abs(climbers.overlaps.max() - anchor.kappa) > _COPIES * own:
-            from kdcli.alignment.exact import exact_overlap
-
             fixed, side, width = anchor.exact
             overlap = partial(exact_overlap, anchor.kernel, anchor.sigma, fixed)
             climbers = self.climbers_at(self.best(climbers, stages.EXACT).poses)
@@ -219,8 +218,7 @@ class Search:
         if len(coarse.positions) > _MOST_PAIRED:
             return 0.0
         points = coarse.positions / self.anchor.widths[0]
-        squares = (points**2).sum(axis=1)
-        kernel = np.exp(np.minimum(2 * points @ points.T - squares - squares[:, None], 0))
+        kernel = np.exp(-squared_distances(points, points))
         own = (kernel @ coarse.weights * coarse.weights).sum()
         norms = math.sqrt(abs(own)) * math.sqrt(abs(self.anchor.wide_kappa))
         return float(climbers.overlaps[self.allowed(climbers)].max() / norms) if norms else 1.0

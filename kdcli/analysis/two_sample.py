@@ -13,6 +13,7 @@ from itertools import islice
 import numpy as np
 
 from kdcli.arrays import Bools, Floats
+from kdcli.engines.features import squared_distances
 from kdcli.errors import KdcliError
 from kdcli.kernels.smoothness import smoothness
 from kdcli.measure.pair import Comparison, measure_pair
@@ -29,7 +30,6 @@ _POINTS_IN_A_STRIP = 256  # points
 _SHUFFLED_AT_ONCE = 2**24  # points times permutations
 # Past this many points, an expansion for each shuffle is quicker than the Gram matrix for all.
 _MANY_POINTS = 18_000
-_FEW_DIMENSIONS = 8
 _TIE = 1e-12  # of the kernel's mean size
 
 
@@ -113,8 +113,6 @@ def _by_gram_matrix(
         max(_SHUFFLED_AT_ONCE // len(points), 64),
         range(0, len(points), _POINTS_IN_A_STRIP),
     )
-    if points.shape[1] > _FEW_DIMENSIONS:
-        points = points - np.median(points, axis=0)
     with track("shuffling", len(starts) * -(-count // size)) as advance:
         while batch := list(islice(splits, size)):
             chosen = np.array([*batch, np.ones(len(points), bool)]).T.astype(float, order="C")
@@ -134,18 +132,10 @@ def _strip_sums(points: Floats, chosen: Floats, start: int, pair: Collection) ->
     product = np.zeros_like(chosen[rows])
     for first in range(0, start + 1, _POINTS_IN_A_STRIP):
         columns = slice(first, first + _POINTS_IN_A_STRIP)
-        gram = kernel(_squared_distances(points[rows], points[columns]))
+        gram = kernel(squared_distances(points[rows], points[columns]))
         product += (np.tril(gram, -1) if first == start else gram) @ chosen[columns]
     within = 2 * np.einsum("ij,ij->j", chosen[rows], product)
     return np.array([within, product[:, -1] @ chosen[rows] + product.sum(axis=0)])
-
-
-def _squared_distances(a: Floats, b: Floats) -> Floats:
-    if a.shape[1] > _FEW_DIMENSIONS:  # Here rounding is far below the distance between points.
-        squares = np.add.outer((a * a).sum(axis=1), (b * b).sum(axis=1)) - 2 * a @ b.T
-    else:
-        squares = sum(np.subtract.outer(x, y) ** 2 for x, y in zip(a.T, b.T, strict=True))
-    return np.asarray(np.maximum(squares, 0))
 
 
 def _by_expansion(

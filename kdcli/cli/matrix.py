@@ -49,7 +49,7 @@ def command(
     """
     from kdcli.analysis.sources import matrix_of, open_sides
     from kdcli.measure.matrix import quantity_of
-    from kdcli.output.matrices import check_matrix_destination, write_matrix
+    from kdcli.output.matrices import Matrix, check_matrix_destination, write_matrix
 
     quantity, sides = quantity_of(squared, gram, cosine), [run.paths, against][: 1 + bool(against)]
     check_matrix_destination(run.destination, 0, 0, not against, quantity)
@@ -67,8 +67,7 @@ def command(
 
         strips, title = [matrix.whole(quantity, copies=4)], caption(matrix.settings)
         heat_map(plot, strips[0], *labels, quantity=quantity, square=matrix.square, title=title)
-    write_matrix(
-        run.destination,
+    written = Matrix(
         *labels,
         strips,
         quantity=quantity,
@@ -76,3 +75,4 @@ def command(
         settings=matrix.settings,
         resolution=matrix.error_in(quantity),
     )
+    write_matrix(run.destination, written)

@@ -10,7 +10,6 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-from numpy.lib import format as npy
 
 from kdcli.arrays import Floats
 from kdcli.embedding.stored import (
@@ -23,7 +22,7 @@ from kdcli.embedding.stored import (
 from kdcli.engines.gauss import mercer
 from kdcli.engines.gauss.dense import three_extents
 from kdcli.errors import KdcliError
-from kdcli.formats.npz import read_npy
+from kdcli.formats.npz import npy_header, read_npy
 from kdcli.formats.opening import check_room, decoding, naming
 from kdcli.measure.rows import Rows
 from kdcli.prepare.frames import CoordinateSystem
@@ -78,10 +77,7 @@ def open_embedding(path: str | os.PathLike[str], memory: float = math.inf) -> Em
 
 def _leave_in_file(archive: zipfile.ZipFile, entry: zipfile.ZipInfo, path: str) -> Spilled:
     with archive.open(entry) as stream:
-        old = npy.read_magic(stream) == (1, 0)
-        shape, by_column, dtype = (npy.read_array_header_1_0 if old else npy.read_array_header_2_0)(
-            stream
-        )
+        shape, by_column, dtype = npy_header(stream)
         header_size = stream.tell()
         if entry.compress_type or by_column or dtype != np.float64:
             raise KdcliError(

@@ -34,8 +34,7 @@ def mercer_features(
 ) -> FeaturesAndBasis:
     """The features, and the arrays that store their basis."""
     box = like.basis["box"] if like else _box(collection, request)
-    low, high = (box - collection.discretizer.origin[:, None]).T
-    _check_inside(collection, low, high, box, like)
+    _check_inside(collection, box, like)
     dim = like.shape[1] if like else request.dim
     return hold_to_tol(Attempt.first(collection, 1.0), partial(_run, resources, box, dim, like))
 
@@ -54,12 +53,8 @@ def _run(
         basis = _stored_basis(like, low, high, sigma)
     else:
         # At first this depends on no shape, so that runs with one box, σ and tol share one basis.
-        error = (
-            _BASIS_PART
-            * tol
-            / _HEADROOM
-            / max(sigma / _WIDE / math.hypot(*(high - low), 1e-300), 1)
-        )
+        cancellation = max(sigma / _WIDE / math.hypot(*(high - low), 1e-300), 1)
+        error = _BASIS_PART * tol / _HEADROOM / cancellation
         error = min(error, precision.feature / 2) if attempt.misses else error
         basis = _new_basis(
             collection, low, high, max(error, FINEST_SHARE / 2), dim, workload.channels
@@ -118,26 +113,17 @@ def _box(collection: Collection, request: Request) -> Floats:
     if request.box is not None:
         return np.broadcast_to(request.box, (discretizer.dimension, 2)).copy()
     low, high = collection.boxes[:, 0].min(axis=0), collection.boxes[:, 1].max(axis=0)
-    return np.stack(
-        [
-            low - discretizer.sigma + discretizer.origin,
-            high + discretizer.sigma + discretizer.origin,
-        ],
-        1,
-    )
+    sigma, origin = discretizer.sigma, discretizer.origin
+    return np.column_stack([low - sigma + origin, high + sigma + origin])
 
 
-def _check_inside(
-    collection: Collection, low: Floats, high: Floats, box: Floats, like: Embedding | None
-) -> None:
-    boxes = collection.boxes
+def _check_inside(collection: Collection, box: Floats, like: Embedding | None) -> None:
+    boxes, discretizer = collection.boxes, collection.discretizer
+    low, high = (box - discretizer.origin[:, None]).T
     outside = np.flatnonzero(((boxes[:, 0] < low) | (boxes[:, 1] > high)).any(axis=1))
     if len(outside):
-        discretizer = collection.discretizer
-        wider = _box(collection, Request())
-        wider = np.stack(
-            [np.minimum(wider[:, 0], box[:, 0]), np.maximum(wider[:, 1], box[:, 1])], axis=1
-        )
+        both = np.hstack([_box(collection, Request()), box])
+        wider = np.column_stack([both.min(axis=1), both.max(axis=1)])
         digits = 4 + max(int(math.log10(np.abs(wider).max() / discretizer.sigma)), 0)
         ranges = ",".join(f"{a:.{digits}g}:{b:.{digits}g}" for a, b in wider)
         others = f" and {len(outside) - 1} more lie" if len(outside) > 1 else " lies"

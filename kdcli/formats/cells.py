@@ -111,6 +111,8 @@ def spans(starts: Ints, sizes: Ints) -> Ints:
 
 def segments(polylines: Runs) -> Ints:
     indices, sizes = polylines
+    if len(sizes) == 1:  # An outline, of which there may be tens of thousands to read.
+        return np.column_stack([indices[:-1], indices[1:]])
     goes_on = np.ones(len(indices), bool)
     goes_on[np.cumsum(sizes)[sizes > 0] - 1] = False
     cells = np.empty((np.count_nonzero(goes_on), 2), np.int64)

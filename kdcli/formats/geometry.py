@@ -208,6 +208,9 @@ def _weights_of_cells(found: Geometry, cells: Ints) -> NDArray[Any] | None:
 
 def _closing_segments(vertices: NDArray[Any], lines: Runs) -> Ints:
     """From the end of each open polyline back to its start."""
+    if len(lines.sizes) == 1 and len(lines.indices) > 2:  # an outline, the usual case
+        last, first = lines.indices[-1], lines.indices[0]
+        return np.array([[last, first]])[: int((vertices[last] != vertices[first]).any())]
     lines = lines.select(lines.sizes > 1)
     ends = lines.indices[np.column_stack([lines.starts + lines.sizes - 1, lines.starts])]
     single = lines.sizes == 2

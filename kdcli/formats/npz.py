@@ -103,10 +103,14 @@ def _unpack(file: IO[bytes]) -> Arrays:
         return arrays
 
 
+def npy_header(stream: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype[Any]]:
+    old = npy.read_magic(stream) == (1, 0)
+    return (npy.read_array_header_1_0 if old else npy.read_array_header_2_0)(stream)
+
+
 def read_npy(stream: IO[bytes], size: int) -> NDArray[Any]:
     """The array in a stream of `size` bytes."""
-    old = npy.read_magic(stream) == (1, 0)
-    shape, _, dtype = (npy.read_array_header_1_0 if old else npy.read_array_header_2_0)(stream)
+    shape, _, dtype = npy_header(stream)
     if dtype.hasobject:
         raise KdcliError("it holds pickled objects, which are never loaded; save numeric arrays")
     if math.prod(shape) * max(dtype.itemsize, 1) > size - stream.tell():

@@ -11,7 +11,7 @@ from kdcli.measure.principal import Scores, scores_of_vectors
 from kdcli.messages import counted, listed
 from kdcli.output.archives import write_archive
 from kdcli.output.destination import Destination
-from kdcli.output.matrices import write_matrix
+from kdcli.output.matrices import Matrix, write_matrix
 from kdcli.output.text import caption
 from kdcli.prepare.collection import Collection
 from kdcli.shapes.shape import AtomShape
@@ -24,8 +24,7 @@ def write_embedding(destination: Destination, embedding: Embedding) -> None:
         write_archive(destination.path, embedding.arrays())
         return
     shares = embedding.variance_shares
-    write_matrix(
-        destination,
+    written = Matrix(
         embedding.labels,
         [f"{'PC' if embedding.method == 'pca' else 'f'}{n + 1}" for n in range(embedding.shape[1])],
         [embedding.features],
@@ -35,6 +34,7 @@ def write_embedding(destination: Destination, embedding: Embedding) -> None:
         resolution=embedding.error_bound,
         extra={} if shares is None else {"variance_shares": shares},
     )
+    write_matrix(destination, written)
 
 
 def summary(embedding: Embedding) -> str:

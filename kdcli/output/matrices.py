@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import BinaryIO, Literal
 
@@ -26,15 +26,17 @@ _BYTES_OF_TEXT = 18  # a full-precision number and its separator
 
 
 @dataclass(frozen=True)
-class _Matrix:
+class Matrix:
+    """A matrix whose consecutive full-width blocks of rows are `strips`."""
+
     rows: Sequence[str]
     columns: Sequence[str]
     strips: Iterable[Floats]
     quantity: Quantity
-    square: bool
+    square: bool  # Rows and columns are the same shapes.
     settings: Mapping[str, object]
-    resolution: float
-    extra: Mapping[str, object]
+    resolution: float  # a bound on an entry's error
+    extra: Mapping[str, object] = field(default_factory=dict)  # more keys for JSON
 
     def blocks(self) -> Iterator[tuple[int, Floats]]:
         """(first row, rows), few enough at a time that their text is small."""
@@ -81,32 +83,14 @@ def check_matrix_destination(
     check_writable(destination.path, count * each)
 
 
-def write_matrix(
-    destination: Destination,
-    row_labels: Sequence[str],
-    column_labels: Sequence[str],
-    strips: Iterable[Floats],
-    *,
-    quantity: Quantity,
-    square: bool,
-    settings: Mapping[str, object],
-    resolution: float,
-    extra: Mapping[str, object] | None = None,
-) -> None:
-    """Write the matrix whose consecutive full-width blocks of rows are `strips`.
-
-    `square` says that rows and columns are the same shapes; `resolution` bounds an entry's error.
-    `extra` holds more keys for JSON.
-    """
-    check_matrix_destination(destination, len(row_labels), len(column_labels), square, quantity)
+def write_matrix(destination: Destination, matrix: Matrix) -> None:
+    rows, columns, quantity, square = matrix.rows, matrix.columns, matrix.quantity, matrix.square
+    check_matrix_destination(destination, len(rows), len(columns), square, quantity)
     if destination.format == "table":
         from kdcli.output.matrix_table import show_matrix
 
-        show_matrix(destination, row_labels, column_labels, strips, quantity, square, resolution)
+        show_matrix(destination, rows, columns, matrix.strips, quantity, square, matrix.resolution)
         return
-    matrix = _Matrix(
-        row_labels, column_labels, strips, quantity, square, settings, resolution, extra or {}
-    )
     label_files = _label_files(destination, matrix)
     with open_outputs(destination.path, *label_files) as (stream, *label_streams):
         for label_stream, labels in zip(label_streams, label_files.values(), strict=True):
@@ -117,7 +101,7 @@ def write_matrix(
             _WRITERS[destination.format](stream, matrix)
 
 
-def _label_files(destination: Destination, matrix: _Matrix) -> dict[Path, Sequence[str]]:
+def _label_files(destination: Destination, matrix: Matrix) -> dict[Path, Sequence[str]]:
     labels, columns = destination.labels_path, destination.columns_path
     if labels is None or columns is None:
         return {}
@@ -127,7 +111,7 @@ def _label_files(destination: Destination, matrix: _Matrix) -> dict[Path, Sequen
     return {labels: matrix.rows}
 
 
-def _write_delimited(stream: BinaryIO, matrix: _Matrix, separator: str) -> None:
+def _write_delimited(stream: BinaryIO, matrix: Matrix, separator: str) -> None:
     mark = separator.encode()
     names = _fields(matrix.rows, separator)
     header = mark + mark.join(_fields(matrix.columns, separator)) + b"\n"
@@ -136,7 +120,7 @@ def _write_delimited(stream: BinaryIO, matrix: _Matrix, separator: str) -> None:
         stream.write(b"".join((b"" if row else header, names[row], mark, numbers, b"\n")))
 
 
-def _write_long(stream: BinaryIO, matrix: _Matrix) -> None:
+def _write_long(stream: BinaryIO, matrix: Matrix) -> None:
     """A line for each pair; within one collection, each unordered pair comes once."""
     firsts, seconds = _fields(matrix.rows, ","), _fields(matrix.columns, ",")
     past_diagonal = matrix.quantity != "gram"
@@ -149,7 +133,7 @@ def _write_long(stream: BinaryIO, matrix: _Matrix) -> None:
             stream.write(lead + (b"\n" + lead).join(map(b",".join, pairs)) + b"\n")
 
 
-def _write_phylip(stream: BinaryIO, matrix: _Matrix) -> None:
+def _write_phylip(stream: BinaryIO, matrix: Matrix) -> None:
     """The relaxed form: a name ends at the first space, and is not cut to ten characters."""
     if long := [name for name in matrix.rows if len(printable(name).encode()) > _PHYLIP_NAME]:
         warn(
@@ -162,7 +146,7 @@ def _write_phylip(stream: BinaryIO, matrix: _Matrix) -> None:
         stream.write(b"%-10s %s\n" % (name.encode(), numbers))
 
 
-def _write_json(stream: BinaryIO, matrix: _Matrix) -> None:
+def _write_json(stream: BinaryIO, matrix: Matrix) -> None:
     head = {
         VERSION_KEY: __version__,
         "quantity": matrix.quantity,
@@ -179,13 +163,13 @@ def _write_json(stream: BinaryIO, matrix: _Matrix) -> None:
     stream.write(b"\n  ]\n}\n")
 
 
-def _write_npy(stream: BinaryIO, matrix: _Matrix) -> None:
+def _write_npy(stream: BinaryIO, matrix: Matrix) -> None:
     _write_npy_header(stream, len(matrix.rows), len(matrix.columns))
     for _, block in matrix.blocks():
         stream.write(block.data)
 
 
-def _write_condensed(stream: BinaryIO, matrix: _Matrix) -> None:
+def _write_condensed(stream: BinaryIO, matrix: Matrix) -> None:
     """The upper triangle, row by row, as scipy.spatial.distance.pdist orders it."""
     _write_npy_header(stream, len(matrix.rows) * (len(matrix.rows) - 1) // 2)
     for first, block in matrix.blocks():

@@ -14,7 +14,7 @@ from kdcli.definiteness.sample import ShapeTest
 from kdcli.definiteness.spectrum import Spectrum
 from kdcli.output.destination import Destination
 from kdcli.output.folders import OutputFolder
-from kdcli.output.matrices import write_matrix
+from kdcli.output.matrices import Matrix, write_matrix
 from kdcli.output.records import delimited, write_facts
 from kdcli.shapes.marks import Mark
 from kdcli.shapes.shape import Shape
@@ -39,8 +39,7 @@ def write_lift(destination: Destination, report: MatrixReport, labels: Sequence[
     """A row for each axis of the lifted space, and a column for each item."""
     lift = np.asarray(report.lift)
     axes = [f"axis{i + 1}" for i in range(len(lift))]
-    write_matrix(
-        destination,
+    written = Matrix(
         axes,
         labels,
         [lift],
@@ -49,6 +48,7 @@ def write_lift(destination: Destination, report: MatrixReport, labels: Sequence[
         settings={},
         resolution=report.entry_error,
     )
+    write_matrix(destination, written)
 
 
 def write_kernel_report(

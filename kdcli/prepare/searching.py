@@ -9,6 +9,7 @@ import numpy as np
 from kdcli.alignment.anchor import Anchor
 from kdcli.alignment.poses import Motions
 from kdcli.alignment.search import Placement, Search
+from kdcli.arrays import with_columns
 from kdcli.kernels.smoothness import smoothness
 from kdcli.prepare.discretizer import Discretizer
 from kdcli.prepare.members import Member
@@ -42,8 +43,7 @@ def atoms_of(member: Member, discretizer: Discretizer, error: float) -> Atoms:
         low, high = (end[:dimension] for end in (bulk.low, bulk.high))
         kept = (np.abs(stored - stored.clip(low, high)) <= 1e-3 * bulk.radius).all(axis=1)
         positions, weights = positions[kept], weights[kept]
-    if dimension < 3:
-        positions = np.column_stack([positions, np.zeros((len(positions), 3 - dimension))])
+    positions = with_columns(positions, 3)
     return Atoms(*(np.require(array, requirements=["C", "W"]) for array in (positions, weights)))
 
 

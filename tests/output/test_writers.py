@@ -16,7 +16,7 @@ from scipy.spatial.distance import pdist, squareform
 from kdcli import __version__
 from kdcli.errors import KdcliError
 from kdcli.output.destination import Destination
-from kdcli.output.matrices import check_matrix_destination, format_rows, write_matrix
+from kdcli.output.matrices import Matrix, check_matrix_destination, format_rows, write_matrix
 from kdcli.output.records import write_facts, write_rows
 
 NAMES = ["=1+1.obj", "scan[left].obj", "$x$.ply", 'a,b".ply', "dir[/x] \udcff\x1b\n.obj"]
@@ -30,7 +30,7 @@ def write(path, format_name, values=MATRIX, rows=NAMES, columns=None, **changes)
     options = {"quantity": "distance", "settings": {"sigma": 1.0}, "resolution": 1e-6, **changes}
     strips = (values[start : start + 2] for start in range(0, len(values), 2))
     destination = Destination(path, format_name)
-    write_matrix(destination, rows, columns or rows, strips, square=not columns, **options)
+    write_matrix(destination, Matrix(rows, columns or rows, strips, square=not columns, **options))
     return path
 
 

@@ -61,14 +61,11 @@ def _unpacked(header: Header, stream: io.BufferedIOBase) -> tuple[Header, io.Byt
     skipped = header.get("byte skip") or header.get("byteskip", 0)
     if packing := _PACKINGS.get(header["encoding"]):
         stream, header = packing.open(stream), header | {"encoding": "raw"}
-    pieces = io.BytesIO()
-    while pieces.tell() <= most + (1 << 20) and (piece := stream.read(1 << 22)):
-        pieces.write(piece)
-    surplus = pieces.getbuffer()[most + skipped :][:3].tobytes() if skipped >= 0 else b""
+    data = stream.read(most + (1 << 22))
+    surplus = data[most + skipped :][:3] if skipped >= 0 else b""
     if surplus not in (b"", b"\n", b"\r\n"):
         raise KdcliError(f"it holds more voxels than its sizes and type declare; {DAMAGED}")
-    pieces.seek(0)
-    return header, pieces
+    return header, io.BytesIO(data)
 
 
 def _grid(header: Header) -> tuple[Grid, list[int]]:
