@@ -128,10 +128,8 @@ def _least_distances(some: Collection, resources: Resources) -> Floats:
     from kdcli.prepare.searching import anchor_of, place_all, turned
 
     (query, *others), discretizer = some.members, some.discretizer
-    anchor, mirror = (
-        anchor_of(query, discretizer),
-        "auto" if some.settings.mirror == "auto" else "never",
-    )
+    anchor = anchor_of(query, discretizer)
+    mirror = "auto" if some.settings.mirror == "auto" else "never"
     with holding([]):
         found = place_all(anchor, discretizer, resources.workers, others, mirror)
         posed = (turned(*pair, discretizer.dimension) for pair in zip(others, found, strict=True))

@@ -109,10 +109,8 @@ def _by_gram_matrix(
     With z the column that is 1 on A, all three follow from zᵀKz, zᵀK1 and 1ᵀK1. So one product
     of matrices serves many splits, and only the lower triangle of K is ever made.
     """
-    size, starts = (
-        max(_SHUFFLED_AT_ONCE // len(points), 64),
-        range(0, len(points), _POINTS_IN_A_STRIP),
-    )
+    size = max(_SHUFFLED_AT_ONCE // len(points), 64)
+    starts = range(0, len(points), _POINTS_IN_A_STRIP)
     with track("shuffling", len(starts) * -(-count // size)) as advance:
         while batch := list(islice(splits, size)):
             chosen = np.array([*batch, np.ones(len(points), bool)]).T.astype(float, order="C")

@@ -42,11 +42,9 @@ def mercer_features(
 def _run(
     resources: Resources, box: Floats, dim: int | None, like: Embedding | None, attempt: Attempt
 ) -> tuple[FeaturesAndBasis, Miss | None]:
-    collection, precision, workload = (
-        attempt.collection,
-        attempt.precision,
-        attempt.band_workload(0),
-    )
+    collection = attempt.collection
+    precision = attempt.precision
+    workload = attempt.band_workload(0)
     sigma, tol = collection.discretizer.sigma, precision.tol
     low, high = (box - collection.discretizer.origin[:, None]).T
     if like:

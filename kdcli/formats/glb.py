@@ -176,10 +176,8 @@ def _skinned(primitive: Json, node: Json, arrays: Accessors) -> tuple[Floats, bo
     The transform of a skinned mesh's own node does not count (glTF 2.0, section 3.7.3.2).
     """
     document, attributes = arrays.document, primitive["attributes"]
-    skin, worlds = (
-        item(document, "skins", node["skin"]),
-        _world_matrices(document, _all_roots(document)),
-    )
+    skin = item(document, "skins", node["skin"])
+    worlds = _world_matrices(document, _all_roots(document))
     joints = np.array([worlds[at] for at in skin["joints"]])
     if "inverseBindMatrices" in skin:
         stored = arrays[skin["inverseBindMatrices"]][: len(joints)]

@@ -166,10 +166,8 @@ def _survey_all(
         size + (_LABEL_MAP_BYTES if is_label_map(item, settings) else _OPENING_BYTES)
         for item, size in zip(inputs, file_sizes, strict=True)
     ]
-    total, room = (
-        sum(sizes),
-        0 if workers.remote else _KEPT_SHARE * resources.memory / resources.readers,
-    )
+    total = sum(sizes)
+    room = 0 if workers.remote else _KEPT_SHARE * resources.memory / resources.readers
     # A shape that will not be held need not be sent back from a process.
     held = accumulate(_SHAPE_BYTES_PER_FILE_BYTE * size for size in file_sizes)
     jobs = [

@@ -124,10 +124,8 @@ class _Gaps:
         losses = losses_of(members, sources, discretizer, workers, 3 * _PROBES)
         self.lacking = [m.label for m, lacks in zip(members, losses.suspects, strict=True) if lacks]
         radii = (losses.distances * losses.lacking)[losses.suspects].max(axis=0, initial=0)
-        self.centres, self.radii = (
-            losses.points[radii > 0],
-            radii[radii > 0] + LEAST_GAP * discretizer.size,
-        )
+        self.centres = losses.points[radii > 0]
+        self.radii = radii[radii > 0] + LEAST_GAP * discretizer.size
 
     def outside(self, points: Floats) -> Bools:
         if not self.lacking:
@@ -164,10 +162,8 @@ def cut_alike(collection: Collection, resources: Resources) -> Collection:
     def everyone() -> list[Member]:
         return [reference, *(m for m in collection.members if m is not reference)]
 
-    gaps, probes = (
-        _Gaps(everyone(), discretizer, workers),
-        probes_on(reference, discretizer, _PROBES),
-    )
+    gaps = _Gaps(everyone(), discretizer, workers)
+    probes = probes_on(reference, discretizer, _PROBES)
     if not gaps.lacking:
         return collection
     if not (shared := gaps.outside(probes.points)).any():

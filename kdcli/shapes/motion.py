@@ -43,10 +43,8 @@ class Motion(NamedTuple):
         if shape.cells is None or (shape.order == 1 < shape.dimension and not is_outline(shape)):
             return moved
         # Swapping two corners reverses a cell. In the opposite order, segments still join up.
-        cells, rows = (
-            shape.cells[:, [1, 0, *range(2, shape.order + 1)]],
-            -1 if shape.order == 1 else 1,
-        )
+        cells = shape.cells[:, [1, 0, *range(2, shape.order + 1)]]
+        rows = -1 if shape.order == 1 else 1
         weights = None if shape.weights is None else shape.weights[::rows]
         return moved.replace(cells=cells[::rows], weights=weights)
 
