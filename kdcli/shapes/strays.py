@@ -7,7 +7,7 @@ import numpy as np
 from kdcli.arrays import Bools, Floats
 from kdcli.shapes.cells import Extent, extent_of
 from kdcli.shapes.shape import Shape
-from kdcli.shapes.topology import connected
+from kdcli.shapes.topology import connected, welded
 from kdcli.shapes.vectors import row_norms
 
 _FEWEST_POINTS = 8
@@ -94,7 +94,7 @@ def _specks(shape: Shape, masses: Floats) -> Bools | None:
     """The tiny detached parts, if some lie outside the rest, as a mask's stray voxels do."""
     if shape.cells is None:
         return None
-    parts = connected(shape.cells)
+    parts = connected(welded(shape.vertices, shape.cells))  # STL repeats every vertex.
     sizes = np.bincount(parts, masses)
     tiny = (sizes < _SPECK * sizes.max())[parts]
     if not 0 < masses[tiny].sum() < _MOST_SPECKS * sizes.sum():

@@ -5,9 +5,13 @@ import json
 import figures
 import numpy as np
 import pytest
+import trimesh
 
 import kdcli
 from kdcli import KdcliError
+from kdcli.prepare.summary import summarise
+from kdcli.settings import Settings
+from kdcli.shapes.shape import Shape
 
 HALF_TURN = np.diag([-1.0, -1.0, 1.0])
 
@@ -92,3 +96,16 @@ def test_a_mirrored_mean_keeps_its_outside_out(shape, tmp_path):
     image = figures.moved(shape, np.diag([-1.0, 1, 1][: shape.dimension]))
     mean = save_mean(tmp_path / "mean.npz", [figures.reversed_cells(image)], released=False)
     assert kdcli.compare(shape, mean, reference=shape, mirror="auto").cosine > 0.9999
+
+
+def test_specks_are_the_same_when_each_face_has_its_own_vertices():
+    speck = trimesh.creation.icosphere(1, 0.08).apply_translation([1.4, 0, 0])
+    fine_knob = trimesh.creation.icosphere(3, 0.3).apply_translation([0.8, 0, 0])
+    for mesh, strays in (
+        (trimesh.creation.icosphere(3) + speck, len(speck.faces)),
+        (trimesh.creation.box() + fine_knob, 0),
+    ):
+        corners = mesh.triangles.reshape(-1, 3)
+        as_in_stl = Shape(corners, np.arange(len(corners)).reshape(-1, 3))
+        for shape in (Shape(mesh.vertices, mesh.faces), as_in_stl):
+            assert summarise(shape, Settings.of(align="center")).strays == strays
