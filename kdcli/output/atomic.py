@@ -1,7 +1,6 @@
 """Files that appear whole or not at all.
 
 Bytes go to a draft in the target's folder, which takes the target's name once it is complete.
-Where the system allows, the draft has no name until then, so even SIGKILL leaves nothing behind.
 """
 
 import errno
@@ -114,10 +113,7 @@ class _Draft(_Sink):
         if not self._target.parent.exists():
             raise KdcliError(f"cannot write {path}: its directory does not exist")
         mode = stat.S_IMODE(self._earlier.st_mode) if self._earlier else 0o666
-        descriptor = platforms.open_nameless(self._target.parent, mode)
-        self._nameless = descriptor is not None
-        if descriptor is None:
-            descriptor = os.open(self._name, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode)
+        descriptor = os.open(self._name, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode)
         super().__init__(os.fdopen(descriptor, "wb"))
 
     def finish(self) -> None:
@@ -128,8 +124,6 @@ class _Draft(_Sink):
         os.fsync(self.stream.fileno())
 
     def publish(self) -> None:
-        if self._nameless:
-            platforms.give_name(self.stream.fileno(), self._name)
         self.stream.close()  # Windows cannot rename an open file.
         os.replace(self._name, self._target)
 

@@ -13,7 +13,6 @@ WINDOWS = sys.platform == "win32"
 CAN_FORK = sys.platform == "linux"
 # Windows's shells leave * and ? to the program.
 SHELL_EXPANDS_WILDCARDS = not WINDOWS
-_OWN_DESCRIPTORS = "/proc/self/fd"
 
 
 def user_id() -> int:
@@ -72,23 +71,6 @@ def read_at(descriptor: int, buffer: memoryview, offset: int) -> int:
             buffer[:] = memoryview(mapped)[skipped:]
         return len(buffer)
     return os.preadv(descriptor, [buffer], offset)
-
-
-def open_nameless(folder: Path, mode: int) -> int | None:
-    """A file that vanishes unless it is given a name. None on Windows, macOS and NFS."""
-    if hasattr(os, "O_TMPFILE") and os.path.isdir(_OWN_DESCRIPTORS):
-        with suppress(OSError):
-            return os.open(folder, os.O_TMPFILE | os.O_WRONLY, mode)
-    return None
-
-
-def give_name(nameless: int, name: Path) -> None:
-    # Only with a directory descriptor does Python call linkat, which follows the link.
-    descriptors = os.open(_OWN_DESCRIPTORS, os.O_RDONLY)
-    try:
-        os.link(str(nameless), name, src_dir_fd=descriptors)
-    finally:
-        os.close(descriptors)
 
 
 def copy_permissions(earlier: os.stat_result, descriptor: int) -> None:
