@@ -18,8 +18,6 @@ from kdcli.runtime.simd import LANES, Pointer, Vector, advance, fma, load, point
 
 # Which pairs of tiles count: all, those of two different shapes, or those of one shape.
 ALL, CROSS, OWN = range(3)
-# Below this share of |x|² + |y|², a squared distance from a matrix product has lost two digits.
-TRUSTED_SHARE = 1 / 64
 
 
 @inlined
@@ -57,29 +55,6 @@ def distances(out: Pointer, x: Pointer, y: Pointer, rows: int, dimension: int) -
             elif dimension == 2:
                 _strip(advance(out, i * TILE + j), advance(x, i), advance(y, j), 2)
             else:
-                _strip(advance(out, i * TILE + j), advance(x, i), advance(y, j), dimension)
-
-
-@inner
-def _checked_products(
-    out: Pointer,
-    products: Pointer,
-    pitch: int,
-    floor: float,
-    x: Pointer,
-    y: Pointer,
-    rows: int,
-    dimension: int,
-) -> None:
-    """Squared distances from a matrix product, redone by differences where points are close."""
-    for i in range(0, rows, 4):
-        for j in range(0, TILE, LANES):
-            least = splat(2 * floor + 1)
-            for row in range(i, i + 4):
-                square = load(products, row * pitch + j)
-                store(out, row * TILE + j, square)
-                least = simd.lesser(least, square)
-            if simd.total(simd.at_most(least, splat(floor))):
                 _strip(advance(out, i * TILE + j), advance(x, i), advance(y, j), dimension)
 
 
@@ -124,15 +99,12 @@ class Job(NamedTuple):
     dimension: int
     mode: int
     triangle: bool  # whether the two runs are one, whose pairs count once
-    products: Floats  # empty, or every squared distance
-    squared_radii: Floats  # with those: the largest |x|² in each tile of a, and then of b
 
 
 _ROWS, _WORDS = types.f8[:, ::1], types.i8[::1]
 _RUN = types.BaseTuple.from_types((types.f8[:, :, ::1], _ROWS, _ROWS, _WORDS, _WORDS), Run)
 _JOB = types.BaseTuple.from_types(
-    (types.i8[:, ::1], types.f8[::1], types.f8, types.i8, types.i8, types.b1, _ROWS, types.f8[::1]),
-    Job,
+    (types.i8[:, ::1], types.f8[::1], types.f8, types.i8, types.i8, types.b1), Job
 )
 
 
@@ -142,7 +114,7 @@ def sum_pairs(job: Job, a: Run, b: Run, sums: Floats) -> None:
 
     OWN writes a single column.
     """
-    code, memory, reach, dimension, mode, triangle, products, squared_radii = job
+    code, memory, reach, dimension, mode, triangle = job
     values, pitch, own = pointer(memory), a.data.shape[1] * TILE, mode == OWN
     for g in range(len(a.groups)):
         for h in range(g if triangle else 0, len(b.groups)):
@@ -158,14 +130,7 @@ def sum_pairs(job: Job, a: Run, b: Run, sums: Floats) -> None:
                     if not near(box, advance(pointer(b.boxes), 2 * BOXED * t), reach):
                         continue
                     y = advance(pointer(b.data), t * pitch)
-                    if products.size:
-                        row = products.shape[1]
-                        corner = advance(pointer(products), (s * row + t) * TILE)
-                        radii = squared_radii[s] + squared_radii[len(a.data) + t]
-                        floor = TRUSTED_SHARE * radii
-                        _checked_products(values, corner, row, floor, x, y, rows, dimension)
-                    else:
-                        distances(values, x, y, rows, dimension)
+                    distances(values, x, y, rows, dimension)
                     run(code, values, len(memory), rows * TILE)
                     term = _weighted_sum(values, x, y, rows, dimension, pitch)
                     term *= 2.0 if own and not (triangle and s == t) else 1.0

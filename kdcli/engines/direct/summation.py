@@ -15,17 +15,13 @@ from kdcli.kernels.program import Program
 from kdcli.runtime.memory import SpillStore, Stored, fetch, rows_of
 from kdcli.shapes.atoms import Atoms
 
-# From here up, BLAS finds the distances faster than differences do.
-PRODUCT_DIMENSION = 32
-_PRODUCT_RUN = 2 * GROUP
 # A task takes at most about this long, so that Ctrl-C is prompt.
 TASK_SECONDS = 0.1
 
 
 def pair_seconds(dimension: int, channels: int, kernel_nanoseconds: float) -> float:
     """What one pair of atoms costs on one core."""
-    distances = min(0.09 * dimension, 1.3 + 0.05 * dimension)
-    return 1e-9 * (0.15 + distances + 0.05 * channels + kernel_nanoseconds)
+    return 1e-9 * (0.15 + 0.09 * dimension + 0.05 * channels + kernel_nanoseconds)
 
 
 @dataclass(frozen=True)
@@ -56,8 +52,7 @@ class DirectSum(Term[Tiles, Packed]):
 
     def lift(self, atoms: Atoms) -> Tiles:
         """Skipping needs tiles only as small as to lie well within the reach."""
-        small_enough = self.reach / 8 if self.dimension < PRODUCT_DIMENSION else math.inf
-        return tiles.pack(atoms, small_enough)
+        return tiles.pack(atoms, self.reach / 8)
 
     def keep(self, lifted: list[Tiles], store: SpillStore | None = None) -> Packed:
         data, *rest = tiles.join(lifted)
@@ -89,15 +84,11 @@ class DirectSum(Term[Tiles, Packed]):
 
     def _run_length(self, a: Packed, b: Packed) -> int:
         """Tiles along each side of a task. It depends on the work alone, never on the workers."""
-        if self.dimension >= PRODUCT_DIMENSION:
-            return _PRODUCT_RUN
-        seconds = TILE**2 * self.seconds_per_pair(a.data.shape[1] - self.dimension)
+        channels = a.data.shape[1] - self.dimension
+        seconds = TILE**2 * pair_seconds(self.dimension, channels, self.program.nanoseconds())
         longest = math.sqrt(TASK_SECONDS / seconds)
         shares = min(longest, math.sqrt(len(a.sizes) * len(b.sizes)) / 4)
         return GROUP * max(int(max(shares, longest / 8) / GROUP), 1)
-
-    def seconds_per_pair(self, channels: int) -> float:
-        return pair_seconds(self.dimension, channels, self.program.nanoseconds())
 
     def _sum(self, a: Packed, b: Packed, mode: int, triangle: bool) -> Patch:
         x, y = (
@@ -108,22 +99,6 @@ class DirectSum(Term[Tiles, Packed]):
         spans = [int(run.owners[-1] - run.owners[0]) + 1 for run in (a, b)]
         sums = np.zeros((2, spans[0], 1 if own else spans[1]))
         kernel = self.program.code, self.program.memory(), float(self.reach), self.dimension
-        job = pair_loops.Job(*kernel, mode, triangle, *self._products(x.data, y.data))
+        job = pair_loops.Job(*kernel, mode, triangle)
         pair_loops.sum_pairs(job, x, y, sums)
         return Patch(int(a.owners[0]), 0 if own else int(b.owners[0]), sums[0], sums[1])
-
-    def _products(self, a: Floats, b: Floats) -> tuple[Floats, Floats]:
-        """|x|² - 2 <x, y> + |y|² as one matrix product, and each tile's largest |x|²."""
-        d = self.dimension
-        if d < PRODUCT_DIMENSION:
-            return np.empty((0, 0)), np.empty(0)
-        both = np.empty((d + 2, len(a) + len(b), TILE))
-        centre = a[:, :d, 0].mean(axis=0)[:, None, None]
-        np.subtract(a[:, :d].transpose(1, 0, 2), centre, out=both[:d, : len(a)])
-        np.subtract(b[:, :d].transpose(1, 0, 2), centre, out=both[:d, len(a) :])
-        squares = np.einsum("itl,itl->tl", both[:d], both[:d])
-        both[:d, : len(a)] *= -2
-        both[d:] = 1
-        both[d, : len(a)], both[d + 1, len(a) :] = squares[: len(a)], squares[len(a) :]
-        x, y = np.split(both.reshape(d + 2, -1), [len(a) * TILE], axis=1)
-        return x.T @ y, squares.max(axis=1)
