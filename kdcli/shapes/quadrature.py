@@ -130,13 +130,9 @@ def place_points_by(
 ) -> tuple[Floats, Floats]:
     """Positions and weights, in the order of the cells."""
     dimension, channels = vertices.shape[1], weights.shape[1]
-    # The loops store whole vectors, which run past the last row.
-    if len(chosen.rows) == 1 and chosen.sizes[_EMPTY]:
-        centroids = np.empty(len(cells) * dimension + LANES)
-        _centroids(vertices, cells, origin, centroids)
-        return centroids[:-LANES].reshape(len(cells), -1), weights
     if not (count := chosen.points):
         return vertices[cells[:1, 0]] - origin, np.zeros((1, channels))
+    # The loop stores whole vectors, which run past the last row.
     positions, shares = np.empty(count * dimension + LANES), np.empty(count * channels + LANES)
     edges = np.zeros((cells.shape[1], LANES))
     _place(vertices, cells, weights, origin, *chosen, edges, positions, shares)
@@ -288,16 +284,3 @@ def _points_on_cell(
                 point = fma(splat(row[corner]), load(edges, corner * LANES), point)
             store(out, n * dimension + axis, point + start)
         axis -= LANES
-
-
-@jit("void(f8[:, ::1], i8[:, ::1], f8[::1], f8[::1])")
-def _centroids(vertices: Floats, cells: Ints, origin: Floats, centroids: Floats) -> None:
-    dimension, share = vertices.shape[1], splat(1 / cells.shape[1])
-    for axis in range((dimension - 1) & -LANES, -1, -LANES):
-        shift = simd.load_some(pointer(origin), axis, dimension - axis)
-        for i in range(len(cells)):
-            total = splat(0.0)
-            for corner in range(cells.shape[1]):
-                at = cells[i, corner] * dimension + axis
-                total = total + (simd.load_some(pointer(vertices), at, dimension - axis) - shift)
-            store(pointer(centroids), i * dimension + axis, total * share)

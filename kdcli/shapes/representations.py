@@ -2,7 +2,6 @@
 
 A cell has a vector v: its tangent, normal or k-vector, as long as the cell is large. A
 representation turns v into the cell's weights a, and κ = Σ Σ K(x_i, y_j) <a_i, b_j>.
-The help reads this table, so the compiled loops are imported only when they are needed.
 """
 
 import math
@@ -12,6 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from kdcli.arrays import Floats
+from kdcli.shapes.vectors import row_norms, unit_rows, varifold_weights
 
 
 @dataclass(frozen=True)
@@ -31,23 +31,6 @@ class Representation:
         return self.channels_for(math.comb(dimension, max(order, 1)))
 
 
-def _lengths(vectors: Floats) -> Floats:
-    from kdcli.shapes.vectors import row_norms
-
-    return row_norms(vectors)[:, None]
-
-
-def _units(vectors: Floats) -> Floats:
-    """A cell of no size has no direction, and gets 0."""
-    return vectors / np.maximum(_lengths(vectors), 1e-300)
-
-
-def _varifold_weights(vectors: Floats) -> Floats:
-    from kdcli.shapes.vectors import varifold_weights
-
-    return varifold_weights(vectors)
-
-
 def _symmetric_basis(size: int) -> Floats:
     """(c, n, n): the orthonormal matrices E for which a varifold's weights are vᵀ E v / |v|."""
     rows, columns = np.triu_indices(size)
@@ -59,7 +42,7 @@ def _symmetric_basis(size: int) -> Floats:
 
 def _varifold_pull_back(vectors: Floats, slopes: Floats) -> Floats:
     """With S = Σ slope · E and u = v / |v|, the gradient of vᵀ S v / |v| is 2 S u - (uᵀ S u) u."""
-    units, size = _units(vectors), vectors.shape[1]
+    units, size = unit_rows(vectors), vectors.shape[1]
     matrices = slopes @ _symmetric_basis(size).reshape(-1, size * size)
     images = np.einsum("ijk,ik->ij", matrices.reshape(-1, size, size), units)
     return np.asarray(2 * images - np.einsum("ij,ij->i", images, units)[:, None] * units)
@@ -88,7 +71,7 @@ VARIFOLD = Representation(
     signed=False,
     usual_cancellation=1.5,
     channels_for=lambda size: size * (size + 1) // 2,
-    weights=_varifold_weights,
+    weights=varifold_weights,
     pull_back=_varifold_pull_back,
     turn=_varifold_turn,
 )
@@ -99,8 +82,8 @@ MEASURE = Representation(
     signed=False,
     usual_cancellation=1.1,
     channels_for=lambda size: 1,
-    weights=_lengths,
-    pull_back=lambda vectors, slopes: slopes * _units(vectors),
+    weights=lambda vectors: row_norms(vectors)[:, None],
+    pull_back=lambda vectors, slopes: slopes * unit_rows(vectors),
     turn=lambda rotation: np.ones((1, 1)),
 )
 
