@@ -7,9 +7,9 @@ import numpy as np
 from kdcli.arrays import Floats, Ints
 from kdcli.runtime.jit import inner, jit
 from kdcli.shapes.shape import Shape
-from kdcli.shapes.topology import scramble
+from kdcli.shapes.topology import position_codes
 
-_SAMPLED_CELLS = 128
+_SAMPLED_SHARES = (np.arange(128) + np.arange(1, 129) ** 2 * 0.6180339887498949 % 1) / 128
 # A sample that shows less than this rules out a tenth, all but once in ten thousand.
 _WORTH_COUNTING = 0.02
 # Cosines between neighbours. The two sides of a bent polygon may be split along different
@@ -27,16 +27,14 @@ class EdgeSurvey(NamedTuple):
 def survey_edges(shape: Shape, vectors: Floats, masses: Floats) -> EdgeSurvey:
     """For segments or triangles. Edges are matched by position, since files repeat vertices."""
     assert shape.cells is not None
-    codes, total = np.empty(len(shape.vertices), np.uint64), float(masses.sum())
-    word = np.zeros(1)
-    _position_codes(shape.vertices, word, word.view(np.uint64), codes)
-    picks = np.empty(2 * _SAMPLED_CELLS + 2, np.int64)
-    picks = picks[: _pick_by_mass(masses, total / _SAMPLED_CELLS, picks)]
+    codes, running = position_codes(shape.vertices), masses.cumsum()
+    # Cells are picked by their mass. Uneven steps cannot fall in with the rows of a mesh.
+    picks = running.searchsorted(_SAMPLED_SHARES * running[-1])
     balanced, doubled = _find_doubled(shape.cells, codes, vectors, picks, room=64)
     if np.count_nonzero(doubled) < _WORTH_COUNTING * len(picks):
         return EdgeSurvey(balanced, 0.0)
     _, doubled = _find_doubled(shape.cells, codes, vectors, np.arange(shape.count), room=4)
-    return EdgeSurvey(balanced, float(masses[doubled].sum() / total))
+    return EdgeSurvey(balanced, float(masses[doubled].sum() / running[-1]))
 
 
 def _find_doubled(
@@ -47,30 +45,6 @@ def _find_doubled(
     keys, scores = np.empty(3 * len(picks), np.uint64), np.zeros(3 * len(picks), np.int64)
     balanced = _match_edges(cells, codes, vectors, picks, table, keys, scores)
     return balanced, np.maximum(np.maximum(scores[::3], scores[1::3]), scores[2::3]) >= _EXACT_SCORE
-
-
-@jit("void(f8[:, ::1], f8[::1], u8[::1], u8[::1])")
-def _position_codes(vertices: Floats, word: Floats, bits: np.ndarray, codes: np.ndarray) -> None:
-    """A hash of each position. `bits` is a view of `word`."""
-    for i in range(len(vertices)):
-        code = np.uint64(1)
-        for axis in range(vertices.shape[1]):
-            word[0] = vertices[i, axis] + 0.0  # Adding 0 turns -0.0 into 0.0.
-            code = scramble(code + bits[0])
-        codes[i] = scramble(code)
-
-
-@jit("i8(f8[::1], f8, i8[::1])")
-def _pick_by_mass(masses: Floats, step: float, picks: Ints) -> int:
-    """A cell about every `step` of mass. Uneven steps cannot fall in with the rows of a mesh."""
-    count, left = 0, step / 2
-    for i in range(len(masses)):
-        left -= masses[i]
-        while left < 0 and count < len(picks):
-            picks[count] = i
-            count += 1
-            left += step * (0.5 + (count * 40503 & 65535) / 65536)
-    return count
 
 
 @inner

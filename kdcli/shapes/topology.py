@@ -15,12 +15,20 @@ class Parts(NamedTuple):
     turned: Bools  # the cells that disagree with the greater share of their part
 
 
+def position_codes(vertices: Floats) -> np.ndarray:
+    """A hash of each position."""
+    codes = np.ones(len(vertices), np.uint64)
+    for along in vertices.T:
+        # Adding 0 turns -0.0 into 0.0.
+        codes = _scrambled(codes + (along + 0.0).view(np.uint64))
+    return _scrambled(codes)
+
+
 def welded(vertices: Floats, cells: Ints) -> Ints:
     """The cells, with one index for each position. STL and texture seams repeat vertices."""
     first = np.empty(len(vertices), np.int64)
     table = np.full(2 << len(vertices).bit_length(), -1)
-    # Adding 0 turns -0.0 into 0.0.
-    _first_equal_row((vertices + 0.0).view(np.uint64), table, first)
+    _first_equal_row(np.ascontiguousarray(vertices), position_codes(vertices), table, first)
     return first.take(cells)
 
 
@@ -59,19 +67,15 @@ def _from_zero(roots: Ints) -> Ints:
     return np.asarray((np.bincount(roots) > 0).cumsum()[roots] - 1)
 
 
-@inner
-def scramble(word: np.uint64) -> np.uint64:
-    word = (word ^ (word >> np.uint64(32))) * _MIX
-    return word ^ (word >> np.uint64(29))
+def _scrambled(words: np.ndarray) -> np.ndarray:
+    words = (words ^ (words >> 32)) * _MIX
+    return np.asarray(words ^ (words >> 29))
 
 
-@jit("void(u8[:, ::1], i8[::1], i8[::1])")
-def _first_equal_row(rows: np.ndarray, table: Ints, first: Ints) -> None:
+@jit("void(f8[:, ::1], u8[::1], i8[::1], i8[::1])")
+def _first_equal_row(rows: Floats, codes: np.ndarray, table: Ints, first: Ints) -> None:
     for i in range(len(rows)):
-        code = _MIX
-        for axis in range(rows.shape[1]):
-            code = scramble(code + rows[i, axis])
-        slot = np.int64(scramble(code)) & (len(table) - 1)
+        slot = np.int64(codes[i]) & (len(table) - 1)
         while table[slot] >= 0:
             same = True
             for axis in range(rows.shape[1]):
