@@ -10,10 +10,6 @@ QUICK_SECONDS, QUICK_MIXTURE_SECONDS = 2e-3, 0.1
 # Lifting only the difference of two shapes saves sweeps, not moments, and needs one more plan. It
 # is tried only where lifting both takes longer than this for each atom, plus this.
 ATOM_SECONDS, PLANNING_SECONDS = 4e-7, 4e-3
-# A pair that takes this long may pay this factor to be sure of one run.
-SECONDS_TO_INSURE, PREMIUM = 0.1, 1.1
-# Where lifting takes this share of the time, a basis drops this many times less than it may.
-MOSTLY_LIFTING, FINER_BASIS = 0.83, 3
 # float32 has its own compiled sweeps, which a short run would not repay.
 LEAST_SECONDS_FOR_SINGLE = 1.0
 # A shape that fills fewer cells of one width has most of κ in one feature, which does not suit it.

@@ -68,12 +68,6 @@ def choose_one_gaussian(sigma: float, precision: Precision, workload: Workload) 
     both = choose_gaussian(workload, sigma, 1.0, precision.feature, precision.squared)
     if not workload.is_pair:
         return Choices([both], both.cost.seconds + costs.spilling(workload, both.cost.size))
-    # Where the atoms are most of the work, a lattice fine enough for twins costs little more, and
-    # no guess at D can then be wrong.
-    if both.cost.seconds > tuning.SECONDS_TO_INSURE:
-        sure = choose_gaussian(workload, sigma, 1.0, precision.feature, precision.twins)
-        if sure.cost.seconds < tuning.PREMIUM * both.cost.seconds:
-            return Choices([sure], sure.cost.seconds)
     if (
         workload.needs_kappas
         or both.cost.seconds < tuning.ATOM_SECONDS * workload.atoms + tuning.PLANNING_SECONDS
@@ -174,12 +168,6 @@ def choose_gaussian(
         cost, side = best_side(workload, width, extents, error, dropped, True)
     if cost.seconds > best.cost.seconds or _BASIS_COPIES * cost.size > workload.memory:
         return best
-    # A longer basis spares close pairs a second run.
-    if cost.lifting > tuning.MOSTLY_LIFTING * cost.seconds:
-        finer = max(dropped / tuning.FINER_BASIS, FINEST_SHARE)
-        longer = costs.dense(workload, width, extents, side, error, finer, in_single)
-        if _BASIS_COPIES * longer.size < workload.memory:
-            cost, dropped = longer, finer
 
     def make() -> tuple[LiftingMap, list[Loss]]:
         basis = mercer.mercer_basis(workload.low, workload.high, width, dropped)
