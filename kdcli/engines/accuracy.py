@@ -15,7 +15,6 @@ import numpy as np
 
 from kdcli.arrays import Floats
 from kdcli.runtime.jit import inlined, jit
-from kdcli.runtime.simd import Pointer, advance, pointer
 from kdcli.shapes.atoms import AtomSource
 
 # What rounding adds to a D² made from three sums, as a share of the two gross norms' sum, squared.
@@ -191,39 +190,14 @@ def _cell_masses(
     positions: Floats, weights: Floats, corner: Floats, scale: float, masses: Floats
 ) -> None:
     """Cells that share a hash are added up, which errs on the safe side."""
-    table, dimension, channels = pointer(masses), positions.shape[1], weights.shape[1]
     for i in range(len(positions)):
-        point, weight = (
-            advance(pointer(positions), i * dimension),
-            advance(pointer(weights), i * channels),
-        )
-        # Constants unroll the loops for the usual case.
-        if dimension == 3 and channels == 3:
-            _add_mass(table, len(masses), point, weight, pointer(corner), scale, 3, 3)
-        else:
-            _add_mass(
-                table, len(masses), point, weight, pointer(corner), scale, dimension, channels
-            )
-
-
-@inlined
-def _add_mass(
-    table: Pointer,
-    size: int,
-    point: Pointer,
-    weight: Pointer,
-    corner: Pointer,
-    scale: float,
-    dimension: int,
-    channels: int,
-) -> None:
-    code, square = 0, 0.0
-    for axis in range(dimension):
-        x = (point[axis] - corner[axis]) * scale
-        code = (code + int(np.floor(x if abs(x) < 4e18 else 0.0))) * 0x1E3779B97F4A7C15
-    for channel in range(channels):
-        square += weight[channel] * weight[channel]
-    table[code >> 40 & size - 1] += math.sqrt(square)
+        code, square = 0, 0.0
+        for axis in range(positions.shape[1]):
+            x = (positions[i, axis] - corner[axis]) * scale
+            code = (code + int(np.floor(x if abs(x) < 4e18 else 0.0))) * 0x1E3779B97F4A7C15
+        for channel in range(weights.shape[1]):
+            square += weights[i, channel] * weights[i, channel]
+        masses[code >> 40 & len(masses) - 1] += math.sqrt(square)
 
 
 def cosines_of(squared: Floats, aa: Floats, bb: Floats) -> Floats:
