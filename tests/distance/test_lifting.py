@@ -15,7 +15,7 @@ from support import run_process
 from kdcli import Shape
 from kdcli.engines.accuracy import ROUNDING
 from kdcli.engines.gauss.blocks import Blocks
-from kdcli.engines.gauss.bundles import Bundle
+from kdcli.engines.gauss.bundles import Bundle, blur_spacing
 from kdcli.engines.gauss.dense import Projection
 from kdcli.engines.gauss.lattice import Lattice
 from kdcli.engines.gauss.mercer import mercer_basis
@@ -168,7 +168,10 @@ def test_a_product_over_many_places_is_good_to_rounding(unit):
 def test_a_bundle_serves_each_of_its_widths(dimension, error):
     x, widths, weights = spots(dimension, 0), [100.0, 2.0, 0.7, 0.3], [1.0, 2.0, 0.5, 3.0]
     bases = [mercer_basis(x.min(axis=0), x.max(axis=0), width, error) for width in widths]
-    bundle = Bundle.of(bases, weights, error)
+    narrow = Lattice(
+        0.3 / 1.3, 1.0, bases[0].low, bases[0].high, blur_spacing(1.3, error), 2, error
+    )
+    bundle = Bundle.of(bases, weights, error, narrow)
     features = np.array([bundle(Atoms(point[None], np.ones((1, 1)))) for point in x])
     parts = np.split(features, np.cumsum([len(basis.triples) for basis in bases])[:-1], axis=1)
     for part, width, weight in zip(parts, widths, weights, strict=True):

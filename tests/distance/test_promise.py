@@ -50,7 +50,7 @@ def test_a_sheet_stored_both_ways_has_no_norm_to_hold_to():
     cube = figures.cube()
     both = Shape(cube.vertices, np.vstack([cube.cells, cube.cells[:, ::-1]]))
     found = kdcli.compare(both, cube, orient="keep")
-    assert found.distance == pytest.approx(kdcli.compare(cube, cube).norm)
+    assert found.distance == pytest.approx(kdcli.compare(cube, cube, sigma=found.sigma).norm)
     with pytest.raises(kdcli.KdcliError, match="cancel"):
         kdcli.distance(both, figures.moved(both, shift=0.1), orient="keep")
 

@@ -93,12 +93,10 @@ class Bundle:
         bases: Sequence[Basis],
         weights: Sequence[float],
         error: float,
-        lattice: Lattice | None = None,
+        lattice: Lattice,
         waves: Waves | None = None,
     ) -> "Bundle":
         """The bases share the lattice's box, and run from the widest Gaussian to the narrowest."""
-        low, high, width = bases[-1].low, bases[-1].high, bases[-1].width / 1.3
-        lattice = lattice or Lattice(width, 1.0, low, high, blur_spacing(1.3, error), 2, error)
         cutoff = max(error / 30, 1e-15)
         axes = [
             _AlongAxis.of(extent, nodes, lattice.spacing, [b.functions[i] for b in bases], cutoff)
