@@ -120,8 +120,7 @@ class _Assembler:
         step, rate = self.factor(argument)
         if step is None:
             return self.value(("exp", rate))
-        decays = rate < 0 and (step == 0 or self.steps[step][0] == program.SQRT)
-        return self.emit(program.DECAY if decays else program.EXP2, step, rate / math.log(2))
+        return self.emit(program.EXP2, step, rate / math.log(2))
 
     def finish(self, result: Value) -> Program:
         """Keep the steps that the result needs, and reuse a register after its last use."""

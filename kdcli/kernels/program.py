@@ -18,21 +18,11 @@ from kdcli.runtime.simd import LANES, Pointer, load, splat, store
 SPAN = 1024
 
 (ADD, SUB, MUL, DIV, MIN, MAX, AT_MOST, SQRT, ABS) = range(9)
-# EXP2 is 2^(a b). DECAY is the same where a b is known not to be positive.
-(EXP2, DECAY, LOG, SIN, COS, POW) = range(9, 15)
+(EXP2, LOG, SIN, COS, POW) = range(9, 14)  # EXP2 is 2^(a b)
 # Horner's rule in a. The constants from b on are a count, then the terms, highest first.
-POLYNOMIAL = 15
+POLYNOMIAL = 14
 
-_NANOSECONDS = {
-    DIV: 0.4,
-    SQRT: 0.7,
-    EXP2: 0.7,
-    DECAY: 0.6,
-    LOG: 6.0,
-    SIN: 12.0,
-    COS: 12.0,
-    POW: 16.0,
-}
+_NANOSECONDS = {DIV: 0.4, SQRT: 0.7, EXP2: 0.6, LOG: 6.0, SIN: 12.0, COS: 12.0, POW: 16.0}
 
 
 class Program(NamedTuple):
@@ -73,11 +63,7 @@ def run(code: Ints, memory: Pointer, memory_size: int, count: int) -> None:
         b = simd.advance(memory, second * SPAN if second >= 0 else memory_size + second * LANES)
         # A constant stays put while a register moves on.
         p, q = np.int64(first >= 0), np.int64(second >= 0)
-        if operation == DECAY:
-            rate = load(b, 0)
-            for i in range(0, count, LANES):
-                store(out, i, simd.exp2_of_negative(load(a, i) * rate))
-        elif operation == EXP2:
+        if operation == EXP2:
             for i in range(0, count, LANES):
                 store(out, i, simd.exp2(load(a, i * p) * load(b, i * q)))
         elif operation == ADD:

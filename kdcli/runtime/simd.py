@@ -199,27 +199,6 @@ def load_some(builder: Any, base: Any, offset: Any, count: Any) -> Any:
     return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), values)
 
 
-@_primitive(_vector, _reals, types.int64, types.int64)
-def load_spaced(builder: Any, base: Any, pitch: Any, count: Any) -> Any:
-    """Values that lie `pitch` apart: `count` of them, and then the last one again."""
-    index, vector = ir.IntType(64), cgutils.alloca_once(builder, _REALS)
-
-    def fill(lanes: list[Any]) -> None:
-        values = emit_constant(0)
-        for n, lane in enumerate(lanes):
-            value = builder.load(builder.gep(base, [builder.mul(pitch, lane)]))
-            values = builder.insert_element(values, value, index(n))
-        builder.store(values, vector)
-
-    lanes, last = [index(n) for n in range(LANES)], builder.sub(count, index(1))
-    with builder.if_else(builder.icmp_signed(">=", count, index(LANES)), True) as (whole, short):
-        with whole:
-            fill(lanes)
-        with short:
-            fill([builder.select(builder.icmp_signed("<", n, last), n, last) for n in lanes])
-    return builder.load(vector)
-
-
 @_primitive(_vector, _reals, types.CPointer(types.int32), types.int64)
 def load_listed(builder: Any, base: Any, rows: Any, pitch: Any) -> Any:
     """The first value of each of eight listed rows, which lie `pitch` apart."""
@@ -229,14 +208,6 @@ def load_listed(builder: Any, base: Any, rows: Any, pitch: Any) -> Any:
         value = builder.load(builder.gep(base, [builder.mul(row, pitch)]))
         values = builder.insert_element(values, value, index(n))
     return values
-
-
-@_primitive(types.void, types.CPointer(types.int64), types.int64, _vector)
-def store_whole(builder: Any, base: Any, offset: Any, vector: Any) -> None:
-    """Store whole numbers below 2^51 as integers, by way of their low bits after a sum."""
-    magic = emit_constant(1.5 * 2**52)
-    words = builder.sub(*(builder.bitcast(x, _WORDS) for x in (builder.fadd(vector, magic), magic)))
-    builder.store(words, builder.bitcast(builder.gep(base, [offset]), _WORDS.as_pointer()), align=8)
 
 
 @_primitive(types.void, _EITHER, types.int64, _EITHER)
@@ -350,10 +321,12 @@ def _exp2_coefficients() -> list[float]:
     return [1.0, *(series[:10] * 2.0 ** np.arange(10))]
 
 
-def _exp2(builder: Any, power: Any) -> Any:
+@_primitive(_vector, _vector)
+def exp2(builder: Any, power: Any) -> Any:
+    """2^power within 1e-15. `math.exp` would stay a scalar call."""
     # Adding this rounds to a whole number, and leaves its biased exponent in the low bits.
     magic = emit_constant(1.5 * 2**52 + 1023)
-    power = _larger(builder, emit_constant(-1023), power)
+    power = _larger(builder, emit_constant(-1023), _smaller(builder, emit_constant(1024), power))
     rounded = builder.fadd(power, magic)
     fraction = builder.fsub(power, builder.fsub(rounded, magic))
     # Even and odd terms run as two chains, which halves the wait for each result.
@@ -368,15 +341,3 @@ def _exp2(builder: Any, power: Any) -> Any:
     exponent = builder.shl(builder.bitcast(rounded, _WORDS), ir.Constant(_WORDS, [52] * LANES))
     mantissa = emit_fma(builder, chains[1], fraction, chains[0])
     return builder.fmul(mantissa, builder.bitcast(exponent, _REALS))
-
-
-@_primitive(_vector, _vector)
-def exp2(builder: Any, power: Any) -> Any:
-    """2^power within 1e-15. `math.exp` would stay a scalar call."""
-    return _exp2(builder, _smaller(builder, emit_constant(1024), power))
-
-
-@_primitive(_vector, _vector)
-def exp2_of_negative(builder: Any, power: Any) -> Any:
-    """exp2 without the test for overflow."""
-    return _exp2(builder, power)

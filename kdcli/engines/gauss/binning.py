@@ -8,9 +8,8 @@ from numba import typeof, types
 
 from kdcli.arrays import Floats, Ints
 from kdcli.engines.gauss.grid import FLAT, Axis, Grid
-from kdcli.runtime import simd
-from kdcli.runtime.jit import inlined, jit
-from kdcli.runtime.simd import LANES, Vector, advance, pointer, splat
+from kdcli.runtime.jit import jit
+from kdcli.runtime.simd import advance, pointer
 
 # A crowded box is listed several times, so that its work can be shared and interrupted.
 MOST_ATOMS_IN_A_BOX = 1 << 15
@@ -56,17 +55,6 @@ def bin_atoms(positions: Floats, grid: Grid, regions: bool) -> Bins:
     return Bins(order[:-_READ_AHEAD], starts, boxes, walls)
 
 
-@inlined
-def place_of(coordinates: Vector, axis: Axis) -> Vector:
-    """Counted in boxes from the axis's anchor."""
-    return (coordinates - splat(axis.anchor)) * splat(axis.scale)
-
-
-@inlined
-def box_of(place: Vector, axis: Axis) -> Vector:
-    return simd.lesser(simd.greater(simd.floor(place), splat(axis.first)), splat(axis.last))
-
-
 @jit(
     (
         types.f8[:, ::1],
@@ -104,9 +92,9 @@ def _find_boxes(
         for n in range(3):
             axis = axes[n]
             source = advance(pointer(positions), first * dimension + max(axis.source, 0))
-            for i in range(0, size, LANES):
-                coordinates = simd.load_spaced(advance(source, i * dimension), dimension, size - i)
-                simd.store_whole(xs, n * _BATCH + i, box_of(place_of(coordinates, axis), axis))
+            for i in range(size):
+                box = np.floor((source[i * dimension] - axis.anchor) * axis.scale)
+                xs[n * _BATCH + i] = int(min(max(box, axis.first), axis.last))
         for i in range(size):
             hashes[i] = (xs[i] * p + ys[i] * q + zs[i] * r) >> 32 & mask
         for i in range(size):

@@ -12,7 +12,6 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from kdcli.arrays import Ints, aligned_zeros
-from kdcli.engines.gauss.binning import box_of, place_of
 from kdcli.engines.gauss.grid import Axis, Staircase, padded
 from kdcli.runtime import simd
 from kdcli.runtime.jit import inlined, inner
@@ -83,12 +82,14 @@ def fill(
         for n in range(3):
             axis = axes[n]
             along = simd.load_listed(advance(positions, max(axis.source, 0)), listed, dimension)
-            place = place_of(along, axis)
-            offset = place - box_of(place, axis) - splat(0.5)
+            # Counted in boxes, and rounded just as it was in binning.
+            place = (along - splat(axis.anchor)) * splat(axis.scale)
+            box = simd.lesser(simd.greater(simd.floor(place), splat(axis.first)), splat(axis.last))
+            offset = place - box - splat(0.5)
             t = offset + offset
             power = fma(t * splat(-LOG2_E * axis.half_side * axis.half_side), t, power)
             store(polynomials, n * most + i, t)
-        fade = simd.exp2_of_negative(power) * splat(batch.gain)
+        fade = simd.exp2(power) * splat(batch.gain)
         for channel in range(channels):
             weight = simd.load_listed(advance(weights, channel), listed, channels)
             store(batch.weights, channel * BATCH + i, fade * weight)

@@ -83,7 +83,7 @@ def evaluate(
                 store(derivatives, at, fma(splat(n), u_now, twice * splat(rate) * now))
                 before, now = now, twice * now - before
                 u_before, u_now = u_now, twice * u_now - u_before
-        store(fades, i, simd.exp2_of_negative(power))
+        store(fades, i, simd.exp2(power))
     for row in range(pair_count):
         x, y = x_terms + pairs[3 * row] * BATCH, y_terms + pairs[3 * row + 1] * BATCH
         for i in range(0, count, LANES):
