@@ -5,10 +5,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kdcli.arrays import Floats, Ints
-from kdcli.runtime.jit import jit
+from kdcli.arrays import Floats, sums_by
 from kdcli.shapes.atoms import Atoms
+from kdcli.shapes.topology import welded
 from kdcli.shapes.vectors import row_norms
+
+# These make one exact number of a cube's three indices.
+_CUBE_KEYS = 200_003.0 ** np.arange(3)
 
 
 class PrincipalAxes(NamedTuple):
@@ -48,56 +51,11 @@ def traits_of(atoms: Atoms, axes: PrincipalAxes) -> Floats:
 
 def coarsened(atoms: Atoms, axes: PrincipalAxes, side: float) -> Atoms:
     """One atom for each cube of a grid along the axes: the sum of its atoms, at their centroid."""
-    count = len(atoms.positions)
-    merged = Atoms(np.empty_like(atoms.positions), np.empty_like(atoms.weights))
-    slots = np.full(2 << count.bit_length(), -1)
-    scratch = np.empty(count, np.int64), np.empty(count)
-    found = _merge(*atoms, axes.centre, axes.directions / side, slots, *scratch, *merged)
-    return Atoms(merged.positions[:found], merged.weights[:found])
-
-
-@jit(
-    "i8(f8[:, ::1], f8[:, ::1], f8[::1], f8[:, ::1], i8[::1], i8[::1], f8[::1], f8[:, ::1],"
-    " f8[:, ::1])"
-)
-def _merge(
-    positions: Floats,
-    weights: Floats,
-    centre: Floats,
-    to_grid: Floats,
-    slots: Ints,
-    keys: Ints,
-    masses: Floats,
-    centroids: Floats,
-    sums: Floats,
-) -> int:
-    """`slots` is a hash lookup from a cube's key to its row in the last four arrays."""
-    found, channels = 0, weights.shape[1]
-    for n in range(len(positions)):
-        x, y, z = positions[n, 0], positions[n, 1], positions[n, 2]
-        key = 0
-        for axis in range(3):
-            place = (x - centre[0]) * to_grid[0, axis] + (y - centre[1]) * to_grid[1, axis]
-            key = key * 2_000_003 + math.floor(place + (z - centre[2]) * to_grid[2, axis] + 0.5)
-        slot = (key * 0x1E3779B97F4A7C15 >> 32) & (len(slots) - 1)
-        while slots[slot] >= 0 and keys[slots[slot]] != key:
-            slot = (slot + 1) & (len(slots) - 1)
-        if slots[slot] < 0:
-            slots[slot], keys[found], masses[found] = found, key, 0.0
-            centroids[found, 0] = centroids[found, 1] = centroids[found, 2] = 0.0
-            for channel in range(channels):
-                sums[found, channel] = 0.0
-            found += 1
-        row, square = slots[slot], 0.0
-        for channel in range(channels):
-            sums[row, channel] += weights[n, channel]
-            square += weights[n, channel] ** 2
-        mass = math.sqrt(square) + 1e-200
-        masses[row] += mass
-        centroids[row, 0] += mass * x
-        centroids[row, 1] += mass * y
-        centroids[row, 2] += mass * z
-    for row in range(found):
-        for axis in range(3):
-            centroids[row, axis] /= masses[row]
-    return found
+    (positions, weights), to_grid = atoms, axes.directions / side
+    # NumPy is slow along short rows, so the arithmetic is done on columns.
+    cubes = np.floor(to_grid.T @ positions.T + (0.5 - axes.centre @ to_grid)[:, None])
+    every, masses = np.arange(len(positions)), row_norms(weights) + 1e-200
+    firsts = welded((_CUBE_KEYS @ cubes)[:, None], every)
+    bins = (firsts == every).cumsum()[firsts] - 1
+    centroids = sums_by(bins, (positions.T * masses).T) / np.bincount(bins, masses)[:, None]
+    return Atoms(centroids, sums_by(bins, weights))
