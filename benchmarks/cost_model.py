@@ -47,7 +47,7 @@ def liftings():
             job = Workload([Sample(atoms.positions, count)], channels, low, high, 1, 0, count, 1e9)
             for stride, how in product((1, 2, 3, 4), ("double", "differences")[: 1 + integrated]):
                 term = Lattice(width, 1.0, low, high, SPACING, stride, ERROR, product=how)
-                yield partial(term.lift_source, atoms), partial(costs.lattice, job, term)
+                yield partial(term.lift, atoms), partial(costs.lattice, job, term)
             if (extents := three_extents(low, high, width)).max() < 15:
                 basis = mercer.mercer_basis(low, high, width, DROPPED)
                 for side in (0.4, 0.75, 1.5):

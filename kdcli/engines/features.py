@@ -13,7 +13,7 @@ from kdcli.engines.term import Patch, Task, Term
 from kdcli.runtime import simd
 from kdcli.runtime.jit import jit
 from kdcli.runtime.memory import SpillStore, Stored, fetch
-from kdcli.runtime.simd import LANES, fma, load, splat
+from kdcli.runtime.simd import LANES, fma, splat
 from kdcli.shapes.atoms import Atoms, AtomSource
 
 # The features that one task multiplies.
@@ -43,10 +43,7 @@ class Features(Term[list[Floats], Vectors]):
     maps: Sequence[LiftingMap]
     gives_distances = True
 
-    def lift(self, atoms: Atoms) -> list[Floats]:
-        return self.lift_source(atoms)
-
-    def lift_source(self, source: AtomSource) -> list[Floats]:
+    def lift(self, source: AtomSource) -> list[Floats]:
         """The vector, in slabs."""
         parts = ([lift(atoms) for lift in self.maps] for atoms, _ in source.chunks())
         vector = reduce(np.add, (np.concatenate(own) if own[1:] else own[0] for own in parts))
@@ -110,10 +107,8 @@ def _finish(x: Floats, y: Floats, xx: Floats, yy: Floats, factor: float, product
                     simd.advance(simd.pointer(y), j * size),
                 )
                 lanes = splat(0.0)
-                for k in range(0, size - LANES + 1, LANES):
-                    step = load(a, k) - load(b, k)
+                for k in range(0, size, LANES):
+                    step = simd.load_some(a, k, size - k) - simd.load_some(b, k, size - k)
                     lanes = fma(step, step, lanes)
                 square = simd.total(lanes)
-                for k in range(size - size % LANES, size):
-                    square += (a[k] - b[k]) * (a[k] - b[k])
             product[i, j] = factor * square

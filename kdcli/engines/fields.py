@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import lru_cache, partial
 from itertools import pairwise
-from typing import NamedTuple, Protocol, TypeVar
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
@@ -49,24 +49,6 @@ class Residual(NamedTuple):
     slopes: Floats  # (n, d): the slope of <a, that field> at each
 
 
-class Field(Protocol):
-    """A shape's vector, in the form that one engine keeps."""
-
-    @property
-    def self_kappa(self) -> float: ...
-
-    def probe(self, probes: Atoms, workers: Workers) -> tuple[Floats, Floats]:
-        """The field (m, c) and the slope of <weights, field> (m, d), if there are weights."""
-
-    def residual(self, atoms: Atoms, workers: Workers, slopes: bool) -> Residual:
-        """Without `slopes`, only the two sums are meant to be read."""
-
-
-class Lifter(Protocol):
-    def lift(self, parts: Iterable[Atoms], workers: Workers) -> Field:
-        """The vector of the parts' sum."""
-
-
 def without_weights(points: Floats) -> Atoms:
     """Probes that ask for values alone."""
     return Atoms(np.ascontiguousarray(points), np.empty((len(points), 0)))
@@ -74,7 +56,7 @@ def without_weights(points: Floats) -> Atoms:
 
 def choose_lifter(
     kernel: Kernel, sigma: float, precision: Precision, pair: Workload, engine: str
-) -> tuple[Lifter, list[Loss]]:
+) -> tuple["Lifter", list[Loss]]:
     """The lattice for a Gaussian in up to 3-D, unless the atoms are too sparse for it to pay."""
     lattice_applies = kernel.is_gaussian and len(pair.low) <= 3
     if engine == "expansion" and not lattice_applies:
@@ -95,10 +77,7 @@ def choose_lifter(
                 len(pair.low), sigma, lattice.spacing, lattice.stride, lattice.error
             ), [loss]
         if engine == "expansion":
-            raise KdcliError(
-                "σ is too narrow here for the expansion engine to fit in memory; "
-                "use `--engine auto`, or raise `--max-memory`"
-            )
+            raise KdcliError(planning.TOO_NARROW)
     return DirectLifter(kernel, sigma, _SKIPPED_SHARE * precision.twins), direct.losses
 
 
@@ -140,6 +119,7 @@ class DirectField:
         return self._self_kappa
 
     def probe(self, probes: Atoms, workers: Workers) -> tuple[Floats, Floats]:
+        """The field (m, c) and the slope of <weights, field> (m, d), if there are weights."""
         lifter = self._lifter
         given = lifter.kernel, lifter.sigma, self._atoms, probes.positions, workers
         if not probes.weights.shape[1]:
@@ -148,6 +128,7 @@ class DirectField:
         return values, np.einsum("ic,icd->id", probes.weights, slopes)
 
     def residual(self, atoms: Atoms, workers: Workers, slopes: bool) -> Residual:
+        """Without `slopes`, only the two sums are meant to be read."""
         probes = atoms if slopes else without_weights(atoms.positions)
         own = self._lifter.lift([atoms], workers).probe(probes, workers)
         fixed = self.probe(probes, workers)
@@ -162,6 +143,7 @@ class LatticeLifter:
     tables: Tables
 
     def lift(self, parts: Iterable[Atoms], workers: Workers) -> "LatticeField":
+        """The vector of the parts' sum."""
         total: list[Swept] = []
         for atoms in parts:
             total = [merged(total + self.pieces(atoms, self.bins(atoms), workers))]
@@ -218,6 +200,11 @@ class LatticeField:
         nothing = np.empty((0, 0))
         probed = difference.probe(atoms, workers, bins) if slopes else (nothing, nothing)
         return Residual(self_kappa, squared, *probed)
+
+
+# A shape's vector in the form that one engine keeps, and what makes it.
+Field = DirectField | LatticeField
+Lifter = DirectLifter | LatticeLifter
 
 
 def _run(tasks: list[partial[Result]], workers: Workers) -> list[Result]:

@@ -162,7 +162,7 @@ def _lift(
 ) -> list[tuple[list[Any], Floats | None]]:
     """What the terms make of each shape. The task of the last terms has the plan, for the sizes."""
     return [
-        ([term.lift_source(source) for term in terms], _sizes(plan, source) if plan else None)
+        ([term.lift(source) for term in terms], _sizes(plan, source) if plan else None)
         for source in (make() for make in makers)
     ]
 

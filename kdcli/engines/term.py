@@ -17,7 +17,7 @@ from kdcli.arrays import Floats
 from kdcli.engines.accuracy import dropped_by_sum
 from kdcli.runtime.memory import SpillStore
 from kdcli.runtime.workers import Workers
-from kdcli.shapes.atoms import Atoms, AtomSource
+from kdcli.shapes.atoms import AtomSource
 
 
 class Patch(NamedTuple):
@@ -42,11 +42,8 @@ class Term(ABC, Generic[Lifted, Band]):
     most_tasks = sys.maxsize  # the liftings that fit in memory at once
 
     @abstractmethod
-    def lift(self, atoms: Atoms) -> Lifted: ...
-
-    def lift_source(self, source: AtomSource) -> Lifted:
+    def lift(self, source: AtomSource) -> Lifted:
         """A term whose lifted shapes can be added takes the atoms a chunk at a time."""
-        return self.lift(source.whole())
 
     def hold(self, lifted: Lifted, store: SpillStore) -> Lifted:
         """Put a large lifted shape away until its band is full."""
@@ -71,7 +68,7 @@ class Term(ABC, Generic[Lifted, Band]):
     def pair(self, a: AtomSource, b: AtomSource, workers: Workers) -> Floats:
         """κ(a, a), κ(b, b), κ(a, b) and D²."""
         store = SpillStore(sys.maxsize, None)
-        both = workers.stream(partial(self.lift_source, source) for source in (a, b))
+        both = workers.stream(partial(self.lift, source) for source in (a, b))
         x, y = (self.keep([lifted], store) for lifted in both)
         tasks = [self.own_tasks(x), self.own_tasks(y), self.kappa_tasks(x, y)]
         tasks.append(self.cross_tasks(x, y) if self.gives_distances else [])

@@ -13,7 +13,7 @@ from kdcli.engines.direct.tiles import BOXED, GROUP, TILE, Tiles
 from kdcli.engines.term import Patch, Task, Term
 from kdcli.kernels.program import Program
 from kdcli.runtime.memory import SpillStore, Stored, fetch, rows_of
-from kdcli.shapes.atoms import Atoms
+from kdcli.shapes.atoms import AtomSource
 
 # A task takes at most about this long, so that Ctrl-C is prompt.
 TASK_SECONDS = 0.1
@@ -50,9 +50,9 @@ class DirectSum(Term[Tiles, Packed]):
     reach: float
     dimension: int
 
-    def lift(self, atoms: Atoms) -> Tiles:
+    def lift(self, source: AtomSource) -> Tiles:
         """Skipping needs tiles only as small as to lie well within the reach."""
-        return tiles.pack(atoms, self.reach / 8)
+        return tiles.pack(source.whole(), self.reach / 8)
 
     def keep(self, lifted: list[Tiles], store: SpillStore | None = None) -> Packed:
         data, *rest = tiles.join(lifted)

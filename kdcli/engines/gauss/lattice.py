@@ -66,7 +66,6 @@ class _Piece:
     floor: float  # no later piece reaches a block with a lower x
     owner: int
     task: Sweep
-    is_whole: bool  # whether it is the only one
 
     def __call__(self) -> tuple[float, int, Swept]:
         return self.floor, self.owner, self.task()
@@ -147,9 +146,6 @@ class Lattice(Term[Blocks, list[Blocks]]):
             cuts.update(np.searchsorted(work, np.arange(count) * work[-1] / count).tolist())
         return list(pairwise(sorted(cuts)))
 
-    def lift(self, atoms: Atoms) -> Blocks:
-        return self.lift_source(atoms)
-
     def swept(self, source: AtomSource) -> tuple[list[Swept], float]:
         """All of a shape's blocks, in layers along x, and the gain that their values carry."""
         if not self.in_single:
@@ -174,8 +170,6 @@ class Lattice(Term[Blocks, list[Blocks]]):
         held: list[Swept] = []
         size, limit = 0, tuning.LOOSE_BYTES
         for piece in self._pieces_along_x([source], SERIAL, choose, shared=False):
-            if piece.is_whole:
-                return [rounded(piece.task(), real)]
             if size > limit:
                 # The copies free the sum that they are cut from.
                 done, rest = (
@@ -189,7 +183,7 @@ class Lattice(Term[Blocks, list[Blocks]]):
             size += held[-1].values.nbytes
         return [*layers, merged(held)]
 
-    def lift_source(self, source: AtomSource) -> Blocks:
+    def lift(self, source: AtomSource) -> Blocks:
         """The blocks that are worth keeping."""
         layers, gain = self.swept(source)
         part = _FAINT_PART_OF_LONG_RUN if self.in_single else _FAINT_PART
@@ -245,7 +239,6 @@ class Lattice(Term[Blocks, list[Blocks]]):
         x, rests = self.grid.axes[0], [-math.inf] * len(shapes)
         chunks = [source.chunks() for source in shapes]
         while min(rests) < math.inf:
-            is_first = max(rests) == -math.inf
             taken: list[tuple[int, Atoms]] = []
             while len(taken) < 1 + shared and min(rests) < math.inf:
                 owner = rests.index(min(rests))
@@ -267,9 +260,8 @@ class Lattice(Term[Blocks, list[Blocks]]):
                 for start, stop in self.pieces(own, shared):
                     box = int(max(min(own.boxes[start, 0], later), x.first) // 1)
                     tasks.append((box * x.stride // x.side, owner, partial(task, start, stop)))
-            is_whole = is_first and len(tasks) == 1 and min(rests) == math.inf
             for floor, owner, task in sorted(tasks, key=lambda each: each[0]):
-                yield _Piece(floor, owner, task, is_whole)
+                yield _Piece(floor, owner, task)
 
 
 def _from(pieces: list[Swept], floor: float) -> list[Swept]:

@@ -19,6 +19,11 @@ from kdcli.kernels.catalogue import BUILT_IN, Kernel
 # The part of the error in D² that the direct sum gives to skipped pairs.
 _SKIPPED_SHARE = 0.1
 
+TOO_NARROW = (
+    "σ is too narrow here for the expansion engine to fit in memory; "
+    "use `--engine auto`, or raise `--max-memory`"
+)
+
 
 def can_expand(kernel: Kernel, workload: Workload) -> bool:
     return kernel.made_of_gaussians and len(workload.low) <= 3
@@ -63,10 +68,7 @@ def plan(
     if engine == "auto" and direct.cost.seconds <= expansion.seconds:
         return direct
     if expansion.seconds == math.inf:
-        raise KdcliError(
-            "σ is too narrow here for the expansion engine to fit in memory; "
-            "use `--engine auto`, or raise `--max-memory`"
-        )
+        raise KdcliError(TOO_NARROW)
     return expansion.plan()
 
 
