@@ -9,8 +9,9 @@ from support import SAMPLES, run_process
 
 SCRIPT = """
 import logging, os, sys, tempfile
-import numba, numpy
-from kdcli.shapes.cells import row_norms
+import numba
+from kdcli.shapes.cells import cell_sizes
+from kdcli.shapes.shape import Shape
 
 logging.basicConfig(level=logging.INFO)
 if "read-only" in sys.argv:  # root can write anywhere, so the refusal is staged
@@ -21,8 +22,8 @@ if "read-only" in sys.argv:  # root can write anywhere, so the refusal is staged
         return create(dir=dir)
     tempfile.TemporaryFile = refusing
 with numba.core.event.install_recorder("numba:compile") as compiled:
-    [length] = row_norms(numpy.array([[3.0, 4.0]]))
-print(length, bool(compiled.buffer))
+    [area] = cell_sizes(Shape([[0, 0, 0], [2, 0, 0], [0, 5, 0]], [[0, 1, 2]]))
+print(area, bool(compiled.buffer))
 """
 
 
