@@ -15,7 +15,7 @@ from kdcli.shapes.orientation import turned_outward
 
 STEPS = (
     "align scans --align similarity --mirror auto -o aligned --plot poses.png",
-    "groups aligned --labels sheet.csv -s 0.1,0.2,0.4 --pair {},{} --witness map.ply --plot g.png",
+    "groups aligned --labels sheet.csv -s 0.1,0.2,0.4 --pair {} {} --witness map.ply --plot g.png",
     "embed aligned -s 0.2 --axes ends -o space.npz --labels sheet.csv --plot space.png",
     "mean aligned -s 0.2 --labels sheet.csv -o means --plot means.png",
 )

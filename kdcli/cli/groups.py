@@ -106,7 +106,7 @@ def command(
     if witness:
         check_shape_path(witness, "the map", WITNESS_SUFFIXES)
     elif pair:
-        raise KdcliError("--pair chooses the groups for --witness; every pair is tested anyway")
+        raise KdcliError("--pair A B chooses the groups for --witness; all pairs are tested anyway")
     sheet = read_sheet(labels, by, strata, permutations, seed, along, adjust)
     if sheet is None:
         raise KdcliError("name the table of specimens with --labels, or test --along size")
