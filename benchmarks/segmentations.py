@@ -1,6 +1,6 @@
 """Scoring segmentations: `compare` over two folders beside MONAI's surface Dice.
 
-python benchmarks/segmentations.py [speed] [whole_brains] [two_sample]
+python benchmarks/segmentations.py [metrics] [speed] [whole_brains] [two_sample]
 
 MONAI and PyTorch must be importable. Both sides start a process, read the same NIfTI files and
 write one CSV.

@@ -35,11 +35,13 @@ def molars(folder, count, suffix=".ply", **options):
     return float(np.median([shape.vertices.var(axis=0).sum() ** 0.5 for shape in shapes]))
 
 
-def side_by_side(label, folder, sigma, upsamplings=UPSAMPLINGS, points=1, some=None, runs=1):
+def side_by_side(
+    label, folder, sigma, upsamplings=UPSAMPLINGS, points=1, some=None, runs=1, tol=1e-6
+):
     """With `some`, the script takes only that many shapes, and its time is scaled in proportion."""
     files, work = sorted(folder.iterdir()), Path(tempfile.mkdtemp(dir=folder.parent))
     command = [*KDCLI, "matrix", folder, "-s", sigma, "--orient", "keep", "-o", work / "ours.npy"]
-    seconds, memory = min(run(*command) for _ in range(runs))
+    seconds, memory = min(run(*command, "--tol", tol) for _ in range(runs))
     (work / "some").mkdir()
     for file in files[:some]:
         os.link(file, work / "some" / file.name)
@@ -81,7 +83,7 @@ def text():
             side_by_side(label, folder, radius / 2, [2.0], runs=2)
 
 
-def blobs(points):
+def blobs(points, tol=1e-6):
     with tempfile.TemporaryDirectory() as scratch:
         (folder := Path(scratch, "meshes")).mkdir()
         shapes = [figures.blob(10_000, seed) for seed in range(1000)]
@@ -90,11 +92,16 @@ def blobs(points):
         sigma = np.median([diagonal(shape) for shape in shapes]) / 10
         header("1,000 binary meshes, diagonal/σ = 10", *COLUMNS)
         label, factors = ("centroids", UPSAMPLINGS) if points == 1 else ("4 points a face", [2.0])
-        side_by_side(f"The script on {label}", folder, sigma, factors, points, runs=2)
+        side_by_side(f"The script on {label}", folder, sigma, factors, points, runs=2, tol=tol)
 
 
 def binary():
     blobs(1)
+
+
+def coarse():
+    """Both sides at the three digits that the script gives."""
+    blobs(1, 1e-3)
 
 
 def accurate():
@@ -138,6 +145,7 @@ if __name__ == "__main__":
         twentieth=twentieth,
         text=text,
         binary=binary,
+        coarse=coarse,
         accurate=accurate,
         streamlines=streamlines,
     )

@@ -47,6 +47,8 @@ class OutputFolder:
         self._files: dict[int, Path] = {}  # by the number of its draft
         self._numbers = itertools.count()
         self._stack = ExitStack()
+        self._writers: dict[int, threading.Lock] = {}  # by thread, held while its draft is open
+        self._ended = False
 
     def __enter__(self) -> Self:
         path = self.path
@@ -107,10 +109,13 @@ class OutputFolder:
     def write(self, file: Path, content: bytes) -> None:
         """Threads may write at once."""
         self._files[number := next(self._numbers)] = file
-        with blaming(file), open(self._draft / str(number), "wb") as stream:
-            stream.write(content)
-            stream.flush()
-            os.fsync(stream.fileno())  # Network file systems report a full disk only now.
+        with self._writers.setdefault(threading.get_ident(), threading.Lock()), blaming(file):
+            if self._ended:
+                return
+            with open(self._draft / str(number), "wb") as stream:
+                stream.write(content)
+                stream.flush()
+                os.fsync(stream.fileno())  # Network file systems report a full disk only now.
 
     def __exit__(self, kind: object, error: BaseException | None, trace: object) -> None:
         with self._stack:
@@ -149,6 +154,10 @@ class OutputFolder:
         folder.mkdir(parents=True, exist_ok=True)
 
     def _clear_away(self) -> None:
+        self._ended = True
+        for writer in list(self._writers.values()):
+            with writer:  # Windows cannot delete a draft that another thread still has open.
+                pass
         shutil.rmtree(self._draft, ignore_errors=True)
         for folder in reversed(self._made):
             with suppress(OSError):  # It holds files now, from this run or another.
