@@ -23,6 +23,7 @@ from kdcli.engines.fields import choose_lifter
 from kdcli.engines.workload import Sample
 from kdcli.fitting.lbfgs import Curvature
 from kdcli.fitting.splines import SplineGrid, least_width
+from kdcli.fitting.stand_in import stand_in_for
 from kdcli.fitting.strain import gauges_on, strain
 from kdcli.kernels.catalogue import GAUSSIAN, Kernel
 from kdcli.kernels.smoothness import smoothness
@@ -31,7 +32,7 @@ from kdcli.prepare.discretizer import Discretizer
 from kdcli.runtime.workers import Workers
 from kdcli.shapes.cells import cell_masses, extent_of
 from kdcli.shapes.derivatives import MovingAtoms, rules_for
-from kdcli.shapes.quadrature import Quadrature
+from kdcli.shapes.quadrature import CellRules, Quadrature
 from kdcli.shapes.shape import Shape
 
 # The width of the bumps, in σ: by default in the last stage, and in those before it.
@@ -93,11 +94,19 @@ def bend(pair: Collection, points: Floats, stiffness: float | None, workers: Wor
     bent = Bent(template, points, gauges_on(template.vertices, stages[-1].width))
     offset = _centroid(target) - _centroid(template)
     shifted = bent.moved(lambda _: offset, stages[0].width)
-    for number, stage in enumerate(stages):
-        objective = _objective(pair, bent.shape, stage, workers)
-        if number == 0:
-            # No kernel reaches a target that lies far off, but its centroid does.
-            bent = min(bent, shifted, key=lambda start: objective(start.shape)[0])
+    # No kernel reaches a target that lies far off, but its centroid does.
+    objective = _objective(pair, template, stages[0], workers)
+    bent = min(bent, shifted, key=lambda start: objective(start.shape)[0])
+    for stage in stages:
+        shape, count = bent.shape, len(bent.shape.vertices)
+        if stage.kernel.is_gaussian and (coarse := stand_in_for(shape, stage.sigma)) is not None:
+            carrying = Bent(coarse, np.vstack([shape.vertices, bent.points]), bent.gauges)
+            found = _descend(carrying, _objective(pair, coarse, stage, workers, shape), stage)
+            shape = shape.replace(vertices=found.points[:count])
+            bent = Bent(shape, found.points[count:], found.gauges)
+            continue
+        if stage is not stages[0]:
+            objective = _objective(pair, shape, stage, workers)
         bent = _descend(bent, objective, stage)
     return bent
 
@@ -127,8 +136,14 @@ def _quadrature(discretizer: Discretizer, stage: Stage, cells: int) -> Quadratur
     return Quadrature(width, error, memory=discretizer.memory)
 
 
-def _objective(pair: Collection, start: Shape, stage: Stage, workers: Workers) -> Objective:
-    """D² and its gradient at one stage. The cells keep their rules, so that D² is smooth."""
+def _objective(
+    pair: Collection, start: Shape, stage: Stage, workers: Workers, fine: Shape | None = None
+) -> Objective:
+    """D² and its gradient at one stage. The cells keep their rules, so that D² is smooth.
+
+    If `start` stands in for a `fine` mesh, the target is changed by as much as those two differ.
+    D² is then the fine mesh's at the start, and nearly so after a smooth bend.
+    """
     discretizer, settings, target = pair.discretizer, pair.settings, pair.members[1]
     atoms = discretizer.atoms_under(target, _quadrature(discretizer, stage, target.summary.count))
     rules = rules_for(start, _quadrature(discretizer, stage, start.count))
@@ -136,12 +151,19 @@ def _objective(pair: Collection, start: Shape, stage: Stage, workers: Workers) -
     engine = settings.engine if stage.kernel.is_gaussian else "direct"
     workload = pair.workload([sample], sample.atoms, 1)
     lifter, _ = choose_lifter(stage.kernel, stage.sigma, _SEARCH, workload, engine)
-    vector = lifter.lift([atoms], workers)
+
+    def atoms_of(shape: Shape, rules: CellRules | None) -> MovingAtoms:
+        row = settings.representation_row
+        return MovingAtoms(shape, row, rules, discretizer.origin, settings.normalize)
+
+    parts = [atoms]
+    if fine is not None:
+        own = atoms_of(fine, rules_for(fine, _quadrature(discretizer, stage, fine.count))).atoms
+        parts += [atoms_of(start, rules).atoms, own._replace(weights=-own.weights)]
+    vector = lifter.lift(parts, workers)
 
     def objective(shape: Shape) -> tuple[float, Floats]:
-        moving = MovingAtoms(
-            shape, settings.representation_row, rules, discretizer.origin, settings.normalize
-        )
+        moving = atoms_of(shape, rules)
         left = vector.residual(moving.atoms, workers, True)
         return left.squared, 2 * moving.pull_back(left.values, left.slopes)
 

@@ -12,8 +12,10 @@ from support import SAMPLES, SHARED, needs_shared
 
 import kdcli
 from kdcli import KdcliError, Shape
+from kdcli.fitting import bending
 from kdcli.fitting.lbfgs import Curvature
 from kdcli.fitting.splines import SplineGrid
+from kdcli.fitting.stand_in import stand_in_for
 from kdcli.fitting.strain import gauges_on, strain
 from kdcli.shapes.cells import cell_vectors
 
@@ -217,3 +219,32 @@ def test_one_molar_is_fitted_to_another():
     fits = kdcli.fit(a, b, sigma=0.15, representation="varifold")
     assert fits.before[0] == pytest.approx(0.092, abs=1e-3) and fits.after[0] <= 0.013
     assert (np.vecdot(cell_vectors(a), cell_vectors(fits.shapes[0])) > 0).all()
+
+
+def test_a_stand_in_keeps_both_sides_of_a_thin_wall():
+    ball = figures.blob(40_000, 0)
+    plate = ball.replace(vertices=ball.vertices * [1, 1, 0.01])
+    coarse = stand_in_for(plate, 0.4)
+    assert coarse.count < plate.count / 2
+    found = kdcli.compare(coarse, plate, sigma=0.4, tol=1e-3, orient="keep")
+    assert found.distance < 0.1 * found.norm
+
+
+def test_a_fine_mesh_fits_as_well_through_its_stand_in(monkeypatch):
+    template, target = figures.blob(40_000, 0), figures.blob(5000, 1)
+    counts = []
+
+    def counted(shape, sigma):
+        counts.append((coarse := stand_in_for(shape, sigma)).count)
+        return coarse
+
+    monkeypatch.setattr(bending, "stand_in_for", counted)
+    quick = kdcli.fit(template, [target], sigma=0.4, tol=1e-3).shapes[0]
+    monkeypatch.setattr(bending, "stand_in_for", lambda shape, sigma: None)
+    slow = kdcli.fit(template, [target], sigma=0.4, tol=1e-3).shapes[0]
+    assert counts
+    assert np.array_equal(quick.cells, template.cells)
+    before, by_stand_in, plainly = (
+        kdcli.distance(shape, target, sigma=0.4, tol=1e-4) for shape in (template, quick, slow)
+    )
+    assert by_stand_in < plainly + 0.01 * before
