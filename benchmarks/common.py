@@ -1,5 +1,6 @@
 """Timing, and Markdown tables."""
 
+import compileall
 import logging
 import os
 import subprocess
@@ -13,6 +14,8 @@ KDCLI = [sys.executable, "-m", "kdcli"]
 
 # The generators of shapes and the slow references are the tests' own.
 sys.path.append(str(ROOT / "tests"))
+# pip compiles what it installs. A checkout may have no bytecode, and would be compiled on every run.
+compileall.compile_dir(ROOT / "kdcli", quiet=1)
 logging.getLogger("kdcli").setLevel(logging.ERROR)
 
 

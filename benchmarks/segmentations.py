@@ -154,12 +154,32 @@ def by_surface_distance(truth, guess):
     return rows
 
 
+def by_monai(truth, guess):
+    """MONAI's versions of them, which count edge voxels. It finds the edges once for all."""
+    import torch
+    from monai.metrics.utils import get_edge_surface_distance
+
+    images = [nibabel.load(path) for path in (truth, guess)]
+    maps, rows = [np.asarray(image.dataobj) for image in images], []
+    spacing = [float(size) for size in images[0].header.get_zooms()]
+    for value in (1, 2, 3):
+        a, b = (torch.from_numpy(each == value) for each in maps)
+        _, sides, _ = get_edge_surface_distance(a, b, spacing=spacing, symmetric=True)
+        gaps, dice = torch.cat(sides), 2 * (a & b).sum() / (a.sum() + b.sum())
+        hd95 = max(side.quantile(0.95) for side in sides)
+        rows.append([dice, gaps.max(), hd95, gaps.mean(), (gaps <= TOLERANCE).float().mean()])
+    return rows
+
+
 def metrics():
-    """Needs the surface-distance package. Both sides read the files, on two threads."""
+    """Needs the surface-distance package too. All read the files, on two threads."""
+    import torch
+
     import kdcli
 
+    torch.set_num_threads(1)
     names = "dice", "hausdorff", "hd95", "mean_distance", "surface_dice"
-    header("Cases of 3 regions", "kdcli", "surface-distance", "Times as fast", *names)
+    header("Cases of 3 regions", "kdcli", "surface-distance", "MONAI", "Times as fast", *names)
     for title, make, count, sizes in (
         ("100 of ellipsoids", ellipsoids, 100, (1, 1, 1)),
         ("20 of brains, 0.8 by 1 by 2.5 mm", brains(), 20, (0.8, 1, 2.5)),
@@ -173,9 +193,11 @@ def metrics():
             options = {"split": True, "sigma": SIGMA, "metrics": True, "within": TOLERANCE}
             ours, found = best_time(partial(kdcli.compare_pairs, *sides, threads=2, **options))
             theirs, exact = best_time(lambda s=sides, p=pool: list(p.map(by_surface_distance, *s)))
+            monai, _ = best_time(lambda s=sides, p=pool: list(p.map(by_monai, *s)))
         found = [[getattr(each, name) for name in names] for each in found]
         errors = np.abs(np.array(found) - np.concatenate(exact)).max(axis=0)
-        row(title, show(ours), show(theirs), f"{theirs / ours:.1f}", *(f"{e:.2g}" for e in errors))
+        times = *map(show, (ours, theirs, monai)), f"{min(theirs, monai) / ours:.1f}"
+        row(title, *times, *(f"{error:.2g}" for error in errors))
 
 
 def two_sample():

@@ -62,12 +62,17 @@ def surface_scores(sides: list[Gaps], within: float) -> dict[str, float]:
     gaps, areas = map(np.concatenate, zip(*sides, strict=True))
     return {
         "hausdorff": float(gaps.max()),
-        "hd95": max(
-            float(np.quantile(g, 0.95, weights=w, method="inverted_cdf")) for g, w in sides
-        ),
+        "hd95": max(_percentile(*side) for side in sides),
         "mean_distance": float(gaps @ areas / areas.sum()),
         "surface_dice": float(areas[gaps <= within * (1 + 1e-6)].sum() / areas.sum()),
     }
+
+
+def _percentile(gaps: Floats, areas: Floats) -> float:
+    """The least gap that holds 95% of the area. NumPy's weighted quantile takes thrice as long."""
+    order = gaps.argsort()
+    totals = areas[order].cumsum()
+    return float(gaps[order[totals.searchsorted(0.95 * totals[-1])]])
 
 
 def gaps_of_shapes(a: Shape, b: Shape) -> list[Gaps]:
@@ -88,7 +93,7 @@ def gaps_of_masks(a: Mask, b: Mask) -> list[Gaps] | None:
     if (start := a.start_of(b, _SAME_GRID)) is None:
         return None
     sizes = np.linalg.norm(a.axes, axis=1)
-    areas, sides = case_areas(sizes), []
+    areas, sides = case_areas(*sizes.tolist()), []
     for mask, shift in ((a, 0), (b, start)):
         each = [(boundary_cubes(inside), corner + shift) for corner, inside in mask.pieces]
         cubes = np.concatenate([cubes + corner for (cubes, _), corner in each])

@@ -24,18 +24,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kdcli.arrays import Floats, Ints
+from kdcli.arrays import Bools, Floats, Ints
 from kdcli.engines import tuning
 from kdcli.formats.imaging.boundary import case_triangles, cube_cases, mixed_cubes
 from kdcli.formats.imaging.masks import Mask, Piece, placed
 from kdcli.runtime import simd
 from kdcli.runtime.jit import jit
-from kdcli.runtime.simd import LANES
+from kdcli.runtime.simd import LANES, load_some, pointer, splat
 from kdcli.shapes.topology import connected
 
 FINEST_TOL = 1e-8  # The table's own integrals are good to a tenth of this.
 _NODES_PER_SIGMA, _MOST_NODES_PER_VOXEL = 4, 12
-_SLAB = 8  # planes of nodes
+_SLAB, _BLOCK = 4, 512  # planes of nodes, and (y, z) frequencies
 _SAME_GRID = 1e-9  # voxels
 
 
@@ -118,11 +118,8 @@ def _sums(
     per_cube = tuning.CUBE_SECONDS + tuning.NARROW_CUBE_SECONDS * (side / sigma) ** 2
     if seconds > per_cube * sum(map(len, cubes)) + tuning.MESH_SECONDS:
         return None
-    first, second = (
-        _spectrum(own[at], np.column_stack(np.unravel_index(at, shape)), axes)
-        for own, at in zip(cases, cubes, strict=True)
-    )
-    squares = [_energy(each, axes) for each in (first, second, first - second)]
+    first, second = (_planes(own, at, shape, axes) for own, at in zip(cases, cubes, strict=True))
+    squares = _energies(first, second, axes)
     return np.array([squares, error * sigma * sizes.prod() * counts])
 
 
@@ -175,10 +172,13 @@ def _axis(
     return _Axis(refinement, order, np.tile(k, 2), basis)
 
 
-def _spectrum(cases: np.ndarray, corners: Ints, axes: list[_Axis]) -> Floats:
-    """k_z χ̂ for one mask, as (x, y, z) frequencies."""
-    table = _table(*((axis.nodes_per_voxel, axis.order) for axis in axes))
+def _planes(cases: np.ndarray, cubes: Ints, shape: Ints, axes: list[_Axis]) -> Floats:
+    """k_z χ̂ for one mask, as y and z frequencies on each plane of nodes along x."""
+    table, faces_up = _table(*((axis.nodes_per_voxel, axis.order) for axis in axes))
     x, y, z = (axis.basis for axis in axes)
+    # A third of the cubes hold upright walls alone, whose normals have no z part.
+    cubes = cubes[faces_up[cases[cubes]]]
+    cases, corners = cases[cubes], np.column_stack(np.unravel_index(cubes, shape))
     nodes = corners * [axis.nodes_per_voxel for axis in axes]  # the first that each cube reaches
     planes = np.zeros((x.shape[1], len(y), len(z)))
     # A slab of the grid at a time stays in the cache, and spans only the cubes that reach it.
@@ -195,21 +195,45 @@ def _spectrum(cases: np.ndarray, corners: Ints, axes: list[_Axis]) -> Floats:
         rows = grid.reshape(-1, grid.shape[2])[:, : along_z.shape[1]] @ along_z.T
         along_y = y[:, low[1] : high[0]]
         np.matmul(along_y, rows.reshape(count, -1, len(z)), out=planes[first : first + count])
-    return np.asarray(x @ planes.reshape(len(planes), -1)).reshape(len(x), len(y), len(z))
+    return planes.reshape(len(planes), -1)
 
 
-def _energy(spectrum: Floats, axes: list[_Axis]) -> float:
-    """Σ |k|² |χ̂|²."""
-    kx, ky, kz = (axis.frequencies for axis in axes)
-    plain, over_kz = np.array([kz**0, kz**-2]) @ np.square(spectrum).reshape(-1, len(kz)).T
-    return float(plain.sum() + np.add.outer(kx**2, ky**2).ravel() @ over_kz)
+def _energies(first: Floats, second: Floats, axes: list[_Axis]) -> Floats:
+    """Σ |k|² |χ̂|² for both masks and their difference, in blocks that stay in the cache."""
+    kx, ky, kz = (axis.frequencies**2 for axis in axes)
+    # |k|² / k_z² is kx² · over_z + across.
+    over_z, across = np.tile(1 / kz, len(ky)), (np.add.outer(ky, kz) / kz).ravel()
+    totals = np.zeros(3)
+    for start in range(0, len(across), _BLOCK):
+        block = slice(start, start + _BLOCK)
+        a, b = (axes[0].basis @ planes[:, block] for planes in (first, second))
+        _add_squares(a, b, kx, over_z[block], across[block], totals)
+    return totals
+
+
+@jit("void(f8[:, ::1], f8[:, ::1], f8[::1], f8[::1], f8[::1], f8[::1])")
+def _add_squares(
+    a: Floats, b: Floats, kx: Floats, over_z: Floats, across: Floats, totals: Floats
+) -> None:
+    aa = bb = gaps = splat(0.0)
+    for i in range(len(kx)):
+        for k in range(0, len(across), LANES):
+            left = len(across) - k
+            one, other = load_some(pointer(a[i]), k, left), load_some(pointer(b[i]), k, left)
+            weight = load_some(pointer(over_z), k, left) * splat(kx[i])
+            weight = weight + load_some(pointer(across), k, left)
+            aa, bb = aa + weight * one * one, bb + weight * other * other
+            gaps = gaps + weight * (one - other) * (one - other)
+    totals[0] += simd.total(aa)
+    totals[1] += simd.total(bb)
+    totals[2] += simd.total(gaps)
 
 
 @jit("void(f8[:, :, :, ::1], u1[::1], i8[:, ::1], f8[:, :, ::1])")
 def _spread(table: Floats, cases: np.ndarray, nodes: Ints, grid: Floats) -> None:
     """Add each cube's block of the table to the grid, less the planes that lie outside it."""
     _, width, height, depth = table.shape
-    values, out = simd.pointer(table), simd.pointer(grid)
+    values, out = pointer(table), pointer(grid)
     for cube in range(len(cases)):
         x, y, z = nodes[cube, 0], nodes[cube, 1], nodes[cube, 2]
         for i in range(max(-x, 0), min(len(grid) - x, width)):
@@ -221,8 +245,8 @@ def _spread(table: Floats, cases: np.ndarray, nodes: Ints, grid: Floats) -> None
 
 
 @lru_cache(maxsize=4)
-def _table(*splines: tuple[int, int]) -> Floats:
-    """For each case, the integral of n_z times each node's spline over the case's triangles."""
+def _table(*splines: tuple[int, int]) -> tuple[Floats, Bools]:
+    """For each case, ∫ n_z · each node's spline over its triangles, and whether any is not 0."""
     triangles, owners = case_triangles()
     distinct, which = np.unique(triangles, axis=0, return_inverse=True)
     # Gauss's rule on a square, with one side collapsed to make a triangle.
@@ -236,7 +260,7 @@ def _table(*splines: tuple[int, int]) -> Floats:
     table = np.zeros((256, x.shape[2], y.shape[2], z.shape[2]))
     for number in np.flatnonzero(shares.any(axis=1)):
         table[owners[which.ravel() == number]] += x[number].T[:, None] * y[number].T @ z[number]
-    return table
+    return table, np.asarray(table.any(axis=(1, 2, 3)))
 
 
 def _splines(places: Floats, refinement: int, order: int) -> Floats:

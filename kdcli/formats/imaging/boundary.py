@@ -6,7 +6,7 @@ triangles. scikit-image gives the triangles for each of the 256 cases. They are 
 for all cubes at once, which is several times faster than its own loop, and releases the GIL.
 """
 
-from functools import cache
+from functools import cache, lru_cache
 
 import numpy as np
 from numpy.typing import NDArray
@@ -56,7 +56,8 @@ def boundary_cubes(mask: Bools) -> tuple[Ints, Cases]:
     return np.column_stack(np.unravel_index(cubes, padded.shape)) - 1, cases[cubes]
 
 
-def case_areas(sizes: Floats) -> Floats:
+@lru_cache(maxsize=4)
+def case_areas(*sizes: float) -> Floats:
     """The area, or in the plane the length, of the boundary in a cube of each case."""
     axes, corners, counts = _case_table(len(sizes))
     points = (corners + np.eye(len(sizes))[axes] / 2) * sizes
