@@ -5,6 +5,7 @@ import os
 import re
 import zlib
 from contextlib import suppress
+from functools import partial
 from typing import Any, NamedTuple
 
 from kdcli.errors import imported
@@ -25,7 +26,7 @@ class Format(NamedTuple):
     reader: str  # a module of this package with a function `read`, or "module:function"
     frame: str | None = None  # "LPS" or "RAS", where the format itself settles it
     extra: str | None = None  # the optional dependencies that the reader needs
-    arbitrary_directions: bool = False  # Which end of a line comes first means nothing.
+    undirected: bool = False  # Which end of a line comes first means nothing.
     label_map: bool = False  # Its reader unpacks gzip itself, once it has checked the header.
     only_as_mask: bool = False  # The row applies under --kind mask, and not otherwise.
     content: bytes | None = None  # The row applies if this pattern is in the file's first bytes.
@@ -33,12 +34,18 @@ class Format(NamedTuple):
 
     def read(self, file: ShapeFile) -> Any:
         module, _, function = self.reader.partition(":")
-        return getattr(imported(f"kdcli.formats.{module}"), function or "read")(file)
+        # A damaged file may hold any bits. Shape refuses the numbers that are not finite.
+        with imported("numpy").errstate(all="ignore"):
+            return getattr(imported(f"kdcli.formats.{module}"), function or "read")(file)
 
     def has_arbitrary_directions(self, head: bytes) -> bool:
-        return self.arbitrary_directions or ARBITRARY_DIRECTIONS.encode() in head
+        return self.undirected or ARBITRARY_DIRECTIONS.encode() in head
 
 
+_LabelMap = partial(Format, extra="formats", label_map=True)
+_Picture = partial(_LabelMap, only_as_mask=True)
+_FREESURFER = (".white", ".pial", ".pial.t1", ".smoothwm", ".midthickness", ".inflated", ".surf")
+_FREESURFER_BY_SIDE = ("lh.orig", "rh.orig", "lh.sphere", "rh.sphere")
 FORMATS = (
     Format("OBJ", (".obj",), "obj"),
     Format("PLY", (".ply",), "ply"),
@@ -47,37 +54,22 @@ FORMATS = (
     Format("GLB", (".glb",), "glb"),
     Format("VTK", (".vtk",), "vtk.legacy"),
     Format("VTP", (".vtp",), "vtk.xml"),
-    Format("SWC", (".swc",), "swc", arbitrary_directions=True),
-    Format(
-        "TRK", (".trk",), "tracts:read_trk", "RAS", "formats", arbitrary_directions=True, unit="mm"
-    ),
-    Format("TCK", (".tck",), "tracts:read_tck", "RAS", arbitrary_directions=True, unit="mm"),
+    Format("SWC", (".swc",), "swc", undirected=True),
+    Format("TRK", (".trk",), "tracts:read_trk", "RAS", "formats", undirected=True, unit="mm"),
+    Format("TCK", (".tck",), "tracts:read_tck", "RAS", undirected=True, unit="mm"),
     Format("table", (".polyline", ".xyz", ".pts", ".csv", ".tsv", ".txt"), "tables.reader"),
     Format("PCD", (".pcd",), "pcd"),
     Format("NumPy", (".npy", ".npz"), "npz"),
     # Medical images, landmarks and laser scans.
-    Format("NIfTI", (".nii",), "imaging.nifti", extra="formats", label_map=True),
-    Format("MGH", (".mgz", ".mgh"), "imaging.nifti:read_mgh", "RAS", "formats", label_map=True),
-    Format("NRRD", (".nrrd", ".seg.nrrd"), "imaging.nrrd", extra="formats", label_map=True),
-    Format("MetaImage", (".mha", ".mhd"), "imaging.metaimage", extra="formats", label_map=True),
-    *(
-        Format(name, endings, reader, extra="formats", label_map=True, only_as_mask=True)
-        for name, endings, reader in (
-            ("TIFF", (".tif", ".tiff", ".ome.tif", ".ome.tiff"), "imaging.pictures:read_tiff"),
-            ("PNG", (".png",), "imaging.pictures:read_png"),
-            ("NumPy mask", (".npy",), "imaging.pictures:read_array"),
-        )
-    ),
+    _LabelMap("NIfTI", (".nii",), "imaging.nifti"),
+    _LabelMap("MGH", (".mgz", ".mgh"), "imaging.nifti:read_mgh", "RAS"),
+    _LabelMap("NRRD", (".nrrd", ".seg.nrrd"), "imaging.nrrd"),
+    _LabelMap("MetaImage", (".mha", ".mhd"), "imaging.metaimage"),
+    _Picture("TIFF", (".tif", ".tiff", ".ome.tif", ".ome.tiff"), "imaging.pictures:read_tiff"),
+    _Picture("PNG", (".png",), "imaging.pictures:read_png"),
+    _Picture("NumPy mask", (".npy",), "imaging.pictures:read_array"),
     Format("GIFTI", (".gii", ".surf.gii"), "imaging.cortex:read_gifti", extra="formats", unit="mm"),
-    Format(
-        "FreeSurfer",
-        (
-            *(".white", ".pial", ".pial.t1", ".smoothwm", ".midthickness", ".inflated", ".surf"),
-            *("lh.orig", "rh.orig", "lh.sphere", "rh.sphere"),
-        ),
-        "imaging.cortex:read_freesurfer",
-        unit="mm",
-    ),
+    Format("FreeSurfer", _FREESURFER + _FREESURFER_BY_SIDE, "imaging.cortex", unit="mm"),
     Format("FCSV", (".fcsv",), "landmarks.slicer:read_fcsv", unit="mm"),
     Format("markups JSON", (".mrk.json", ".json"), "landmarks.slicer:read_json", unit="mm"),
     Format("particles", (".particles",), "tables.reader"),
@@ -86,15 +78,10 @@ FORMATS = (
     Format("LAS", (".las", ".laz"), "las", extra="formats"),
 )
 
-# The endings of the files that are shapes whatever the options say, each with its usual row.
-READERS = {
-    ending: row
-    for row in sorted(FORMATS, key=lambda row: row.content is None)
-    for ending in row.endings
-    if not row.only_as_mask
-}
-_ENDINGS = sorted({ending for row in FORMATS for ending in row.endings}, key=len, reverse=True)
 _CONDITIONAL = [row for row in FORMATS if row.only_as_mask or row.content]
+# The endings of the files that are shapes whatever the options say, each with its usual row.
+READERS = {ending: row for row in FORMATS if row not in _CONDITIONAL for ending in row.endings}
+_ENDINGS = sorted({ending for row in FORMATS for ending in row.endings}, key=len, reverse=True)
 
 
 def ending_of(name: str | os.PathLike[str]) -> str:
@@ -107,10 +94,8 @@ def is_other_json(path: str | os.PathLike[str]) -> bool:
     """Slicer's markups may have any .json name, and so do the settings that lie beside images."""
     if ending_of(path) != ".json":
         return False
-    with (
-        suppress(OSError, EOFError, zlib.error),
-        (gzip.open if os.fspath(path).endswith(GZIP) else open)(path, "rb") as file,
-    ):
+    opener = gzip.open if os.fspath(path).endswith(GZIP) else open
+    with suppress(OSError, EOFError, zlib.error), opener(path, "rb") as file:
         return b'"markups"' not in file.read(HEAD_BYTES)
     return True
 
@@ -124,9 +109,7 @@ def format_of(
     """
     ending = ending_of(name)
     for row in _CONDITIONAL:
-        if ending in row.endings and (
-            (row.only_as_mask and kind == "mask")
-            or (row.content and data and re.search(row.content, data[:HEAD_BYTES]))
-        ):
+        has_content = row.content and data and re.search(row.content, data[:HEAD_BYTES])
+        if ending in row.endings and (has_content or (row.only_as_mask and kind == "mask")):
             return row
     return READERS.get(ending)

@@ -8,8 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kdcli.arrays import Ints
-from kdcli.errors import KdcliError
-from kdcli.formats.opening import DAMAGED
+from kdcli.formats.opening import damaged
 
 
 class Runs(NamedTuple):
@@ -45,9 +44,9 @@ class Runs(NamedTuple):
             starts.append(position)
             position += size + 1
         if position != len(stream) or count not in (None, len(starts)):
-            raise KdcliError(
+            raise damaged(
                 f"the sizes of its {count or len(starts)} cells do not add up to the "
-                f"{len(stream)} numbers declared; {DAMAGED}"
+                f"{len(stream)} numbers declared"
             )
         return cls(np.delete(stream, starts), stream[starts])
 
@@ -84,9 +83,9 @@ class Runs(NamedTuple):
         ):
             at = np.argmax((self.indices < 0) | (self.indices >= vertex_count))
             run = np.searchsorted(np.cumsum(self.sizes), at, side="right")
-            raise KdcliError(
+            raise damaged(
                 f"{noun} {run + 1} uses vertex {self.indices[at] + first}, but the vertices "
-                f"run from {first} to {vertex_count - 1 + first}; {DAMAGED}"
+                f"run from {first} to {vertex_count - 1 + first}"
             )
 
 
@@ -97,9 +96,7 @@ def whole(values: NDArray[Any]) -> Ints:
     with np.errstate(invalid="ignore"):
         integers = values.astype(np.int64)
         if (faulty := integers != values).any():
-            raise KdcliError(
-                f"{values[faulty][0]:g} stands where an index or a count should be; {DAMAGED}"
-            )
+            raise damaged(f"{values[faulty][0]:g} stands where an index or a count should be")
     return integers
 
 

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from kdcli.arrays import Bools, Ints
 from kdcli.errors import KdcliError, imported
 from kdcli.formats.cells import Runs, grouped, segments
-from kdcli.formats.opening import DAMAGED, excerpt
+from kdcli.formats.opening import DAMAGED, damaged, excerpt
 from kdcli.formats.polygons import triangulate
 from kdcli.formats.reading import Reading
 from kdcli.messages import counted
@@ -59,22 +59,22 @@ def to_shape(found: Geometry, reading: Reading, **facts: Any) -> Shape:
     `facts` are keywords for Shape that hold for the whole file, unless its reader found others.
     """
     if not len(found.vertices):
-        raise KdcliError(f"it holds no vertices; {DAMAGED}")
+        raise damaged("it holds no vertices")
     found.check_indices()
     faces, lines = Runs.joined([found.faces]), Runs.joined([found.lines])
-    has_cells = faces is not None or lines is not None
+    has_cells = bool(faces or lines)
     if reading.kind == "points" or not (has_cells or reading.kind in ("curve", "surface")):
         _take_points(found, has_cells, reading.closed)
         cells, weights, normals = None, found.weights, found.normals
     else:
-        if faces is not None:
-            faces = _true_faces(found, faces, lines)
-        if faces is not None:
+        if faces and (faces := _true_faces(found, faces, lines)):
             cells = _triangles(found, faces, lines, reading)
         else:
             cells = _segments(found, lines or Runs.in_order([len(found.vertices)]), reading)
         found.details += unused_vertices(cells, len(found.vertices), reading)
-        weights, normals = _weights_of_cells(found, cells), None
+        weights, normals = found.cell_weights, None
+        if weights is None and found.weights is not None:
+            weights = (found.weights[cells] / cells.shape[1]).sum(axis=1)
     own: dict[str, Any] = {"frame": found.frame, "unit": found.unit, "traced": found.traced}
     if found.vertices.shape[1:] != (3,):
         facts["frame"] = None
@@ -111,10 +111,9 @@ def _take_points(found: Geometry, has_cells: bool, closed: bool) -> None:
         found.notes.append("took the vertices alone, and left out the cells")
     if closed:
         found.notes.append("ignored `--closed`: these are points; `--kind curve` joins them")
-    if found.is_scan and (lost := _not_finite(found.vertices)) is not None:
-        if lost.all():
+    if found.is_scan and not np.isfinite(found.vertices).all():
+        if (lost := _drop_lost_vertices(found)).all():
             raise KdcliError("every point is NaN, which means no reading; check the scan")
-        _drop_vertices(found, lost)
         found.notes.append(f"left out {counted(int(lost.sum()), 'NaN row')} (no reading)")
     if found.normals is not None and (unknown := np.isnan(found.normals).any(axis=1)).any():
         # Normal estimation writes NaN for a point with too few neighbours.
@@ -138,8 +137,8 @@ def _triangles(found: Geometry, faces: Runs, lines: Runs | None, reading: Readin
     if lines is not None:
         left_out = counted(len(segments(lines)), "line segment")
         found.notes.append(f"left out {left_out}, as the file has faces")
-    if (lost := _not_finite(found.vertices)) is not None:
-        faces = _without_lost_vertices(found, faces, lost)
+    if not np.isfinite(found.vertices).all():
+        faces = _without_lost_vertices(found, faces)
     if faces.all_have_size(3):
         return faces.indices.reshape(-1, 3)
     found.vertices = Shape(found.vertices, copy=False).vertices  # checked before any arithmetic
@@ -149,7 +148,8 @@ def _triangles(found: Geometry, faces: Runs, lines: Runs | None, reading: Readin
     return triangles
 
 
-def _without_lost_vertices(found: Geometry, faces: Runs, lost: Bools) -> Runs:
+def _without_lost_vertices(found: Geometry, faces: Runs) -> Runs:
+    lost = _drop_lost_vertices(found)
     touched = np.logical_or.reduceat(lost[faces.indices], faces.starts)
     if count := int(touched.sum()):
         first = np.flatnonzero(lost)[0] + 1
@@ -164,22 +164,18 @@ def _without_lost_vertices(found: Geometry, faces: Runs, lost: Bools) -> Runs:
         )
     if found.cell_weights is not None and len(found.cell_weights) == len(touched):
         found.cell_weights = found.cell_weights[~touched]
-    _drop_vertices(found, lost)
     found.details.append(f"left out {counted(int(lost.sum()), 'NaN or infinite point')}")
     kept = faces.select(~touched)
     return Runs((np.cumsum(~lost) - 1)[kept.indices], kept.sizes)
 
 
-def _not_finite(vertices: NDArray[Any]) -> Bools | None:
-    """Which vertices are NaN or infinite, or None if none is."""
-    finite = np.isfinite(vertices)
-    return None if finite.all() else np.asarray(~finite.all(axis=1))
-
-
-def _drop_vertices(found: Geometry, lost: Bools) -> None:
+def _drop_lost_vertices(found: Geometry) -> Bools:
+    """Drop those that are NaN or infinite, and say which they were."""
+    lost = np.asarray(~np.isfinite(found.vertices).all(axis=1))
     found.vertices = found.vertices[~lost]
     found.weights = None if found.weights is None else found.weights[~lost]
     found.normals = None if found.normals is None else found.normals[~lost]
+    return lost
 
 
 def _segments(found: Geometry, lines: Runs, reading: Reading) -> Ints:
@@ -198,12 +194,6 @@ def _segments(found: Geometry, lines: Runs, reading: Reading) -> Ints:
             raise KdcliError("a closing segment would have no weight; add it, and drop `--closed`")
         return np.concatenate([cells, closing])
     return cells
-
-
-def _weights_of_cells(found: Geometry, cells: Ints) -> NDArray[Any] | None:
-    if found.weights is None or found.cell_weights is not None:
-        return found.cell_weights
-    return np.asarray((found.weights[cells] / cells.shape[1]).sum(axis=1))
 
 
 def _closing_segments(vertices: NDArray[Any], lines: Runs) -> Ints:

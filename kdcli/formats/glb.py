@@ -4,6 +4,7 @@ import base64
 import json
 import struct
 from collections.abc import Iterator
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,7 @@ from kdcli.arrays import Floats
 from kdcli.errors import KdcliError
 from kdcli.formats.cells import Runs, strip_triangles
 from kdcli.formats.geometry import Geometry
-from kdcli.formats.opening import DAMAGED, cut_short, declared, decoding, left_out
+from kdcli.formats.opening import cut_short, damaged, declared, decoding, left_out
 from kdcli.formats.reading import ShapeFile
 from kdcli.messages import counted
 
@@ -22,13 +23,14 @@ INSTANCING = "EXT_mesh_gpu_instancing"
 Json = dict[str, Any]
 COMPONENTS = {5120: "i1", 5121: "u1", 5122: "<i2", 5123: "<u2", 5125: "<u4", 5126: "<f4"}
 WIDTHS = {"SCALAR": 1, "VEC2": 2, "VEC3": 3, "VEC4": 4, "MAT4": 16}
+_UNPACKED = "export it without compression"
 _HEADER = struct.Struct("<4sII")
 _CHUNK = struct.Struct("<I4s")
 
 
 def item(document: Json, section: str, at: int) -> Json:
     if not 0 <= at < len(document.get(section, [])):
-        raise KdcliError(f"it refers to {section}[{at}], which does not exist; {DAMAGED}")
+        raise damaged(f"it refers to {section}[{at}], which does not exist")
     entry: Json = document[section][at]
     return entry
 
@@ -55,8 +57,8 @@ class Accessors(dict[int, NDArray[Any]]):
     """The (count, width) array of each accessor, decoded when it is first asked for."""
 
     def __init__(self, document: Json, binary: memoryview) -> None:
-        self.document, self.binary = document, binary
-        self.buffers: dict[int, memoryview] = {}
+        self.document = document
+        self.buffer = cache(partial(_buffer, document, binary))
 
     def __missing__(self, at: int) -> NDArray[Any]:
         accessor = item(self.document, "accessors", at)
@@ -65,7 +67,7 @@ class Accessors(dict[int, NDArray[Any]]):
         elif "sparse" in accessor:
             array = np.zeros((declared(accessor["count"], "values"), WIDTHS[accessor["type"]]))
         else:
-            raise KdcliError("a mesh has no stored coordinates; export it without compression")
+            raise KdcliError(f"a mesh has no stored coordinates; {_UNPACKED}")
         if sparse := accessor.get("sparse"):
             shared = {"count": sparse["count"], "byteOffset": 0}
             rows = self._dense({**shared, "type": "SCALAR", **sparse["indices"]})
@@ -80,11 +82,8 @@ class Accessors(dict[int, NDArray[Any]]):
     def _dense(self, accessor: Json) -> NDArray[Any]:
         view = item(self.document, "bufferViews", accessor["bufferView"])
         if any("meshopt" in name for name in view.get("extensions", {})):
-            raise KdcliError(
-                "its meshes are compressed with meshopt; export it without compression"
-            )
-        stored = self._buffer(view["buffer"])[view.get("byteOffset", 0) :]
-        stored = stored[: view["byteLength"]]
+            raise KdcliError(f"its meshes are compressed with meshopt; {_UNPACKED}")
+        stored = self.buffer(view["buffer"])[view.get("byteOffset", 0) :][: view["byteLength"]]
         number, width = np.dtype(COMPONENTS[accessor["componentType"]]), WIDTHS[accessor["type"]]
         strides = (view.get("byteStride") or width * number.itemsize, number.itemsize)
         shape = (declared(accessor["count"], "values"), width)
@@ -93,37 +92,32 @@ class Accessors(dict[int, NDArray[Any]]):
             raise cut_short(shape[0], "values", max(len(stored) - start, 0) // abs(strides[0]))
         return np.ndarray(shape, number, stored, start, strides)
 
-    def _buffer(self, at: int) -> memoryview:
-        uri = item(self.document, "buffers", at).get("uri")
-        if uri is None:
-            return self.binary
-        if not uri.startswith("data:"):
-            raise KdcliError(
-                "its geometry lies in another file, which is not opened; export one GLB"
-            )
-        if at not in self.buffers:
-            self.buffers[at] = memoryview(base64.b64decode(uri.partition(",")[2]))
-        return self.buffers[at]
+
+def _buffer(document: Json, binary: memoryview, at: int) -> memoryview:
+    uri = item(document, "buffers", at).get("uri")
+    if uri is not None and not uri.startswith("data:"):
+        raise KdcliError("its geometry lies in another file, which is not opened; export one GLB")
+    return binary if uri is None else memoryview(base64.b64decode(uri.partition(",")[2]))
 
 
 def read(file: ShapeFile) -> Geometry:
-    with decoding("GLB"), np.errstate(all="ignore"):
+    with decoding("GLB"):
         document, binary = split_container(file.data)
-        arrays = Accessors(document, binary)
         if not document.get("nodes"):  # a library of meshes
             document["nodes"] = [{"mesh": at} for at in range(len(document.get("meshes", [])))]
             document["scenes"] = []
         placed = [
             (primitive, node, matrix)
-            for at, matrix in _world_matrices(document, _scene_roots(document)).items()
+            for at, matrix in _world_matrices(document, bool(document.get("scenes"))).items()
             if "mesh" in (node := document["nodes"][at])
             for primitive in item(document, "meshes", node["mesh"])["primitives"]
             if "POSITION" in primitive["attributes"]
         ]
         if not placed:
-            raise KdcliError(f"its scene holds no mesh; {DAMAGED}")
-        _check_size(document, placed)
-        found = _assemble(placed, arrays)
+            raise damaged("its scene holds no mesh")
+        # A small file can place one mesh very many times.
+        declared(sum(_size(document, *each[:2]) for each in placed), "vertices or corners")
+        found = _assemble(placed, Accessors(document, binary))
         names = {name for primitive, _, _ in placed for name in primitive["attributes"]}
         others = [name for name in names if not name.startswith(("POSITION", "JOINTS", "WEIGHTS"))]
         found.details += left_out("vertex data", sorted(others))
@@ -132,25 +126,18 @@ def read(file: ShapeFile) -> Geometry:
     return found
 
 
-def _scene_roots(document: Json) -> list[int]:
-    if document.get("scenes"):
-        return list(item(document, "scenes", document.get("scene", 0)).get("nodes", []))
-    return _all_roots(document)
-
-
-def _all_roots(document: Json) -> list[int]:
+def _world_matrices(document: Json, of_scene: bool) -> dict[int, Floats]:
+    """The matrix to the world of each node of the default scene, or of the whole file."""
     children = {child for node in document["nodes"] for child in node.get("children", [])}
-    return [at for at in range(len(document["nodes"])) if at not in children]
-
-
-def _world_matrices(document: Json, roots: list[int]) -> dict[int, Floats]:
-    """The matrix to the world of each node under these roots."""
+    roots = [at for at in range(len(document["nodes"])) if at not in children]
+    if of_scene:
+        roots = item(document, "scenes", document.get("scene", 0)).get("nodes", [])
     pending: list[tuple[int, Floats]] = [(root, np.eye(4)) for root in reversed(roots)]
     matrices: dict[int, Floats] = {}
     while pending:
         at, above = pending.pop()
         if at in matrices:
-            raise KdcliError(f"node {at} appears twice in the scene, which glTF forbids; {DAMAGED}")
+            raise damaged(f"node {at} appears twice in the scene, which glTF forbids")
         node = item(document, "nodes", at)
         matrices[at] = above @ _matrix(node)
         pending += [(child, matrices[at]) for child in reversed(node.get("children", []))]
@@ -177,7 +164,7 @@ def _skinned(primitive: Json, node: Json, arrays: Accessors) -> tuple[Floats, bo
     """
     document, attributes = arrays.document, primitive["attributes"]
     skin = item(document, "skins", node["skin"])
-    worlds = _world_matrices(document, _all_roots(document))
+    worlds = _world_matrices(document, of_scene=False)
     joints = np.array([worlds[at] for at in skin["joints"]])
     if "inverseBindMatrices" in skin:
         stored = arrays[skin["inverseBindMatrices"]][: len(joints)]
@@ -200,25 +187,17 @@ def _instancing(node: Json) -> dict[str, int]:
     return {name.lower(): at for name, at in attributes.items() if not name.startswith("_")}
 
 
-def _accessors(primitive: Json, node: Json) -> list[int]:
-    if "KHR_draco_mesh_compression" in primitive.get("extensions", {}):
-        raise KdcliError("its meshes are compressed with Draco; export it without compression")
-    indices = [primitive["indices"]] if "indices" in primitive else []
-    return [primitive["attributes"]["POSITION"], *indices, *_instancing(node).values()]
-
-
-def _check_size(document: Json, placed: list[tuple[Json, Json, Floats]]) -> None:
-    """A small file can place one mesh very many times."""
+def _size(document: Json, primitive: Json, node: Json) -> int:
+    """Its vertices or corners, whichever are more, in all of its instances."""
 
     def count(accessor: int) -> int:
         return declared(item(document, "accessors", accessor)["count"], "values")
 
-    total = sum(
-        max(map(count, _accessors(primitive, {})))
-        * max(map(count, _instancing(node).values()), default=1)
-        for primitive, node, _ in placed
-    )
-    declared(total, "vertices or corners")
+    if "KHR_draco_mesh_compression" in primitive.get("extensions", {}):
+        raise KdcliError(f"its meshes are compressed with Draco; {_UNPACKED}")
+    positions = primitive["attributes"]["POSITION"]
+    each = max(count(positions), count(primitive.get("indices", positions)))
+    return each * max(map(count, _instancing(node).values()), default=1)
 
 
 def _assemble(placed: list[tuple[Json, Json, Floats]], arrays: Accessors) -> Geometry:
@@ -227,7 +206,7 @@ def _assemble(placed: list[tuple[Json, Json, Floats]], arrays: Accessors) -> Geo
     for primitive, node, world in placed:
         local = arrays[primitive["attributes"]["POSITION"]]
         if local.shape[1:] != (3,):
-            raise KdcliError(f"its positions are not 3-D; {DAMAGED}")
+            raise damaged("its positions are not 3-D")
         indices = arrays[primitive["indices"]] if "indices" in primitive else np.arange(len(local))
         run = Runs.of_rows(indices.reshape(1, -1))
         if len(placed) > 1 or _instancing(node):  # A stray index would reach another's vertices.
@@ -278,8 +257,8 @@ def _cells(run: Runs, mode: int) -> Runs:
         hubs = np.repeat(indices[:1], len(indices[2:]))
         return Runs.of_rows(np.column_stack([hubs, indices[1:-1], indices[2:]]))
     if mode not in (LINES, TRIANGLES):
-        raise KdcliError(f"a primitive has the unknown mode {mode!r}; {DAMAGED}")
+        raise damaged(f"a primitive has the unknown mode {mode!r}")
     corners = 2 if mode == LINES else 3
     if len(indices) % corners:
-        raise KdcliError(f"{len(indices)} indices do not make cells of {corners}; {DAMAGED}")
+        raise damaged(f"{len(indices)} indices do not make cells of {corners}")
     return Runs.of_rows(indices.reshape(-1, corners))

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from kdcli.errors import KdcliError, require
+from kdcli.errors import require
 from kdcli.formats.geometry import Geometry
-from kdcli.formats.opening import DAMAGED, cut_short, declared, decoding
+from kdcli.formats.opening import cut_short, damaged, declared, decoding
 from kdcli.formats.reading import ShapeFile
 from kdcli.messages import counted
 
@@ -19,11 +19,11 @@ _SHORTEST_RECORD = 54  # bytes, for each of the records between the header and t
 def read(file: ShapeFile) -> Geometry:
     laspy, data = require("laspy", "formats", "reading LAS"), file.data
     chunks, withheld = [np.empty((0, 3))], 0
-    with decoding("LAS"), np.errstate(all="ignore"):
+    with decoding("LAS"):
         # laspy and its decompressor would fill the memory on the word of a damaged count.
         start, records = struct.unpack_from("<II", data, 96)
         if not (data.startswith(b"LASF") and records * _SHORTEST_RECORD <= start <= len(data)):
-            raise KdcliError(f"it does not start with a whole LAS header; {DAMAGED}")
+            raise damaged("it does not start with a whole LAS header")
         scan = laspy.open(io.BytesIO(data), laz_backend=laspy.LazBackend.Lazrs, read_evlrs=False)
         count = declared(scan.header.point_count, "points")
         if scan.header.are_points_compressed:
@@ -52,7 +52,7 @@ def _check_items(header: Any) -> None:
         for data in (record.record_data, expected.record_data())
     )
     if ours != theirs:
-        raise KdcliError(f"its compressed points are not those of its header; {DAMAGED}")
+        raise damaged("its compressed points are not those of its header")
 
 
 def _check_chunk_table(data: bytes, start: int) -> None:
@@ -62,4 +62,4 @@ def _check_chunk_table(data: bytes, start: int) -> None:
         [place] = struct.unpack_from("<q", data, -8)
     whole = start < place <= len(data) - 8
     if not whole or struct.unpack_from("<I", data, place + 4)[0] > place - start:
-        raise KdcliError(f"the table that ends its points is missing or damaged; {DAMAGED}")
+        raise damaged("the table that ends its points is missing or damaged")

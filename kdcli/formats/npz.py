@@ -5,6 +5,7 @@ import json
 import math
 import os
 import zipfile
+from contextlib import suppress
 from itertools import combinations
 from typing import IO, Any
 
@@ -17,7 +18,7 @@ from kdcli.errors import KdcliError
 from kdcli.formats.catalogue import HEAD_BYTES
 from kdcli.formats.cells import Runs
 from kdcli.formats.geometry import Geometry, unused_vertices
-from kdcli.formats.opening import DAMAGED, check_room, decoding, excerpt
+from kdcli.formats.opening import check_room, damaged, decoding, excerpt
 from kdcli.formats.reading import Reading, ShapeFile
 from kdcli.formats.tables.assembly import Keys, assemble
 from kdcli.formats.tables.columns import check_unnamed, chosen_columns, roles_of, takes_all
@@ -37,13 +38,10 @@ FLATNESS = 0.02
 
 def array_names(path: str | os.PathLike[str]) -> set[str]:
     """The keys of an NPZ file, from its directory alone. Empty for any other file."""
-    if not os.fspath(path).lower().endswith(".npz") or not os.path.isfile(path):
-        return set()
-    try:
-        with decoding("NPZ"), zipfile.ZipFile(path) as archive:
+    if os.fspath(path).lower().endswith(".npz") and os.path.isfile(path):
+        with suppress(KdcliError), decoding("NPZ"), zipfile.ZipFile(path) as archive:
             return {name.removesuffix(".npy") for name in archive.namelist()}
-    except KdcliError:
-        return set()
+    return set()
 
 
 def is_embedding(path: str | os.PathLike[str]) -> bool:
@@ -65,12 +63,11 @@ def mark_in(file: IO[bytes] | os.PathLike[str]) -> Mark | None:
 
 
 def read(file: ShapeFile) -> Geometry | Shape | list[Geometry]:
-    stream = io.BytesIO(file.data)
     if file.suffix == ".npy":
         with decoding("NPY"):
-            array = read_npy(stream, len(file.data))
+            array = read_npy(io.BytesIO(file.data), len(file.data))
         return _rows(array, file.reading)
-    arrays = _unpack(stream)
+    arrays = _unpack(io.BytesIO(file.data))
     if arrays.keys() >= MEAN_KEYS:
         return _mean(arrays)
     if "vertices" in arrays:
@@ -85,12 +82,8 @@ def read(file: ShapeFile) -> Geometry | Shape | list[Geometry]:
 
 def _unpack(file: IO[bytes]) -> Arrays:
     with decoding("NPZ"), zipfile.ZipFile(file) as archive:
-        members = {
-            member.filename.removesuffix(".npy"): member
-            for member in archive.infolist()
-            if member.filename.endswith(".npy")
-            and member.filename[:-4] not in (STAMP_KEY, MARK_KEY)
-        }
+        members = {m.filename[:-4]: m for m in archive.infolist() if m.filename.endswith(".npy")}
+        members = {name: m for name, m in members.items() if name not in (STAMP_KEY, MARK_KEY)}
         if EMBEDDING_KEY in members and not members.keys() >= MEAN_KEYS:
             raise KdcliError(
                 "this is a stored embedding, not a shape; give it to matrix, nearest or cluster"
@@ -114,9 +107,9 @@ def read_npy(stream: IO[bytes], size: int) -> NDArray[Any]:
     if dtype.hasobject:
         raise KdcliError("it holds pickled objects, which are never loaded; save numeric arrays")
     if math.prod(shape) * max(dtype.itemsize, 1) > size - stream.tell():
-        raise KdcliError(
+        raise damaged(
             f"the header declares an array of shape {shape} but only "
-            f"{size - stream.tell()} bytes follow; {DAMAGED}"
+            f"{size - stream.tell()} bytes follow"
         )
     stream.seek(0)
     array: NDArray[Any] = npy.read_array(stream, allow_pickle=False)
@@ -127,11 +120,8 @@ def _rows(array: NDArray[Any], reading: Reading) -> Geometry | list[Geometry]:
     """(n, d) points, (m, n, d) sets of n points each, or records with named fields."""
     if array.dtype.names and array.ndim == 1:
         return _records(array, array.dtype.names, reading)
-    as_curve = reading.kind == "curve"
-    joined = reading.kind in ("points", "curve")
-    if array.ndim not in (1, 2) and not (
-        array.ndim == 3 and array.size and (joined or reading.split)
-    ):
+    takes_stack = array.size and (reading.split or reading.kind in ("points", "curve"))
+    if array.ndim not in ((1, 2, 3) if takes_stack else (1, 2)):
         raise KdcliError(
             f"it holds an array of shape {array.shape}, and points are (n, d); `--split` takes "
             "(m, n, d) as m shapes, `--kind curve` as polylines, and `--kind mask` as a label map"
@@ -146,28 +136,20 @@ def _rows(array: NDArray[Any], reading: Reading) -> Geometry | list[Geometry]:
         return Geometry(array)
     if reading.split:
         return [Geometry(rows, part=str(number)) for number, rows in enumerate(array, 1)]
-    lines = Runs.in_order([array.shape[1]] * len(array)) if as_curve else None
+    lines = Runs.in_order([array.shape[1]] * len(array)) if reading.kind == "curve" else None
     return Geometry(array.reshape(-1, array.shape[2]), lines=lines)
 
 
-def _records(
-    array: NDArray[Any], names: tuple[str, ...], reading: Reading
-) -> Geometry | list[Geometry]:
+def _records(array: NDArray[Any], names: tuple[str, ...], reading: Reading) -> list[Geometry]:
     fields = [array[name] for name in names]
-    texts = [
-        at for at, field in enumerate(fields) if field.ndim > 1 or field.dtype.kind not in "biuf"
-    ]
-    roles, as_curve = roles_of(names, reading, texts), reading.kind == "curve"
-    named = roles.naming(reading, as_curve)
-    if (
-        set(texts) & set(roles.numeric)
-        or any(fields[at].ndim > 1 for at in named)
-        or not len(array)
-    ):
+    texts = [at for at, own in enumerate(fields) if own.ndim > 1 or own.dtype.kind not in "biuf"]
+    roles = roles_of(names, reading, texts)
+    nested = any(fields[at].ndim > 1 for at in roles.naming)
+    if nested or set(texts) & set(roles.numeric) or not len(array):
         raise KdcliError("its fields are not single numbers; save a plain (n, d) array")
-    keys = {at: Keys.of(fields[at].astype(str).tolist()) for at in named}
+    keys = {at: Keys.of(fields[at].astype(str).tolist()) for at in roles.naming}
     table = np.column_stack([fields[at] for at in roles.numeric])
-    return assemble(roles, table, keys, as_curve, reading.split)
+    return assemble(roles, table, keys, reading, None)
 
 
 def _simplices(arrays: Arrays, reading: Reading) -> Geometry | Shape:

@@ -16,7 +16,7 @@ from kdcli.arrays import Floats, Ints
 from kdcli.errors import KdcliError, imported
 from kdcli.formats.cells import Runs, spans, whole
 from kdcli.formats.geometry import Geometry
-from kdcli.formats.opening import DAMAGED, excerpt, left_out
+from kdcli.formats.opening import damaged, excerpt, left_out
 from kdcli.formats.reading import ShapeFile
 from kdcli.formats.text import plain_text
 from kdcli.formats.words import Words, without_comments
@@ -50,7 +50,7 @@ def read(file: ShapeFile) -> Geometry:
     if not len(v):
         raise KdcliError("it has no `v` lines, so it is not an OBJ shape; check the extension")
     if len(faces) and words.widths[faces[-1]] < 4 and not text.endswith(b"\n"):
-        raise KdcliError(f"the file ends in the middle of a face; {DAMAGED}")
+        raise damaged("the file ends in the middle of a face")
     found = None if len(lines) else _triangle_mesh(words, v, faces)
     if found is None:
         vertices = _vectors(words, v, "vertex")
@@ -125,7 +125,7 @@ def _cells(words: Words, rows: Ints, v: Ints) -> Runs | None:
         # -1 is the last vertex before the statement.
         seen = np.repeat(np.searchsorted(v, rows), sizes)
         if (indices < -seen).any():
-            raise KdcliError(f"index {indices[indices < -seen][0]} names no vertex; {DAMAGED}")
+            raise damaged(f"index {indices[indices < -seen][0]} names no vertex")
         indices = np.where(indices < 0, indices + seen + 1, indices)
     return Runs(indices - 1, sizes)
 
@@ -135,9 +135,7 @@ def _other_statements(words: Words, rows: Ints, has_cells: bool) -> list[str]:
     unknown: Counter[str] = Counter()
     for row in rows.tolist():
         if _BROKEN_GEOMETRY.match(line := words.line(row)):
-            raise KdcliError(
-                f"line {words.line_number(row)}: {excerpt(line)} is not an OBJ statement; {DAMAGED}"
-            )
+            raise damaged(f"line {words.line_number(row)}: {excerpt(line)} is not an OBJ statement")
         unknown.update(line.split()[:1])
     if not has_cells:
         if _FREE_FORM & unknown.keys():

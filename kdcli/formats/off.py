@@ -8,7 +8,7 @@ import numpy as np
 from kdcli.errors import KdcliError
 from kdcli.formats.cells import Runs, spans, whole
 from kdcli.formats.geometry import Geometry
-from kdcli.formats.opening import DAMAGED, cut_short, declared, excerpt
+from kdcli.formats.opening import cut_short, damaged, declared, excerpt
 from kdcli.formats.reading import ShapeFile
 from kdcli.formats.text import check_text
 from kdcli.formats.words import Words
@@ -33,7 +33,7 @@ def read(file: ShapeFile) -> Geometry:
     position, counts = keyword.end(), {"dimensions": 3}
     for noun in ("dimensions", "vertices", "faces")[not keyword["n"] :]:
         if not (word := _COUNT.match(data, position)):
-            raise KdcliError(f"the counts of vertices and faces are missing; {DAMAGED}")
+            raise damaged("the counts of vertices and faces are missing")
         position, counts[noun] = word.end(), declared(word[1].decode(errors="replace"), noun)
     dimension, vertex_count, face_count = counts.values()
     if not (vertex_count and 0 < dimension < len(data)):
@@ -51,8 +51,7 @@ def read(file: ShapeFile) -> Geometry:
     found = Geometry(table[:, :dimension], cells, notes=notes)
     found.normals = table[:, -dimension:] if with_normals else None
     if keyword["w"]:
-        with np.errstate(all="ignore"):
-            found.vertices = found.vertices / table[:, dimension, None]
+        found.vertices = found.vertices / table[:, dimension, None]
     if words.widths[0] > width and len(words) >= vertex_count + face_count:
         found.details.append("left out the colours or texture coordinates of the vertices")
     if cells is not None and not cells.all_have_size(3):
@@ -114,5 +113,5 @@ def _faces(words: Words, start: int, end: int) -> Runs:
     if (short := (sizes < 0) | (sizes >= widths)).any():
         row = int(short.argmax())
         line = excerpt(words.line(start + row))
-        raise KdcliError(f"face {row + 1}, {line}, lacks some corners; {DAMAGED}")
+        raise damaged(f"face {row + 1}, {line}, lacks some corners")
     return Runs(whole(words.numbers(spans(firsts + 1, sizes))), sizes)

@@ -39,7 +39,7 @@ def read_bytes(path: str | os.PathLike[str], unpack: bool = True) -> bytes:
     if unpack and data.startswith(b"\x1f\x8b") and os.fspath(path).lower().endswith(".gz"):
         data = gunzip(data)
     if not data or data.isspace():
-        raise KdcliError(f"the file is empty; {DAMAGED}")
+        raise damaged("the file is empty")
     if data.startswith(b"version https://git-lfs"):
         raise KdcliError("this is a Git LFS pointer, not the data; run `git lfs pull`")
     return data
@@ -97,11 +97,9 @@ def decoding(what: str) -> Iterator[None]:
     except (KdcliError, MemoryError):
         raise
     except Exception as error:
-        words = "".join(
-            mark if mark.isprintable() else " " for mark in _ADDRESS.sub("", str(error))[:160]
-        ).split()
-        detail = " ".join(words) or type(error).__name__
-        raise KdcliError(f"not valid {what} ({detail}); {DAMAGED}") from error
+        text = "".join(c if c.isprintable() else " " for c in _ADDRESS.sub("", str(error))[:160])
+        detail = " ".join(text.split()) or type(error).__name__
+        raise damaged(f"not valid {what} ({detail})") from error
 
 
 @contextmanager
@@ -116,11 +114,9 @@ def declared(word: str | int, noun: str) -> int:
     """A count from a header, checked before anything is allocated for it."""
     digits = str(word).strip()
     if not (digits.isascii() and digits.isdigit()):
-        raise KdcliError(f"the number of {noun} is {excerpt(digits)}, not a count; {DAMAGED}")
+        raise damaged(f"the number of {noun} is {excerpt(digits)}, not a count")
     if len(digits) > 30 or int(digits) > MOST_ITEMS:
-        raise KdcliError(
-            f"the header declares {digits[:30]} {noun}, past the limit of {MOST_ITEMS:,}; {DAMAGED}"
-        )
+        raise damaged(f"the header declares {digits[:30]} {noun}, past the limit of {MOST_ITEMS:,}")
     return int(digits)
 
 
@@ -143,10 +139,12 @@ def check_room(peak: float) -> None:
         )
 
 
+def damaged(cause: str) -> KdcliError:
+    return KdcliError(f"{cause}; {DAMAGED}")
+
+
 def cut_short(count: int, noun: str, found: int) -> KdcliError:
-    return KdcliError(
-        f"the header declares {count} {noun} but the file ends after {found}; {DAMAGED}"
-    )
+    return damaged(f"the header declares {count} {noun} but the file ends after {found}")
 
 
 def excerpt(text: str) -> str:

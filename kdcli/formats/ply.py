@@ -6,21 +6,19 @@ reverse edges, so files with those are read from their elements.
 
 import io
 import re
-import struct
-from dataclasses import dataclass, field
+from struct import calcsize, unpack_from
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from kdcli.arrays import Ints
 from kdcli.errors import KdcliError, imported
-from kdcli.formats.cells import Runs, spans, strip_triangles, whole
+from kdcli.formats.binary import TYPES, records
+from kdcli.formats.cells import Runs, strip_triangles, whole
 from kdcli.formats.geometry import NORMALS, WEIGHT, Geometry
-from kdcli.formats.number_types import TYPES
 from kdcli.formats.opening import (
-    DAMAGED,
     cut_short,
+    damaged,
     declared,
     decoding,
     excerpt,
@@ -32,106 +30,80 @@ from kdcli.formats.words import Words
 
 CORNER_LISTS = {"vertex_indices", "vertex_index"}
 EDGE_ENDS = (("vertex1", "vertex2"), ("v1", "v2"), ("v0", "v1"), ("source", "target"))
-BYTE_ORDERS = {"ascii": "=", "binary_little_endian": "<", "binary_big_endian": ">"}
 _MAGIC = re.compile(rb"(?:\xef\xbb\xbf)?\s*ply[ \t]*(\r\n|\r|\n)", re.IGNORECASE)
 _END = re.compile(rb"[\r\n][ \t]*end_header[ \t]*(\r\n|\r|\n|\Z)")
+_FORMAT = re.compile(rb"(?i)[\r\n][ \t]*format[ \t]+(?:ascii|binary_(little|big)_endian)(?!\S)")
 _PLURALS = {"vertex": "vertices", "face": "faces", "edge": "edges"}
 
-Columns = dict[str, NDArray[Any] | Runs]
+Column = NDArray[Any] | Runs
+Columns = dict[str, Column]
 
 
 class Property(NamedTuple):
     name: str
-    type: str
+    type: str  # with its byte order, as NumPy and struct take it
     length_type: str | None = None  # set for a list
 
 
-@dataclass
-class Element:
+class Element(NamedTuple):
     name: str
-    count: int
-    properties: list[Property] = field(default_factory=list)
-
-    @property
-    def plural(self) -> str:
-        return _PLURALS.get(self.name, f"{excerpt(self.name)} rows")
-
-
-class Header(NamedTuple):
-    encoding: str
-    elements: list[Element]
-    size: int  # in bytes
+    rows: int
+    properties: list[Property]
 
 
 def read(file: ShapeFile) -> Geometry:
-    header = read_header(file.data)
-    body = read_body(file.data, header)
-    found = _triangle_mesh(body, header) or _any_cells(body, header)
-    found.frame, found.is_scan = frame_in(file.data[: header.size]), True
+    elements, is_text, start = _header(file.data)
+    body = (
+        _text_as_doubles(file.data, start, elements) if is_text else memoryview(file.data)[start:]
+    )
+    found = _triangle_mesh(body, elements) or _any_cells(_elements(body, elements, is_text))
+    found.frame, found.is_scan = frame_in(file.data[:start]), True
     used = {*"xyz", WEIGHT, *CORNER_LISTS}
     if found.faces is None and found.lines is None:
         used.update(*NORMALS)
-    for element in header.elements:
+    for element in elements:
         if element.name in ("vertex", "face"):
             names = [entry.name for entry in element.properties if entry.name not in used]
             found.details += left_out(f"{element.name} data", names)
     return found
 
 
-def _triangle_mesh(body: memoryview, header: Header) -> Geometry | None:
+def _triangle_mesh(body: memoryview, elements: list[Element]) -> Geometry | None:
     """trimesh's reading, if the file is of the kind that it reads right."""
-    if [element.name for element in header.elements] != ["vertex", "face"]:
+    match elements:
+        case [("vertex", vertices, properties), ("face", faces, [(_, index, str(length))])]:
+            names, types = [p.name for p in properties], [np.dtype(p.type) for p in properties]
+        case _:
+            return None
+    if names[:3] != list("xyz") or WEIGHT in names or any(p.length_type for p in properties):
         return None
-    vertex, face = header.elements
-    if (
-        [entry.name for entry in vertex.properties[:3]] != list("xyz")
-        or any(entry.length_type or entry.name == WEIGHT for entry in vertex.properties)
-        or len(face.properties) != 1
-    ):
+    start, face = vertices * sum(t.itemsize for t in types), _row_type(index, length, 3)
+    if len(body) != start + faces * face.itemsize:
         return None
-    encoding, types = header.encoding, [entry.type for entry in vertex.properties]
-    _, index_type, length_type = face.properties[0]
-    if length_type is None:
-        return None
-    if is_text := encoding == "ascii":
-        # trimesh takes the numbers in binary form. They keep all their digits, whatever the type.
-        encoding, types = "binary_little_endian", ["double"] * len(types)
-        index_type = length_type = "double"
-    start = vertex.count * sum(np.dtype(TYPES[name]).itemsize for name in types)
-    length = np.dtype(BYTE_ORDERS[encoding] + TYPES[length_type])
-    stride = length.itemsize + 3 * np.dtype(TYPES[index_type]).itemsize
-    if len(body) != start + face.count * stride:
-        return None
-    lengths: NDArray[Any] = np.ndarray(face.count, length, body, start, (stride,))
+    lengths = np.frombuffer(body, face, faces, start)["length"]
     if (lengths != 3).any():
         return None
-    if is_text:
-        length_type, lengths.view(np.int64)[:] = "int64", 3
+    if lengths.dtype.kind == "f" and lengths.flags.writeable:  # trimesh needs whole numbers there.
+        length, lengths.view(np.int64)[:] = "q", 3
     # With no comments, and no names that would make trimesh build colours or split texture seams.
-    names = [*"xyz", *(f"other{column}" for column in range(3, len(types)))]
+    names[3:] = (f"other{column}" for column in range(3, len(names)))
     lines = [
-        f"ply\nformat {encoding} 1.0\nelement vertex {vertex.count}",
-        *(f"property {item} {name}" for item, name in zip(types, names, strict=True)),
-        f"element face {face.count}\nproperty list {length_type} {index_type} vertex_indices",
-        "end_header\n",
+        f"ply\nformat binary_{'big' if index[0] == '>' else 'little'}_endian 1.0",
+        f"element vertex {vertices}",
+        *(f"property {item.name} {name}" for item, name in zip(types, names, strict=True)),
+        f"element face {faces}",
+        f"property list {np.dtype(length).name} {np.dtype(index).name} vertex_indices",
     ]
     load_ply = imported("trimesh.exchange.ply").load_ply
-    stream = io.BytesIO("\n".join(lines).encode() + body)
-    with decoding("PLY"), np.errstate(invalid="ignore"), stream:
+    with decoding("PLY"), io.BytesIO("\n".join([*lines, "end_header\n"]).encode() + body) as stream:
         mesh = load_ply(stream, fix_texture=False, skip_materials=True)
     return Geometry(mesh["vertices"], Runs.of_rows(mesh["faces"]))
 
 
-def _any_cells(body: memoryview, header: Header) -> Geometry:
-    lists = set(CORNER_LISTS)
-    for element in header.elements:
-        names = [name for name, _, length in element.properties if length]
-        if element.name == "face" and len(names) == 1 and names != ["texcoord"]:
-            lists.update(names)  # A face's only list is its corners, by whatever name.
-    elements = read_elements(body, header, lists)
+def _any_cells(elements: dict[str, Columns]) -> Geometry:
     vertex = elements.pop("vertex", None)
     if vertex is None:
-        raise KdcliError(f"it holds no vertices; {DAMAGED}")
+        raise damaged("it holds no vertices")
     vertices = _stack(vertex, "xyz" if "z" in vertex else "xy")
     if vertices is None:
         raise KdcliError("its vertices have no x and y properties; name the coordinates x y z")
@@ -145,7 +117,7 @@ def _any_cells(body: memoryview, header: Header) -> Geometry:
         strips = _restarted(_corners(elements.pop("tristrips"), "strips"))
         found.faces = Runs.joined([found.faces, strip_triangles(strips)])
         if found.faces is None:
-            raise KdcliError(f"all of its triangle strips are empty; {DAMAGED}")
+            raise damaged("all of its triangle strips are empty")
     if "edge" in elements:
         found.lines = _edges(elements.pop("edge"))
     for name, columns in elements.items():
@@ -163,15 +135,16 @@ def _weights(columns: Columns) -> NDArray[Any] | None:
 
 def _stack(columns: Columns, names: str | tuple[str, ...]) -> NDArray[Any] | None:
     chosen = [column for name in names if isinstance(column := columns.get(name), np.ndarray)]
-    with np.errstate(invalid="ignore"):
-        return np.column_stack(chosen) if len(chosen) == len(names) else None
+    return np.column_stack(chosen) if len(chosen) == len(names) else None
 
 
 def _corners(columns: Columns, noun: str) -> Runs:
-    for column in columns.values():
-        if isinstance(column, Runs):
-            return column
-    raise KdcliError(f"its {noun} have no list of vertex_indices; {DAMAGED}")
+    lists = {name: column for name, column in columns.items() if isinstance(column, Runs)}
+    for name, (indices, sizes) in lists.items():
+        # A face's only list is its corners, by whatever name.
+        if name in CORNER_LISTS or (noun == "faces" and len(lists) == 1 and name != "texcoord"):
+            return Runs(whole(indices), sizes)
+    raise damaged(f"its {noun} have no list of vertex_indices")
 
 
 def _edges(columns: Columns) -> Runs:
@@ -189,145 +162,107 @@ def _restarted(strips: Runs) -> Runs:
     return Runs(strips.indices[kept], np.diff(kept_before[cuts], prepend=0))
 
 
-def read_header(data: bytes) -> Header:
+def _header(data: bytes) -> tuple[list[Element], bool, int]:
+    """The elements that have rows, whether they are text, and where they start."""
     magic, end = _MAGIC.match(data), _END.search(data)
     if not magic:
         raise KdcliError("it does not start with `ply`; check the extension, and that it is UTF-8")
     if not end:
-        raise KdcliError(f"the file ends before `end_header`; {DAMAGED}")
-    encoding = ""
+        raise damaged("the file ends before `end_header`")
+    if not (encoding := _FORMAT.search(data, 0, end.start())):
+        raise damaged("the header has no valid `format` line")
+    is_text, order = not encoding[1], ">" if b"big" in encoding[0].lower() else "<"
+    # Rows of text may be broken across lines, so text is taken as a binary file of doubles.
+    types = {name: order + ("d" if is_text else code) for name, code in TYPES.items()}
     elements: list[Element] = []
     for line in data[: end.start()].splitlines():
         text = line.decode(errors="replace")
         match text.lower().split():
-            case ["format", name, *_] if name in BYTE_ORDERS:
-                encoding = name
             case ["element", name, count]:
-                elements.append(Element(name, 0))
-                elements[-1].count = declared(count, elements[-1].plural)
-            case ["property", "list", length, item, name] if (
-                elements and length in TYPES and item in TYPES
-            ):
-                elements[-1].properties.append(Property(name, item, length))
-            case ["property", item, *names] if elements and item in TYPES and names:
-                elements[-1].properties.append(Property(" ".join(names), item))
-            case ["format" | "element" | "property", *_]:
-                raise KdcliError(f"the header line {excerpt(text)} is not valid PLY; {DAMAGED}")
-    if not encoding:
-        raise KdcliError(f"the header has no `format` line; {DAMAGED}")
+                elements.append(Element(name, declared(count, _plural(name)), []))
+            case ["property", "list", length, item, name] if elements and {length, item} <= {
+                *types
+            }:
+                elements[-1].properties.append(Property(name, types[item], types[length]))
+            case ["property", item, *names] if elements and item in types and names:
+                elements[-1].properties.append(Property(" ".join(names), types[item]))
+            case ["element" | "property", *_]:
+                raise damaged(f"the header line {excerpt(text)} is not valid PLY")
     # Where lines end in CR alone, an LF after the last one is the first byte of the data.
-    size = end.end() - (magic[1] == b"\r" and end[1] == b"\r\n")
-    return Header(encoding, [element for element in elements if element.count], size)
+    start = end.end() - (magic[1] == b"\r" and end[1] == b"\r\n")
+    return [element for element in elements if element.rows], is_text, start
 
 
-def read_body(data: bytes, header: Header) -> memoryview:
-    """Rows of text may be broken across lines, so text is taken as a binary file of doubles."""
-    if header.encoding != "ascii":
-        return memoryview(data)[header.size :]
-    words = Words(data, header.size)
-    if len(header.elements) == 1:
+def _plural(name: str) -> str:
+    return _PLURALS.get(name) or f"{excerpt(name)} rows"
+
+
+def _text_as_doubles(data: bytes, start: int, elements: list[Element]) -> memoryview:
+    words = Words(data, start)
+    if len(elements) == 1:
         # Blender, with no faces to write, has put their list among the vertices' properties.
-        vertex = header.elements[0]
-        scalars = [entry for entry in vertex.properties if entry.length_type is None]
-        if len(words) == vertex.count and (words.widths == len(scalars)).all():
-            vertex.properties = scalars
+        scalars = [entry for entry in elements[0].properties if entry.length_type is None]
+        if len(words) == elements[0].rows and (words.widths == len(scalars)).all():
+            elements[0].properties[:] = scalars
     return words.numbers().view(np.uint8).data
 
 
-def read_elements(body: memoryview, header: Header, lists: set[str]) -> dict[str, Columns]:
-    """The numbers of every element, and those of its lists that are named in `lists`."""
-    is_text = header.encoding == "ascii"
+def _elements(body: memoryview, elements: list[Element], is_text: bool) -> dict[str, Columns]:
     found: dict[str, Columns] = {}
-    position = 0
-    for element in header.elements:
-        rows = _Rows(body, position, element, BYTE_ORDERS[header.encoding], is_text)
-        columns, position = rows.alike(lists) or rows.one_by_one(lists)
-        if found.setdefault(element.name, columns) is not columns:
-            raise KdcliError(f"the header declares {element.plural} twice; {DAMAGED}")
-    surplus = bytes(body[position:])
-    if surplus if is_text else surplus.strip(b"\0\x1a \t\r\n"):
-        raise KdcliError(f"it holds more data than the header declares; {DAMAGED}")
+    for element in elements:
+        if element.name in found:
+            raise damaged(f"the header declares {_plural(element.name)} twice")
+        columns, size = _alike(body, element) or _row_by_row(body, element, element.rows)
+        names = (entry.name for entry in element.properties)
+        found[element.name], body = dict(zip(names, columns, strict=True)), body[size:]
+    if len(body) if is_text else bytes(body).strip(b"\0\x1a \t\r\n"):
+        raise damaged("it holds more data than the header declares")
     return found
 
 
-class _Rows:
-    """The rows of one element, which start at `start` in the body."""
+def _row_type(item: str, length: str | None, count: int) -> np.dtype[Any]:
+    """Of one number, or of a list of `count`."""
+    return np.dtype([("length", length), ("items", item, (count,))] if length else item)
 
-    def __init__(
-        self, body: memoryview, start: int, element: Element, order: str, text: bool
-    ) -> None:
-        def code(name: str) -> struct.Struct:
-            return struct.Struct(order + ("d" if text else TYPES[name]))
 
-        self.body, self.start, self.element = body, start, element
-        self.layout = [
-            (name, code(item), code(length) if length else None)
-            for name, item, length in element.properties
-        ]
+def _alike(body: memoryview, element: Element) -> tuple[list[Column], int] | None:
+    """All rows at once, and their bytes, if each list is as long in every row as in the first."""
+    first, size = _row_by_row(body, element, 1)
+    widths = [len(column.indices) if isinstance(column, Runs) else 0 for column in first]
+    if element.rows * size > len(body) and any(entry.length_type for entry in element.properties):
+        return None
+    fields = [("", _row_type(*p[1:], n)) for p, n in zip(element.properties, widths, strict=True)]
+    rows = records(body, 0, fields, element.rows, _plural(element.name))
+    columns: list[Column] = []
+    for name, width in zip(rows.dtype.names or (), widths, strict=True):
+        column = rows[name]
+        if not column.dtype.names:
+            columns.append(column)
+        elif (column["length"] == width).all():
+            columns.append(Runs(column["items"].reshape(-1), np.broadcast_to(width, len(rows))))
+        else:
+            return None
+    return columns, rows.nbytes
 
-    def alike(self, lists: set[str]) -> tuple[Columns, int] | None:
-        """All rows at once, if each list is as long in every row as in the first."""
-        count = self.element.count
-        offsets, lengths, end = self._walk(1)
-        stride = end - self.start
-        present = (len(self.body) - self.start) // stride if stride else count
-        if present < count:
-            if any(length for _, _, length in self.layout):
-                return None
-            raise cut_short(count, self.element.plural, present)
 
-        def strided(code: struct.Struct, offset: int, width: int) -> NDArray[Any]:
-            return np.ndarray((count, width), code.format, self.body, offset, (stride, code.size))
-
-        places = list(zip(self.layout, offsets[0].tolist(), lengths[0].tolist(), strict=True))
-        for (_, _, length), offset, width in places:
-            if length and (strided(length, offset - length.size, 1) != width).any():
-                return None
-        columns: Columns = {}
-        for (name, item, length), offset, width in places:
-            if not length:
-                columns[name] = strided(item, offset, 1)[:, 0]
-            elif name in lists:
-                empty = np.empty((count, 0))
-                columns[name] = Runs.of_rows(strided(item, offset, width) if width else empty)
-        return columns, self.start + count * stride
-
-    def one_by_one(self, lists: set[str]) -> tuple[Columns, int]:
-        offsets, lengths, end = self._walk(self.element.count)
-        columns: Columns = {}
-        for (name, item, length), at, sizes in zip(self.layout, offsets.T, lengths.T, strict=True):
-            # An item at every byte, since the rows are not aligned.
-            places = max(len(self.body) - item.size + 1, 0)
-            items: NDArray[Any] = np.ndarray(places, item.format, self.body, 0, (1,))
-            if not length:
-                columns[name] = items[at]
-            elif name in lists:
-                steps = spans(np.zeros_like(sizes), sizes)
-                columns[name] = Runs(whole(items[np.repeat(at, sizes) + steps * item.size]), sizes)
-        return columns, end
-
-    def _walk(self, count: int) -> tuple[Ints, Ints, int]:
-        """Where each value or list starts, and its length, as (row, property); and the end."""
-        body, position = self.body, self.start
-        offsets, lengths = [], []
-        for row in range(count):
-            for _, item, length in self.layout:
-                size = 1
-                if length:
-                    position += length.size
-                    if position > len(body):
-                        break
-                    (stored,) = length.unpack_from(body, position - length.size)
-                    if not (stored >= 0 and stored % 1 == 0):
-                        raise KdcliError(
-                            f"row {row + 1} of the {self.element.plural} has a list of "
-                            f"length {stored:g}; {DAMAGED}"
-                        )
-                    size = int(stored)
-                offsets.append(position)
-                lengths.append(size)
-                position += size * item.size
-            if position > len(body):
-                raise cut_short(self.element.count, self.element.plural, row)
-        shape = (count, len(self.layout))
-        return np.reshape(offsets, shape), np.reshape(lengths, shape), position
+def _row_by_row(body: memoryview, element: Element, count: int) -> tuple[list[Column], int]:
+    """The first `count` rows, and their bytes."""
+    position, noun = 0, _plural(element.name)
+    layout = [(item, length, bytearray(), list[int]()) for _, item, length in element.properties]
+    for row in range(count):
+        for item, length, stored, sizes in layout:
+            size = 1
+            if length and (position := position + calcsize(length)) <= len(body):
+                [size] = unpack_from(length, body, position - calcsize(length))
+                if not (size >= 0 and size % 1 == 0):
+                    raise damaged(f"row {row + 1} of the {noun} has a list of length {size:g}")
+                sizes.append(int(size))
+            start, position = position, position + int(size) * calcsize(item)
+            stored.extend(body[start:position])
+        if position > len(body):
+            raise cut_short(element.rows, noun, row)
+    columns: list[Column] = []
+    for item, length, stored, sizes in layout:
+        values = np.frombuffer(stored, item)
+        columns.append(Runs(values, np.array(sizes)) if length else values)
+    return columns, position

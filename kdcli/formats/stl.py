@@ -6,9 +6,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kdcli.errors import KdcliError
+from kdcli.formats.binary import records
 from kdcli.formats.cells import Runs
 from kdcli.formats.geometry import Geometry
-from kdcli.formats.opening import DAMAGED, cut_short, declared
+from kdcli.formats.opening import damaged
 from kdcli.formats.reading import ShapeFile
 from kdcli.formats.words import Words
 from kdcli.messages import counted
@@ -29,28 +30,25 @@ def read(file: ShapeFile) -> Geometry:
         vertices = _binary(data, count)
         notes = [f"ignored {counted(surplus, 'byte')} at the end"] if surplus else []
     if not len(vertices):
-        raise KdcliError(f"it holds no triangles; {DAMAGED}")
+        raise damaged("it holds no triangles")
     return Geometry(vertices, Runs.of_rows(np.arange(len(vertices)).reshape(-1, 3)), notes=notes)
 
 
 def _binary(data: bytes, count: int) -> NDArray[np.floating]:
     if len(data) < HEADER_BYTES or "solid".encode("utf-16-le") in data[:16]:
-        raise KdcliError(f"it is neither binary STL nor UTF-8 text; {DAMAGED}")
+        raise damaged("it is neither binary STL nor UTF-8 text")
+    triangles = records(data, HEADER_BYTES, TRIANGLE, count, "triangles")
     present = (len(data) - HEADER_BYTES) // TRIANGLE.itemsize
-    if present < declared(count, "triangles"):
-        raise cut_short(count, "triangles", present)
-    if present > count and data[HEADER_BYTES + count * TRIANGLE.itemsize :].strip(b"\0 \r\n"):
-        raise KdcliError(
-            f"the header declares {count} triangles but there is room for {present}; {DAMAGED}"
-        )
-    return np.frombuffer(data, TRIANGLE, count, HEADER_BYTES)["corners"].reshape(-1, 3)
+    if present > count and data[HEADER_BYTES + triangles.nbytes :].strip(b"\0 \r\n"):
+        raise damaged(f"the header declares {count} triangles but there is room for {present}")
+    return triangles["corners"].reshape(-1, 3)
 
 
 def _text(text: bytes) -> NDArray[np.floating]:
     if b"solid" not in text:
         raise KdcliError("it is neither binary STL nor text with a `solid`; check the extension")
     if text.rfind(b"endsolid") <= text.rfind(b"endfacet"):
-        raise KdcliError(f"the file ends before `endsolid`; {DAMAGED}")
+        raise damaged("the file ends before `endsolid`")
     words = Words(text)
     first = words.byte_of_lines(0)
     corners = np.flatnonzero(first == ord("v"))
@@ -61,9 +59,7 @@ def _text(text: bytes) -> NDArray[np.floating]:
         words, facets = Words(text), text.count(b"endfacet")
         corners = np.flatnonzero(words.byte_of_lines(0) == ord("v"))
     if len(corners) != 3 * facets:
-        raise KdcliError(
-            f"its {facets} facets have {len(corners)} vertices, not three each; {DAMAGED}"
-        )
+        raise damaged(f"its {facets} facets have {len(corners)} vertices, not three each")
     if (words.widths[corners] > 4).any():
-        raise KdcliError(f"a vertex has more than three coordinates; {DAMAGED}")
+        raise damaged("a vertex has more than three coordinates")
     return words.columns(corners, 3, "vertex", skip=1) if facets else np.empty((0, 3))

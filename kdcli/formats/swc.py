@@ -7,7 +7,7 @@ import numpy as np
 from kdcli.errors import KdcliError
 from kdcli.formats.cells import Runs, whole
 from kdcli.formats.geometry import Geometry
-from kdcli.formats.opening import DAMAGED, excerpt
+from kdcli.formats.opening import damaged, excerpt
 from kdcli.formats.reading import ShapeFile
 from kdcli.formats.text import NUMBER, plain_text
 from kdcli.formats.words import Words
@@ -25,7 +25,7 @@ def read(file: ShapeFile) -> Geometry:
     words = Words(text if _DECIMAL_COMMA.search(text[-2000:]) else text.translate(_SPACED))
     has_header = len(words) > 0 and bool(np.isnan(words.values[: words.firsts[1]]).all())
     if len(words) == has_header:
-        raise KdcliError(f"it holds no nodes; {DAMAGED}")
+        raise damaged("it holds no nodes")
     table = words.columns(range(has_header, len(words)), COLUMNS, "node")
     ids, parents = whole(table[:, 0]), whole(table[:, 6])
 
@@ -36,9 +36,8 @@ def read(file: ShapeFile) -> Geometry:
     known = ids[parent_rows] == parents
     # A root's parent is -1, or in some writers 0 or the root itself.
     if (orphans := ~known & (parents > 0)).any():
-        raise KdcliError(
-            f"node {ids[orphans][0]} has the parent {parents[orphans][0]}, "
-            f"which is not in the file; {DAMAGED}"
+        raise damaged(
+            f"node {ids[orphans][0]} has the parent {parents[orphans][0]}, which is not in the file"
         )
     children = np.flatnonzero(known & (parents != ids))
     edges = np.column_stack([parent_rows[children], children])

@@ -7,17 +7,16 @@ import struct
 import numpy as np
 
 from kdcli.arrays import Floats, Ints
-from kdcli.errors import KdcliError, require
+from kdcli.errors import require
 from kdcli.formats.cells import Runs
 from kdcli.formats.geometry import Geometry
-from kdcli.formats.opening import DAMAGED, caught_warnings, cut_short, declared, decoding
+from kdcli.formats.opening import caught_warnings, cut_short, damaged, declared, decoding
 from kdcli.formats.reading import ShapeFile
 from kdcli.messages import counted
 
 TRK_HEADER_BYTES = 1000
-# Where the header keeps the numbers of extra values on a point and on a streamline, the number of
-# streamlines, and its own size.
-SCALARS_AT, PROPERTIES_AT, COUNT_AT, SIZE_AT = 36, 238, 988, 996
+# The numbers of extra values on a point and on a streamline, and of streamlines; then its own size.
+_TRK_HEADER = "36xH200xH748xI4xi"
 TCK_TYPES = {"Float32LE": "<f4", "Float32BE": ">f4", "Float64LE": "<f8", "Float64BE": ">f8"}
 _TCK_END = re.compile(rb"\nEND\r?\n")
 _POINTS_AT_A_TIME = 1 << 16
@@ -27,7 +26,7 @@ def read_tck(file: ShapeFile) -> Geometry:
     """A row of NaN ends each streamline, and a row of infinities ends the file."""
     data, end = file.data, _TCK_END.search(file.data)
     if not (data.startswith(b"mrtrix tracks") and end):
-        raise KdcliError(f"it does not start with an MRtrix header; {DAMAGED}")
+        raise damaged("it does not start with an MRtrix header")
     lines = data[: end.start()].decode(errors="replace").splitlines()
     header = {key.strip(): value.strip() for key, _, value in (s.partition(":") for s in lines)}
     with decoding("TCK"):
@@ -35,7 +34,7 @@ def read_tck(file: ShapeFile) -> Geometry:
         start = declared(header.get("file", str(end.end())).removeprefix("."), "header bytes")
         rows = np.frombuffer(data, number, offset=start).reshape(-1, 3)
     if not (len(rows) and np.isinf(rows[-1]).all()):
-        raise KdcliError(f"the file ends before the mark that closes it; {DAMAGED}")
+        raise damaged("the file ends before the mark that closes it")
     is_point = ~(np.isnan(rows[:, 0]) & np.isnan(rows[:, 1]) & np.isnan(rows[:, 2]))
     is_point[-1] = False
     sizes = np.diff(np.flatnonzero(~is_point), prepend=-1) - 1
@@ -47,13 +46,10 @@ def read_trk(file: ShapeFile) -> Geometry:
     """Each streamline is its number of points, the points with their scalars, and properties."""
     data = file.data
     if not data.startswith(b"TRACK") or len(data) < TRK_HEADER_BYTES:
-        raise KdcliError(f"it does not start with a TrackVis header; {DAMAGED}")
-    order = "<" if struct.unpack_from("<i", data, SIZE_AT)[0] == TRK_HEADER_BYTES else ">"
-    (scalars,), (properties,) = (
-        struct.unpack_from(f"{order}H", data, at) for at in (SCALARS_AT, PROPERTIES_AT)
-    )
-    count = struct.Struct(f"{order}I")
-    promised = declared(count.unpack_from(data, COUNT_AT)[0], "streamlines")  # 0 if not recorded
+        raise damaged("it does not start with a TrackVis header")
+    order = "<" if struct.unpack_from(f"<{_TRK_HEADER}", data)[-1] == TRK_HEADER_BYTES else ">"
+    scalars, properties, promised, _ = struct.unpack_from(order + _TRK_HEADER, data)
+    promised, count = declared(promised, "streamlines"), struct.Struct(f"{order}I")
     position, pieces, view = TRK_HEADER_BYTES, [], memoryview(data)
     while position + count.size <= len(data):
         start = position + count.size
@@ -63,18 +59,15 @@ def read_trk(file: ShapeFile) -> Geometry:
     if len(pieces) < promised:
         raise cut_short(promised, "streamlines", len(pieces))
     if position != len(data):
-        raise KdcliError(f"the file ends inside streamline {len(pieces) + 1}; {DAMAGED}")
-    if 0 < promised < len(pieces):
-        raise KdcliError(
-            f"the header declares {promised} streamlines, not all {len(pieces)}; {DAMAGED}"
-        )
+        raise damaged(f"the file ends inside streamline {len(pieces) + 1}")
+    if 0 < promised < len(pieces):  # 0 means that it was not recorded.
+        raise damaged(f"the header declares {promised} streamlines, not all {len(pieces)}")
     affine, notes = _trk_affine(data)
     stored = np.frombuffer(b"".join(pieces), f"{order}f4").reshape(-1, 3 + scalars)
     vertices = np.empty((len(stored), 3))
-    with np.errstate(all="ignore"):
-        for start in range(0, len(stored), _POINTS_AT_A_TIME):
-            some = slice(start, start + _POINTS_AT_A_TIME)
-            vertices[some] = stored[some, :3] @ affine[:3, :3].T + affine[:3, 3]
+    for start in range(0, len(stored), _POINTS_AT_A_TIME):
+        some = slice(start, start + _POINTS_AT_A_TIME)
+        vertices[some] = stored[some, :3] @ affine[:3, :3].T + affine[:3, 3]
     sizes = np.array([len(piece) for piece in pieces], np.int64) // (4 * (3 + scalars))
     found = _streamlines(vertices, sizes, len(pieces), notes)
     if scalars or properties:

@@ -7,11 +7,10 @@ import numpy as np
 
 from kdcli.arrays import Floats, Ints
 from kdcli.errors import KdcliError
-from kdcli.formats.opening import DAMAGED, excerpt
+from kdcli.formats.opening import DAMAGED, damaged, excerpt
 from kdcli.formats.scanner import scan_words
 from kdcli.formats.text import NUMBER, check_text, decode
 
-_CHUNK = 1 << 18  # Counting goes a piece at a time, so that its arrays stay in the cache.
 # A # starts a comment, except in 1.#INF and its like.
 _COMMENT = re.compile(rb"#(?<!\.#)[^\r\n]*")
 _WORD = re.compile(rb"[^\0- ]+")
@@ -38,7 +37,7 @@ class Words:
         values, (firsts, starts) = np.empty(most_words), np.empty((2, most_lines + 1), np.int64)
         words, lines = scan_words(data, start, values, firsts, starts)
         if words < 0:  # Taken for a blank, one would cut a number short without a sign.
-            raise KdcliError(f"it holds control characters, as binary files do; {DAMAGED}")
+            raise damaged("it holds control characters, as binary files do")
         firsts[lines] = words
         self.values, self.firsts, self.starts = values[:words], firsts[: lines + 1], starts[:lines]
 
@@ -67,11 +66,8 @@ class Words:
         """Some of the words, which must all be numbers."""
         values: Floats = self.values[which]
         if (odd := np.isnan(values)).any():
-            if isinstance(which, slice):
-                indices = np.flatnonzero(odd) + (which.start or 0)
-            else:
-                indices = which[odd]
-            values[odd] = self._closer_look(indices)
+            at = odd.nonzero()[0] + (which.start or 0) if isinstance(which, slice) else which[odd]
+            values[odd] = self._closer_look(at)
         return values
 
     def columns(self, rows: range | Ints, count: int, noun: str, skip: int = 0) -> Floats:
@@ -81,9 +77,9 @@ class Words:
         if widths.min() < skip + count:
             short = int(np.argmax(widths < skip + count))
             self.numbers(slice(firsts[short] + skip, firsts[short] + widths[short]))
-            raise KdcliError(
+            raise damaged(
                 f"{noun} {short + 1} is {excerpt(self.line(rows[short]))}, "
-                f"where {count} numbers are needed; {DAMAGED}"
+                f"where {count} numbers are needed"
             )
         return self.numbers(firsts[:, None] + np.arange(skip, skip + count))
 
@@ -113,25 +109,21 @@ class Words:
             if row != last_row:
                 last_row, words = row, _split(self._line(row))
             word = words[place].decode(errors="replace")
-            if not (NUMBER.fullmatch(word) or _NOT_FINITE.fullmatch(word)):
+            if not ((is_number := NUMBER.fullmatch(word)) or _NOT_FINITE.fullmatch(word)):
                 comma = NUMBER.fullmatch(word.replace(",", ".", 1))
                 advice = "this format needs decimal points, not commas" if comma else DAMAGED
                 raise KdcliError(
                     f"line {self.line_number(row)}: {excerpt(word)} is not a number; {advice}"
                 )
-            values.append(_number(words[place]))
+            values.append(float(word) if is_number else np.nan)
         return values
 
 
 def _room(codes: np.ndarray) -> tuple[int, int]:
     """At least as many as there are words, and lines, in a text."""
-    words = lines = 1
-    for start in range(0, len(codes), _CHUNK):
-        piece = codes[start : start + _CHUNK + 1]
-        blank = piece <= ord(" ")
-        words += int(np.count_nonzero(blank[:-1] > blank[1:]))
-        lines += int(np.count_nonzero(piece <= ord("\r")))
-    return words, lines
+    blank = codes <= ord(" ")
+    words = np.count_nonzero(blank[:-1] > blank[1:])
+    return int(words) + 1, int(np.count_nonzero(codes <= ord("\r"))) + 1
 
 
 def _split(line: bytes) -> list[bytes]:
@@ -140,10 +132,3 @@ def _split(line: bytes) -> list[bytes]:
     if line[:1] in b"fl" and b"/" in line:
         return [word.partition(b"/")[0] or word for word in words]
     return words
-
-
-def _number(word: bytes) -> float:
-    try:
-        return np.nan if b"_" in word else float(word)  # Python would take 1_000.
-    except ValueError:
-        return np.nan

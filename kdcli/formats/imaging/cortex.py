@@ -12,16 +12,16 @@ from numpy.typing import ArrayLike
 
 from kdcli.arrays import Floats
 from kdcli.errors import KdcliError, require
+from kdcli.formats.binary import records
 from kdcli.formats.cells import Runs
 from kdcli.formats.geometry import Geometry
-from kdcli.formats.opening import DAMAGED, cut_short, declared, decoding
+from kdcli.formats.opening import damaged, decoding
 from kdcli.formats.reading import ShapeFile
 
 # Where surface RAS takes the scan's three axes to point.
 _SURFACE_AXES = np.array([[-1.0, 0, 0], [0, 0, -1], [0, 1, 0]])
 _UNKNOWN_SPACE, _SCANNER_SPACE = 0, 1  # GIFTI's codes
 _TRIANGLE_HEADER = re.compile(rb"\xff\xff\xfe[^\n]*\n\n?(.{8})", re.DOTALL)
-_ROW_BYTES = 12
 # The tags that may follow the faces.
 _SCANNER_TAG, _VOLUME_TAG = struct.pack(">i", 2), struct.pack(">i", 20)
 _VOLUME = re.compile(rb"xras *=(.*)\nyras *=(.*)\nzras *=(.*)\ncras *=(.*)\n")
@@ -54,18 +54,15 @@ def read_gifti(file: ShapeFile) -> Geometry:
     return found
 
 
-def read_freesurfer(file: ShapeFile) -> Geometry:
+def read(file: ShapeFile) -> Geometry:
     """nibabel's reader takes only a path, and loses the tags of a file in scanner coordinates."""
     if not (header := _TRIANGLE_HEADER.match(file.data)):
-        raise KdcliError(f"it does not start as a FreeSurfer surface of triangles does; {DAMAGED}")
-    position, arrays = header.end(), []
-    counts = struct.unpack(">II", header[1])
-    for count, noun, dtype in zip(counts, ("vertices", "faces"), (">f4", ">i4"), strict=True):
-        if declared(count, noun) > (room := (len(file.data) - position) // _ROW_BYTES):
-            raise cut_short(count, noun, room)
-        arrays.append(np.frombuffer(file.data, dtype, 3 * count, position).reshape(-1, 3))
-        position += count * _ROW_BYTES
-    found, tags = Geometry(arrays[0], Runs.of_rows(arrays[1])), file.data[position:]
+        raise damaged("it does not start as a FreeSurfer surface of triangles does")
+    vertex_count, face_count = struct.unpack(">II", header[1])
+    vertices = records(file.data, header.end(), (">f4", 3), vertex_count, "vertices")
+    start = header.end() + vertices.nbytes
+    faces = records(file.data, start, (">i4", 3), face_count, "faces")
+    found, tags = Geometry(vertices, Runs.of_rows(faces)), file.data[start + faces.nbytes :]
     if tags.startswith(_SCANNER_TAG):
         if any(tags[4:8]):
             found.frame = "RAS"
@@ -77,7 +74,7 @@ def read_freesurfer(file: ShapeFile) -> Geometry:
         with decoding("FreeSurfer"):
             _from_surface_ras(found, [row.split() for row in volume.groups()])
     else:
-        raise KdcliError(f"the file ends before it says where its scan lies; {DAMAGED}")
+        raise damaged("the file ends before it says where its scan lies")
     return found
 
 
@@ -88,7 +85,6 @@ def _from_surface_ras(found: Geometry, rows: ArrayLike) -> None:
 
 
 def _move_to_scanner(found: Geometry, axes: Floats, origin: Floats) -> None:
-    with np.errstate(all="ignore"):  # Shape refuses what is not finite.
-        found.vertices, found.frame = found.vertices @ axes + origin, "RAS"
-        if found.faces and np.linalg.det(axes) < 0:  # A mirror image would face inward.
-            found.faces = Runs.of_rows(found.faces.indices.reshape(-1, 3)[:, ::-1])
+    found.vertices, found.frame = found.vertices @ axes + origin, "RAS"
+    if found.faces and np.linalg.det(axes) < 0:  # A mirror image would face inward.
+        found.faces = Runs.of_rows(found.faces.indices.reshape(-1, 3)[:, ::-1])

@@ -10,6 +10,7 @@ import numpy as np
 
 from kdcli.arrays import Floats
 from kdcli.errors import KdcliError
+from kdcli.formats.binary import TYPES
 from kdcli.formats.imaging.label_map import (
     ONE_VOLUME,
     Grid,
@@ -19,8 +20,7 @@ from kdcli.formats.imaging.label_map import (
     read_voxels,
 )
 from kdcli.formats.imaging.masks import Mask
-from kdcli.formats.number_types import TYPES
-from kdcli.formats.opening import DAMAGED, check_room, declared, decoding, excerpt
+from kdcli.formats.opening import check_room, damaged, declared, decoding, excerpt
 from kdcli.formats.reading import ShapeFile
 
 _TYPES = TYPES | {"long": "i", "ulong": "I"}  # A long has four bytes on every system.
@@ -28,7 +28,7 @@ _MOST_LINES, _LONGEST_LINE = 10_000, 100_000
 
 
 def read(file: ShapeFile) -> list[Mask]:
-    with decoding("MetaImage"), np.errstate(all="ignore"), opened(file.data) as stream:
+    with decoding("MetaImage"), opened(file.data) as stream:
         header = _header(stream)
         if header.get("ElementNumberOfChannels", "1") != "1":
             raise KdcliError(f"it has several channels, but {ONE_VOLUME}")
@@ -52,7 +52,7 @@ def _header(stream: io.BufferedIOBase) -> dict[str, str]:
         header[key.strip()] = value.strip()
         if "ElementDataFile" in header:
             return header
-    raise KdcliError(f"its header does not end in ElementDataFile, as MetaImage's does; {DAMAGED}")
+    raise damaged("its header does not end in ElementDataFile, as MetaImage's does")
 
 
 def _is_true(header: dict[str, str], *keys: str) -> bool:
@@ -85,7 +85,7 @@ def _unpacked(source: io.BufferedIOBase, header: dict[str, Any], size: int) -> i
     packed = zlib.decompressobj(32 + zlib.MAX_WBITS)
     data = packed.decompress(source.read(2 * size + 1024), size + 1)
     if len(data) == size and not packed.eof:
-        raise KdcliError(f"the file ends before the checksum of its voxels; {DAMAGED}")
+        raise damaged("the file ends before the checksum of its voxels")
     return io.BytesIO(data)
 
 

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from kdcli.errors import KdcliError, require
+from kdcli.errors import require
 from kdcli.formats.imaging.label_map import Grid, opened, read_label_map, read_voxels
 from kdcli.formats.imaging.masks import Mask
-from kdcli.formats.opening import DAMAGED, decoding
+from kdcli.formats.opening import damaged, decoding
 from kdcli.formats.reading import ShapeFile
 
 _LONGEST_HEADER = 2**28  # with its extensions
@@ -20,18 +20,18 @@ _MGH_VOXELS_START = 284
 
 def read(file: ShapeFile) -> list[Mask]:
     nibabel = require("nibabel", "formats", "reading NIfTI")
-    with decoding("NIfTI"), np.errstate(all="ignore"), opened(file.data) as stream:
+    with decoding("NIfTI"), opened(file.data) as stream:
         head = stream.read(nibabel.Nifti2Header.sizeof_hdr)
         if head[344:347] == b"n+1":
             version = nibabel.Nifti1Header
         elif head[4:7] == b"n+2":
             version = nibabel.Nifti2Header
         else:
-            raise KdcliError(f"it does not start with a NIfTI header; {DAMAGED}")
+            raise damaged("it does not start with a NIfTI header")
         header = version(head[: version.sizeof_hdr], check=False)
         start = header.get_data_offset() or version.single_vox_offset
         if not version.single_vox_offset <= start <= _LONGEST_HEADER:
-            raise KdcliError(f"its voxels cannot start at byte {start}; {DAMAGED}")
+            raise damaged(f"its voxels cannot start at byte {start}")
         stream.seek(start)
         voxels = read_voxels(stream, header.get_data_shape(), header.get_data_dtype())
         slope, intercept = header.get_slope_inter()
@@ -67,10 +67,10 @@ def _grid(header: Any) -> Grid:
 
 def read_mgh(file: ShapeFile) -> list[Mask]:
     mgh = require("nibabel.freesurfer.mghformat", "formats", "reading MGH")
-    with decoding("MGH"), np.errstate(all="ignore"), opened(file.data) as stream:
+    with decoding("MGH"), opened(file.data) as stream:
         header = mgh.MGHHeader(stream.read(_MGH_VOXELS_START)[: mgh.header_dtype.itemsize], False)
         if header["version"] & 0xFF != 1:  # The higher bytes say what the voxels mean.
-            raise KdcliError(f"it does not start with an MGH header; {DAMAGED}")
+            raise damaged("it does not start with an MGH header")
         voxels = read_voxels(stream, header.get_data_shape(), header.get_data_dtype())
         affine = header.get_affine().astype(float)
     return read_label_map(

@@ -21,7 +21,7 @@ from kdcli.formats.imaging.label_map import (
     wanted_masks,
 )
 from kdcli.formats.imaging.masks import Mask
-from kdcli.formats.opening import DAMAGED, declared, decoding
+from kdcli.formats.opening import damaged, declared, decoding
 from kdcli.formats.reading import ShapeFile
 
 Header = dict[str, Any]
@@ -33,7 +33,7 @@ _VOXEL_BYTES = ("char|8", 1), ("short|16", 2), ("double|long ?long|64", 8)  # an
 
 def read(file: ShapeFile) -> list[Mask]:
     nrrd = require("nrrd", "formats", "reading NRRD")
-    with decoding("NRRD"), np.errstate(all="ignore"), opened(file.data) as stream:
+    with decoding("NRRD"), opened(file.data) as stream:
         header = nrrd.read_header(stream)
         if header.keys() & {"data file", "datafile"}:
             raise KdcliError("its voxels are in another file; save it as one .nrrd file")
@@ -64,7 +64,7 @@ def _unpacked(header: Header, stream: io.BufferedIOBase) -> tuple[Header, io.Byt
     data = stream.read(most + (1 << 22))
     surplus = data[most + skipped :][:3] if skipped >= 0 else b""
     if surplus not in (b"", b"\n", b"\r\n"):
-        raise KdcliError(f"it holds more voxels than its sizes and type declare; {DAMAGED}")
+        raise damaged("it holds more voxels than its sizes and type declare")
     return header, io.BytesIO(data)
 
 

@@ -26,7 +26,7 @@ from kdcli.formats.imaging.label_map import (
 )
 from kdcli.formats.imaging.masks import Mask
 from kdcli.formats.npz import read_npy
-from kdcli.formats.opening import DAMAGED, caught_warnings, decoding, gunzip
+from kdcli.formats.opening import caught_warnings, damaged, decoding, gunzip
 from kdcli.formats.reading import ShapeFile
 
 _NOT_SPACE = {"C": "channels", "T": "time points"}
@@ -51,7 +51,7 @@ def read_png(file: ShapeFile) -> list[Mask]:
         image = png.PngImageFile(opened(file.data))
         # Each band takes a byte or more, and PNG packs no tighter than 1032 to 1.
         if count_voxels(image.size, 2 * len(image.getbands())) > 8 * 1032 * len(file.data):
-            raise KdcliError(f"it is far too small for the pixels that it declares; {DAMAGED}")
+            raise damaged("it is far too small for the pixels that it declares")
         pixels = np.asarray(image)  # With a palette, these are its indices.
     pixels = _colour_values(pixels) if pixels.ndim == 3 else pixels
     return read_label_map(pixels, Grid.spaced([1, 1]), file.reading)

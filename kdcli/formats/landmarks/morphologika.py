@@ -5,7 +5,7 @@ import re
 from kdcli.errors import KdcliError
 from kdcli.formats.geometry import Geometry
 from kdcli.formats.landmarks.specimens import Specimen, content_lines, parts, points_in
-from kdcli.formats.opening import DAMAGED, declared
+from kdcli.formats.opening import damaged, declared
 from kdcli.formats.reading import ShapeFile
 from kdcli.formats.text import decode
 
@@ -23,15 +23,14 @@ def read(file: ShapeFile) -> list[Geometry]:
             section.append((number, line))
     for name in (*_COUNTS, "rawpoints"):
         if not sections.get(name):
-            raise KdcliError(f"its section [{name}] is missing or empty; {DAMAGED}")
+            raise damaged(f"its section [{name}] is missing or empty")
     count, landmarks, dimension = (declared(sections[name][0][1], name) for name in _COUNTS)
     rows, names = sections["rawpoints"], [name for _, name in sections.get("names", [])]
     if dimension not in (2, 3):
-        raise KdcliError(f"it declares {dimension} dimensions, not 2 or 3; {DAMAGED}")
+        raise damaged(f"it declares {dimension} dimensions, not 2 or 3")
     if len(rows) != count * landmarks:
-        raise KdcliError(
-            f"it declares {count} specimens of {landmarks} landmarks, "
-            f"but holds {len(rows)} points; {DAMAGED}"
+        raise damaged(
+            f"it declares {count} specimens of {landmarks} landmarks, but holds {len(rows)} points"
         )
     if names and len(names) != count:
         raise KdcliError(f"it has {len(names)} names for {count} specimens; give one on each line")

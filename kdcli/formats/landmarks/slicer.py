@@ -10,7 +10,7 @@ from kdcli.arrays import Floats
 from kdcli.errors import KdcliError
 from kdcli.formats.geometry import Geometry
 from kdcli.formats.landmarks.specimens import Specimen, parts, points_of
-from kdcli.formats.opening import DAMAGED, decoding, excerpt
+from kdcli.formats.opening import damaged, decoding, excerpt
 from kdcli.formats.reading import ShapeFile
 from kdcli.formats.tables.delimited import Row, find_delimiter, rows_of
 from kdcli.formats.text import decode
@@ -42,7 +42,7 @@ def fcsv_rows(data: bytes) -> tuple[list[Row], Floats, str]:
     points = []
     for number, fields in rows:
         if len(fields) < min(max(len(rows[0].fields), 4), 5):
-            raise KdcliError(f"line {number} ends before its x, y and z are whole; {DAMAGED}")
+            raise damaged(f"line {number} ends before its x, y and z are whole")
         if fields[_STATUS_COLUMN:][:1] in _NOT_PLACED and len(fields) == _STATUS_COLUMN + 2:
             points.append(_MISSING)
         else:
@@ -56,7 +56,7 @@ def read_json(file: ShapeFile) -> list[Geometry]:
         raise KdcliError(
             "the only JSON that kdcli reads is 3D Slicer's markups; save it as a table"
         )
-    with decoding("markups JSON"), np.errstate(all="ignore"):
+    with decoding("markups JSON"):
         markups = json.loads(file.data)["markups"]
         frame = frame_of_markup(markups[0])
         specimens = [_specimen(markup, frame) for markup in markups]

@@ -10,7 +10,7 @@ from kdcli.arrays import Floats
 from kdcli.errors import KdcliError
 from kdcli.formats.cells import Runs
 from kdcli.formats.geometry import Geometry
-from kdcli.formats.opening import DAMAGED, excerpt, left_out
+from kdcli.formats.opening import damaged, excerpt, left_out
 from kdcli.formats.reading import Reading
 from kdcli.formats.tables.delimited import Row, is_number, is_value, respelled
 from kdcli.messages import counted
@@ -105,9 +105,7 @@ def points_of(rows: Sequence[Row], dimension: int) -> Floats:
     for number, words in rows:
         if len(words) != dimension or not all(map(is_value, filter(None, words))):
             text = excerpt(" ".join(words))
-            raise KdcliError(
-                f"line {number} has {text}, where {dimension} numbers are needed; {DAMAGED}"
-            )
+            raise damaged(f"line {number} has {text}, where {dimension} numbers are needed")
     points = np.array([[*map(coordinate, words)] for _, words in rows]).reshape(-1, dimension)
     for code in _MISSING_CODES:
         points[(points == code).all(axis=1)] = np.nan

@@ -10,7 +10,7 @@ import numpy as np
 from kdcli.errors import KdcliError
 from kdcli.formats.geometry import Geometry
 from kdcli.formats.landmarks.specimens import Specimen, content_lines, coordinate, parts, points_in
-from kdcli.formats.opening import DAMAGED, declared, excerpt
+from kdcli.formats.opening import DAMAGED, damaged, declared, excerpt
 from kdcli.formats.reading import ShapeFile
 from kdcli.formats.text import decode
 from kdcli.formats.units import PIXELS, UNNAMED
@@ -69,13 +69,13 @@ def _records(text: str) -> Iterator[list[_Entry]]:
         elif line.startswith("#"):
             continue
         elif not record:
-            raise KdcliError(f"line {number} is {excerpt(line)}, where LM= should be; {DAMAGED}")
+            raise damaged(f"line {number} is {excerpt(line)}, where LM= should be")
         elif match:
             record.append(_Entry(number, match[1].upper(), match[2]))
         else:
             record[-1].rows.append((number, line))
     if not record:
-        raise KdcliError(f"it has no line LM=, so it holds no specimen; {DAMAGED}")
+        raise damaged("it has no line LM=, so it holds no specimen")
     yield record
 
 
@@ -113,6 +113,5 @@ def _scale(specimen: Specimen, entry: _Entry | None) -> None:
     specimen.unit = UNNAMED
     if not 0 < (scale := coordinate(entry.value)) < np.inf:
         raise entry.fault("is not a positive number; measure the scale again")
-    with np.errstate(over="ignore"):  # Shape refuses what is not finite.
-        for points in specimen.arrays:
-            points *= scale
+    for points in specimen.arrays:
+        points *= scale

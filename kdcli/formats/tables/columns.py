@@ -51,17 +51,17 @@ class Roles:
     coordinates: list[int]
     weight: int | None = None
     normals: list[int] = field(default_factory=list)
-    id: int | None = None
+    id: int | None = None  # where it divides polylines or parts
     part: int | None = None  # the column of --split-by
-    ignored: list[str] = field(default_factory=list)
+    ignores: bool = False  # whether any column is left over
     named: bool = False  # whether the header or the user chose the coordinates
     frame: str | None = None
     notes: list[str] = field(default_factory=list)
 
-    def naming(self, reading: Reading, as_curve: bool) -> list[int]:
+    @property
+    def naming(self) -> list[int]:
         """The columns that say which polyline or part a row belongs to."""
-        uses_ids = as_curve or (reading.split and self.part is None)
-        return [at for at in (self.id if uses_ids else None, self.part) if at is not None]
+        return [at for at in (self.id, self.part) if at is not None]
 
     @property
     def numeric(self) -> list[int]:
@@ -129,15 +129,16 @@ def roles_of(
     roles.frame = next((frame for frame, letters in _FRAMES.items() if letters == spelling), None)
     taken = {*roles.coordinates, part}
     others = {name: at for name, at in places.items() if at not in taken}
-    roles.weight, roles.id, roles.part = others.get("weight"), others.get("id"), part
+    roles.weight, roles.part, as_curve = others.get("weight"), part, reading.kind == "curve"
+    roles.id = others.get("id") if as_curve or (reading.split and part is None) else None
     wanted = [f"n{axis}" for axis in AXES[: len(roles.coordinates)]]
-    if len(roles.coordinates) <= len(AXES) and others.keys() >= set(wanted):
+    if len(roles.coordinates) <= len(AXES) and others.keys() >= set(wanted) and not as_curve:
         roles.normals = [others[name] for name in wanted]
     used = {*roles.numeric, roles.id, part}
-    if reading.columns is None:  # Otherwise the user knows.
-        roles.ignored = [
-            str(headers[at]) if names[at] else "(index)" for at in names if at not in used
-        ]
+    ignored = [str(headers[at]) if names[at] else "(index)" for at in names if at not in used]
+    if ignored and reading.columns is None:  # Otherwise the user knows.
+        roles.ignores = True
+        roles.notes.append(f"ignored the column{'s' * (len(ignored) > 1)} {excerpts(ignored)}")
     return roles
 
 
@@ -214,16 +215,14 @@ def _unnamed(
     others = [at for at in texts if names.get(at) and not _ABOUT_POINTS.fullmatch(names[at])]
     # With no header, text beside two or three columns of numbers is the names of points.
     if len(numeric) > 1 and (first_three or all(names[at].startswith("#") for at in others)):
-        free = numeric[:3] if first_three else numeric
-    else:
-        free = sorted({*free, *others})  # Reading them as numbers names the fault.
-    return free
+        return numeric[:3] if first_three else numeric
+    return sorted({*free, *others})  # Reading them as numbers names the fault.
 
 
 def check_unnamed(table: NDArray[Any], spare_columns: bool = False) -> None:
     """Columns that nobody named are coordinates only if there are three at most."""
-    width, counts = table.shape[1], _counts_rows(table)
-    if counts:
+    width = table.shape[1]
+    if _counts_rows(table):
         # Taken for x, the numbers of an outline's points would stretch it into a spiral.
         rest = "2,3" if width == 3 and not spare_columns else "2-4"
         raise KdcliError(
@@ -242,8 +241,7 @@ def _counts_rows(table: NDArray[Any]) -> bool:
     if table.shape[1] < 3 or len(table) < _ROWS_TO_SHOW_A_COUNT or table.dtype.kind not in "iuf":
         return False
     # A count may skip a deleted row, or start again, so most of its steps are enough.
-    with np.errstate(invalid="ignore", over="ignore"):
-        steps = np.diff(table[:_ROWS_LOOKED_AT, :3], axis=0)
+    steps = np.diff(table[:_ROWS_LOOKED_AT, :3], axis=0)
     usual = np.sort(steps, axis=0)[len(steps) // 2]
     count, *others = (steps == usual).mean(axis=0)
     # A grid, or a path typed by hand, may well step along x, but is then as regular along y or z.

@@ -37,7 +37,7 @@ class Body(NamedTuple):
     lines: Ints  # each row's line, counted from 1
 
 
-def read(file: ShapeFile) -> Geometry | list[Geometry]:
+def read(file: ShapeFile) -> list[Geometry]:
     lines, reading = Lines(file.data), file.reading
     spreadsheet = file.suffix in (".csv", ".tsv")
     delimiter = find_delimiter(lines, spaces_likely=not spreadsheet)
@@ -48,21 +48,21 @@ def read(file: ShapeFile) -> Geometry | list[Geometry]:
     texts = layout.texts
     if any(format_of(layout.sample[0].fields[at]) for at in texts):
         texts = []  # The names of files are not names of points, so they must not be passed over.
+    if file.suffix == ".polyline":
+        reading = reading._replace(kind=reading.kind or "curve")
     roles = roles_of(layout.headers, reading, texts, first_three=file.suffix in (".xyz", ".pts"))
-    as_curve = reading.kind == "curve" or (reading.kind is None and file.suffix == ".polyline")
-    split = reading.split and roles.part is None
-    named = roles.naming(reading, as_curve)
-    body = _regular_body(lines, layout, roles, named) or _any_body(lines, layout, roles, named)
+    body = _regular_body(lines, layout, roles) or _any_body(lines, layout, roles)
     _refuse_numbered_header(layout, body)
     _refuse_total(lines, layout.delimiter)
     if not roles.named:
-        check_unnamed(body.table[:, : len(roles.coordinates)], spare_columns=bool(roles.ignored))
+        check_unnamed(body.table[:, : len(roles.coordinates)], spare_columns=roles.ignores)
     # A spreadsheet's empty rows mean nothing, unless the user asks for parts and has no ids.
     spaced = file.suffix == ".polyline" or (not spreadsheet and layout.delimiter in (SPACES, "\t"))
-    blank_divides = (as_curve and spaced) or (split and (spaced or roles.id is None))
+    split = reading.split and roles.part is None
+    blank_divides = (reading.kind == "curve" and spaced) or (split and (spaced or roles.id is None))
     roles.notes[:0] = layout.notes
     blocks = _blocks(lines, body.lines) if blank_divides else None
-    return assemble(roles, body.table, body.keys, as_curve, split, blocks)
+    return assemble(roles, body.table, body.keys, reading, blocks)
 
 
 def _blocks(lines: Lines, numbers: Ints) -> Ints:
@@ -74,7 +74,7 @@ def _blocks(lines: Lines, numbers: Ints) -> Ints:
     return np.cumsum(starts_block)
 
 
-def _regular_body(lines: Lines, layout: Layout, roles: Roles, named: list[int]) -> Body | None:
+def _regular_body(lines: Lines, layout: Layout, roles: Roles) -> Body | None:
     """Every row at once, if all are full rows of finite numbers."""
     first, width = layout.sample[0].line - 1, len(layout.headers)
     # A comment could pass for a row only in a first column that is not read as numbers.
@@ -86,7 +86,7 @@ def _regular_body(lines: Lines, layout: Layout, roles: Roles, named: list[int]) 
     places = np.array([scanner.IGNORED if h is not None else scanner.EMPTY for h in layout.headers])
     places[roles.numeric] = range(len(roles.numeric))
     table, regular = np.empty((len(starts), len(roles.numeric))), np.empty(len(starts), bool)
-    cuts = np.empty((len(starts) if named else 0, width + 1), np.int64)
+    cuts = np.empty((len(starts) if roles.naming else 0, width + 1), np.int64)
     point = "," if _has_decimal_commas(layout, roles.numeric) else "."
     marks = ord(layout.delimiter), ord(point)
     scanner.scan_fields(lines.data, starts, *marks, places, table, cuts, regular)
@@ -94,7 +94,7 @@ def _regular_body(lines: Lines, layout: Layout, roles: Roles, named: list[int]) 
         return None
     rows = np.flatnonzero(regular)
     kept = slice(len(rows)) if regular[: len(rows)].all() else rows  # A slice makes no copy.
-    keys = {at: _keys(lines, cuts[kept, at : at + 2], layout.delimiter) for at in named}
+    keys = {at: _keys(lines, cuts[kept, at : at + 2], layout.delimiter) for at in roles.naming}
     if layout.declared_rows not in (None, len(rows)) or any("" in k.names for k in keys.values()):
         return None
     return Body(table[kept], keys, rows + first + 1)
@@ -116,17 +116,17 @@ def _has_decimal_commas(layout: Layout, numeric: Sequence[int]) -> bool:
     )
 
 
-def _any_body(lines: Lines, layout: Layout, roles: Roles, named: list[int]) -> Body:
+def _any_body(lines: Lines, layout: Layout, roles: Roles) -> Body:
     numeric = roles.numeric
     numbers: list[int] = []
     cells: list[str] = []
-    names: dict[int, list[str]] = {at: [] for at in named}
+    names: dict[int, list[str]] = {at: [] for at in roles.naming}
     for number, fields in _full_rows(lines, layout):
         numbers.append(number)
         cells.extend([fields[at] for at in numeric])
-        if named and "#" in lines[number - 1]:
+        if names and "#" in lines[number - 1]:
             fields = delimited.split(lines[number - 1], layout.delimiter, for_names=True) + fields
-        for at in named:
+        for at in roles.naming:
             if not fields[at]:
                 header = excerpt(str(layout.headers[at]).replace("#", "column "))[1:-1]
                 raise KdcliError(f"line {number} has no {header}; fill it in on every row")

@@ -1,6 +1,8 @@
 """Legacy VTK: polygonal data, and unstructured grids of the same flat cells."""
 
+import math
 import re
+from collections.abc import Iterator
 from typing import Any
 from urllib.parse import unquote
 
@@ -8,17 +10,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kdcli.errors import KdcliError
-from kdcli.formats import number_types
+from kdcli.formats import binary
 from kdcli.formats.cells import Runs
 from kdcli.formats.geometry import WEIGHT, Geometry
-from kdcli.formats.opening import DAMAGED, cut_short, declared, excerpt
+from kdcli.formats.opening import cut_short, damaged, declared, excerpt
 from kdcli.formats.reading import ShapeFile
 from kdcli.formats.text import check_text
-from kdcli.formats.vtk.cells import NORMALS, Attributes, by_type, from_offsets, polydata
+from kdcli.formats.vtk.cells import Arrays, by_type, from_offsets, polydata
 from kdcli.formats.words import Words
 
 # Binary data are big-endian, and a long has eight bytes.
-_CODES = number_types.TYPES | {"long": "q", "unsigned_long": "Q"}
+_CODES = binary.TYPES | {"long": "q", "unsigned_long": "Q"}
 TYPES = {name: np.dtype(f">{code}") for name, code in _CODES.items()}
 SECTIONS = {
     "vertices": "verts",
@@ -32,6 +34,7 @@ WIDTHS = {"vectors": 3, "normals": 3, "tensors": 9, "tensors6": 6}
 WIDTHS |= dict.fromkeys(["global_ids", "pedigree_ids", "edge_flags"], 1)
 _SIZED = {"scalars", "color_scalars", "lookup_table", "texture_coordinates"}
 
+Size = tuple[int, int, str]  # rows, values in a row, and their type
 _HEADER = re.compile(
     rb"(?:\xef\xbb\xbf)?\s*# *vtk[^\r\n]*[\r\n]"
     rb"(?:\r?\n?[^\r\n]*[\r\n])??"  # the title
@@ -50,6 +53,7 @@ class _Cursor:
     def __init__(self, data: bytes, position: int, is_text: bool) -> None:
         self.data, self.position, self.is_text = data, position, is_text
         self.words = Words(data, position) if is_text else None
+        self.frame: str | None = None  # once an array has named it
 
     def take(self, pattern: re.Pattern[bytes]) -> str:
         found = pattern.match(self.data, self.position)
@@ -89,49 +93,38 @@ class _Cursor:
 
     def array(self, count: int, width: int, type_name: str, noun: str) -> NDArray[Any]:
         """`count` rows of `width` values, as a flat array."""
-        block = self.block(count, width, type_name, noun)
+        block = self._block(count, width, type_name, noun)
         self.skip_metadata(width)
         if self.words is None:
             return np.frombuffer(memoryview(self.data)[block], TYPES[type_name])
         try:
             return self.words.numbers(block)
         except KdcliError as error:
-            raise KdcliError(
-                f"among the {count} {noun} that it declares, {error.marked}"
-            ) from error
-
-    def block(self, count: int, width: int, type_name: str, noun: str) -> slice:
-        """Step past an array, and say which words of a text, or which bytes, it takes up."""
-        if type_name not in TYPES and type_name != "bit":
-            raise KdcliError(f"its {noun} have the unknown type {excerpt(type_name)}; {DAMAGED}")
-        size = count * width
-        if self.words is not None:
-            first = self.words.index_at(self.position)
-            if (present := len(self.words.values) - first) < size:
-                raise cut_short(count, noun, present // width)
-            if size:
-                self.position = max(self.position, self.words.end_of(first + size - 1))
-            return slice(first, first + size)
-        self.take(_LINE)
-        bits = 1 if type_name == "bit" else 8 * TYPES[type_name].itemsize
-        start, self.position = self.position, self.position + (size * bits + 7) // 8
-        if self.position > len(self.data):
-            raise cut_short(count, noun, (len(self.data) - start) * 8 // bits // width)
-        return slice(start, self.position)
-
-    def number_type(self) -> str:
-        if (name := self.word()) not in TYPES:
-            raise KdcliError(f"{excerpt(name)} stands where a type of number should be; {DAMAGED}")
-        return name
+            raise KdcliError(f"among the {count} {noun} it declares, {error.marked}") from error
 
     def skip(self, count: int, width: int, type_name: str, noun: str) -> None:
-        if type_name in ("string", "utf8_string"):
-            self._skip_strings(count * width, as_lines=self.is_text)
-        elif type_name == "variant":
-            self._skip_strings(count * width, as_lines=True)
+        if type_name in ("string", "utf8_string", "variant"):
+            self._skip_strings(count * width, as_lines=self.is_text or type_name == "variant")
+        elif type_name == "bit":  # A binary file packs eight in a byte.
+            self._block(math.ceil(count * width / (1 if self.is_text else 8)), 1, "char", noun)
         else:
-            self.block(count, width, type_name, noun)
+            self._block(count, width, type_name, noun)
         self.skip_metadata(width)
+
+    def _block(self, count: int, width: int, type_name: str, noun: str) -> slice:
+        """Step past an array, and say which words of a text, or which bytes, it takes up."""
+        if type_name not in TYPES:
+            raise damaged(f"its {noun} have the unknown type {excerpt(type_name)}")
+        if self.words is None:
+            self.take(_LINE)
+            start, end, width = self.position, len(self.data), width * TYPES[type_name].itemsize
+        else:
+            start, end = self.words.index_at(self.position), len(self.words.values)
+        if (stop := start + count * width) > end:
+            raise cut_short(count, noun, (end - start) // width)
+        if stop > start:
+            self.position = max(self.position, self.words.end_of(stop - 1) if self.words else stop)
+        return slice(start, stop)
 
     def _skip_strings(self, count: int, as_lines: bool) -> None:
         self.take(_LINE)
@@ -148,106 +141,92 @@ class _Cursor:
 
 
 def read(file: ShapeFile) -> Geometry:
-    header = _HEADER.match(file.data)
-    if not header:
-        if b"<VTKFile" in file.data[:200]:
-            raise KdcliError("this is VTK's XML format; rename it to .vtp")
-        check_text(file.data[:200])  # Names UTF-16 as the cause, if it is.
-        raise KdcliError(f"it does not start as a legacy VTK data set does; {DAMAGED}")
-    is_text = header[1].lower() == b"ascii"
-    data = file.data
-    if is_text and b"\n" not in data:
-        data = data.replace(b"\r", b"\n")
-    cursor = _Cursor(data, header.end(), is_text)
-    if (dataset := cursor.word()) not in ("polydata", "unstructured_grid"):
-        raise KdcliError(
-            f"its data set is {excerpt(dataset.upper())}; extract a surface and save it as POLYDATA"
-        )
+    cursor = _after_header(file.data)
     points, types = np.empty((0, 3)), np.empty(0)
     cells: dict[str, Runs] = {}
-    attributes = Attributes()
-    while (keyword := cursor.word()) not in ("", "point_data", "cell_data"):
-        if keyword == "points" and not len(points):
-            count = cursor.count("points")
-            points = cursor.array(count, 3, cursor.number_type(), "points").reshape(-1, 3)
+    arrays: Arrays = {}
+    owner, count = "", 0  # of the attributes, which follow the geometry
+    # All the attributes are gone through, since that shows a file that was cut short.
+    while keyword := cursor.word():
+        if keyword in ("point_data", "cell_data"):
+            owner, count = keyword.removesuffix("_data"), cursor.count("values")
+        elif keyword == "field" or (owner and keyword in {*WIDTHS, *_SIZED}):
+            for name, role, size in _headings(cursor, keyword, count):
+                fits = owner != "point" or size[0] == len(points)
+                values = _attribute(cursor, name, role, size)
+                arrays.setdefault((owner, name), values if fits else None)
+        elif owner and cursor.word():
+            break  # What VTK cannot read either, and no part of the geometry.
+        elif owner:
+            raise damaged(f"the file ends with {excerpt(keyword)}")
+        elif keyword == "points" and not len(points):
+            points = cursor.array(cursor.count("points"), 3, cursor.word(), "points").reshape(-1, 3)
         elif keyword in SECTIONS and SECTIONS[keyword] not in cells:
             cells[SECTIONS[keyword]] = _cells(cursor, keyword.replace("_", " "))
         elif keyword == "cell_types":
             types = cursor.array(cursor.count("cell types"), 1, "int", "cell types")
-        elif keyword == "field":
-            _field(cursor, "field", attributes)
         else:
-            raise KdcliError(
+            raise damaged(
                 f"{excerpt(keyword)} stands where a new section should start, "
-                f"so a count above it may be wrong; {DAMAGED}"
+                "so a count above it may be wrong"
             )
-    if "cells" in cells:
-        cells = by_type(cells["cells"], types)
-    _attributes(cursor, keyword, attributes)
-    for key, array in list(attributes.arrays.items()):
-        if key[0] == "point" and len(array) != len(points):
-            del attributes.arrays[key]
-    return polydata(points, cells, attributes)
+    sections = by_type(cells["cells"], types) if "cells" in cells else cells
+    return polydata(points, sections, arrays, cursor.frame)
+
+
+def _after_header(data: bytes) -> _Cursor:
+    if b"<VTKFile" in data[:200] and not _HEADER.match(data):
+        raise KdcliError("this is VTK's XML format; rename it to .vtp")
+    if not (header := _HEADER.match(data)):
+        check_text(data[:200])  # Names UTF-16 as the cause, if it is.
+        raise damaged("it does not start as a legacy VTK data set does")
+    is_text = header[1].lower() == b"ascii"
+    if is_text and b"\n" not in data:
+        data = data.replace(b"\r", b"\n")
+    cursor = _Cursor(data, header.end(), is_text)
+    if (dataset := cursor.word().upper()) not in ("POLYDATA", "UNSTRUCTURED_GRID"):
+        raise KdcliError(f"its data set is {excerpt(dataset)}; save its surface as POLYDATA")
+    return cursor
 
 
 def _cells(cursor: _Cursor, noun: str) -> Runs:
     count, size = cursor.count(noun), cursor.count(f"indices of {noun}")
     if not cursor.accept("offsets"):
         return Runs.counted(cursor.array(size, 1, "int", f"numbers for {noun}"), count)
-    offsets = cursor.array(count, 1, cursor.number_type(), f"offsets of {noun}")
+    offsets = cursor.array(count, 1, cursor.word(), f"offsets of {noun}")
     if not cursor.accept("connectivity") or offsets[:1].any():
-        raise KdcliError(f"the offsets of the {noun} are not as declared; {DAMAGED}")
-    indices = cursor.array(size, 1, cursor.number_type(), f"indices of {noun}")
+        raise damaged(f"the offsets of the {noun} are not as declared")
+    indices = cursor.array(size, 1, cursor.word(), f"indices of {noun}")
     return from_offsets(offsets[1:], indices)
 
 
-def _field(cursor: _Cursor, owner: str, found: Attributes) -> None:
-    cursor.name()
+def _headings(cursor: _Cursor, keyword: str, count: int) -> Iterator[tuple[str, str, Size]]:
+    """The name, role and size of an attribute, or of each array of a field."""
+    name = cursor.name()
+    if keyword != "field":
+        yield name, keyword, _attribute_size(cursor, keyword, count)
+        return
     for _ in range(cursor.count("arrays")):
         if (name := cursor.name()).lower() != "null_array":
             width, count = cursor.count("components"), cursor.count("tuples")
-            role = NORMALS if name.lower() == NORMALS else name
-            _array(cursor, (owner, role), name, (count, width, cursor.word()), found)
+            yield name, name.lower(), (count, width, cursor.word())
 
 
-def _attributes(cursor: _Cursor, keyword: str, found: Attributes) -> None:
-    """Go through all the attributes, since that shows a file that was cut short."""
-    owner, count = "", 0
-    while keyword:
-        if keyword in ("point_data", "cell_data"):
-            owner, count = keyword.removesuffix("_data"), cursor.count("values")
-        elif keyword == "field":
-            _field(cursor, owner, found)
-        elif keyword in WIDTHS or keyword in _SIZED:
-            name = cursor.name()
-            key = (owner, name if name == WEIGHT else keyword.replace("_", " "))
-            _array(cursor, key, name, _attribute_size(cursor, keyword, count), found)
-        elif cursor.word():
-            break  # What VTK cannot read either, and no part of the geometry.
-        else:
-            raise KdcliError(f"the file ends with {excerpt(keyword)}; {DAMAGED}")
-        keyword = cursor.word()
-
-
-def _array(
-    cursor: _Cursor, key: tuple[str, str], name: str, size: tuple[int, int, str], found: Attributes
-) -> None:
-    """Keep the normals, the weights and the frame, and step over any other array."""
-    (owner, role), (count, width, type_name), start = key, size, cursor.position
-    found.names.append((owner, name))
-    if (role, width) in ((NORMALS, 3), (WEIGHT, 1)) and type_name in TYPES:
-        values = cursor.array(count, width, type_name, role)
-        if key not in found.arrays:
-            found.arrays[key] = values.reshape(-1, 3) if width == 3 else values
-            found.normals_name = name if key == ("point", NORMALS) else found.normals_name
-        return
-    cursor.skip(count, width, type_name, f"values of {excerpt(name)}")
+def _attribute(cursor: _Cursor, name: str, role: str, size: Size) -> NDArray[Any] | None:
+    """Read normals, weights and the frame, and step over any other array."""
+    (_, width, type_name), start = size, cursor.position
+    if type_name in TYPES and (role, width) == ("normals", 3):
+        return cursor.array(*size, role).reshape(-1, 3)
+    if type_name in TYPES and (name, width) == (WEIGHT, 1):
+        return cursor.array(*size, name)
+    cursor.skip(*size, f"values of {excerpt(name)}")
     if name == "SPACE" and (frame := _FRAME.search(cursor.data, start, cursor.position)):
-        found.frame = frame[0].decode()
+        cursor.frame = frame[0].decode()
+    return None
 
 
-def _attribute_size(cursor: _Cursor, keyword: str, count: int) -> tuple[int, int, str]:
-    """Rows, values in a row and their type, from the rest of an attribute's heading."""
+def _attribute_size(cursor: _Cursor, keyword: str, count: int) -> Size:
+    """From the rest of an attribute's heading."""
     colour = "float" if cursor.is_text else "unsigned_char"
     if keyword in WIDTHS:
         return count, WIDTHS[keyword], cursor.word()

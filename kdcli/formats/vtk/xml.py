@@ -4,6 +4,7 @@ import base64
 import lzma
 import re
 import zlib
+from itertools import pairwise
 from typing import Any
 from xml.etree import ElementTree
 from xml.etree.ElementTree import Element
@@ -15,16 +16,16 @@ from kdcli.errors import KdcliError, require
 from kdcli.formats.cells import Runs
 from kdcli.formats.geometry import Geometry
 from kdcli.formats.opening import (
-    DAMAGED,
     PEAK_PER_BYTE,
     check_room,
+    damaged,
     declared,
     decoding,
     excerpt,
     frame_in,
 )
 from kdcli.formats.reading import ShapeFile
-from kdcli.formats.vtk.cells import NORMALS, Attributes, from_offsets, polydata
+from kdcli.formats.vtk.cells import Arrays, from_offsets, polydata
 from kdcli.formats.words import Words
 
 _APPENDED = re.compile(rb"(<AppendedData\b[^<>]*>)\s*_")
@@ -33,7 +34,7 @@ _TYPE = re.compile(r"U?Int(8|16|32|64)|Float(32|64)")
 LZ4_BEST_RATIO = 256
 
 
-class _Arrays:
+class _Decoder:
     """Decodes the DataArray elements of one file."""
 
     def __init__(self, root: Element, appended: memoryview) -> None:
@@ -43,35 +44,24 @@ class _Arrays:
         self.appended = appended
         holder = root.find("AppendedData")
         self.is_raw = holder is not None and holder.get("encoding") == "raw"
-        offsets = {int(array.attrib["offset"]) for array in root.iterfind(".//*[@offset]")}
-        starts = sorted(offsets)
-        self.ends = dict(zip(starts, [*starts[1:], len(appended)], strict=False))
+        starts = sorted({int(array.attrib["offset"]) for array in root.iterfind(".//*[@offset]")})
+        self.ends = dict(pairwise([*starts, len(appended)]))
 
     def values(self, array: Element | None, count: int, noun: str) -> NDArray[Any]:
         if array is None:
-            raise KdcliError(f"the array of {noun} is missing; {DAMAGED}")
+            raise damaged(f"the array of {noun} is missing")
         if array.get("format", "ascii") == "ascii":
             values = Words(_own_text(array).encode()).numbers()
         else:
             dtype = self._dtype(array.get("type", ""))
             values = np.frombuffer(self._content(array, count * dtype.itemsize), dtype)
         if len(values) != count:
-            raise KdcliError(f"{count} {noun} are declared but {len(values)} stored; {DAMAGED}")
+            raise damaged(f"{count} {noun} are declared but {len(values)} stored")
         return values
-
-    def frame(self, root: Element) -> str | None:
-        """3D Slicer stores it as a string of field data: three letters and a NUL."""
-        array = root.find("PolyData/FieldData/*[@Name='SPACE']")
-        if array is None:
-            return None
-        array.set("type", "UInt8")
-        return frame_in(
-            b"SPACE=" + self.values(array, 4, "letters of SPACE").astype("u1").tobytes()
-        )
 
     def _dtype(self, name: str) -> np.dtype[Any]:
         if not _TYPE.fullmatch(name):
-            raise KdcliError(f"{excerpt(name)} is not a type of number; {DAMAGED}")
+            raise damaged(f"{excerpt(name)} is not a type of number")
         return np.dtype(name.lower()).newbyteorder(">" if self.is_big_endian else "<")
 
     def _content(self, array: Element, wanted: int) -> bytes | memoryview:
@@ -88,7 +78,7 @@ class _Arrays:
         packed_sizes = np.frombuffer(stored, self.size_type, blocks, 3 * word).tolist()
         sizes = [usual] * (blocks - 1) + [last or usual] * min(blocks, 1)
         if sum(sizes) != wanted or not all(sizes):
-            raise KdcliError(f"an array unpacks to {sum(sizes)} bytes, not {wanted}; {DAMAGED}")
+            raise damaged(f"an array unpacks to {sum(sizes)} bytes, not {wanted}")
         check_room(PEAK_PER_BYTE * wanted)
         position, parts = (3 + blocks) * word, []
         for packed_size, size in zip(packed_sizes, sizes, strict=True):
@@ -107,7 +97,7 @@ class _Arrays:
         # One byte of spare room lets the stream reach its checksum.
         content = stream.decompress(block, size + 1)
         if not stream.eof:
-            raise KdcliError(f"a compressed block is cut short or too long; {DAMAGED}")
+            raise damaged("a compressed block is cut short or too long")
         return content
 
 
@@ -127,62 +117,65 @@ def read(file: ShapeFile) -> Geometry:
     if start := _APPENDED.search(markup):  # Raw bytes are not XML.
         end = markup.rfind(b"</AppendedData>")
         if end < start.end():
-            raise KdcliError(f"the file ends inside its appended data; {DAMAGED}")
-        markup, appended = (
-            markup[: start.end(1)] + markup[end:],
-            memoryview(markup)[start.end() : end],
-        )
+            raise damaged("the file ends inside its appended data")
+        appended = memoryview(markup)[start.end() : end]
+        markup = markup[: start.end(1)] + markup[end:]
     if b"<!ENTITY" in markup:
-        raise KdcliError(f"it defines XML entities, which VTK never writes; {DAMAGED}")
+        raise damaged("it defines XML entities, which VTK never writes")
     with decoding("VTP"):
         root = ElementTree.fromstring(markup.lstrip())
         if root.find("PolyData") is None:
             raise KdcliError("it holds no PolyData; extract a surface and save that")
-        arrays = _Arrays(root, appended)
-        return _joined(root.findall("PolyData/Piece"), arrays, Attributes(frame=arrays.frame(root)))
+        return _polydata(root, _Decoder(root, appended))
 
 
-def _joined(pieces: list[Element], arrays: _Arrays, data: Attributes) -> Geometry:
-    points: list[NDArray[Any]] = [np.empty((0, 3))]
-    normals: list[NDArray[Any]] = [np.empty((0, 3))]
+def _polydata(root: Element, decoder: _Decoder) -> Geometry:
+    """All the pieces as one."""
+    points, normals = [np.empty((0, 3))], [np.empty((0, 3))]
     parts: dict[str, list[Runs]] = {"Verts": [], "Lines": [], "Strips": [], "Polys": []}
-    total = 0
-    for piece in pieces:
+    arrays: Arrays = {}
+    total, normals_name = 0, ""
+    for piece in root.iterfind("PolyData/Piece"):
         count = declared(piece.get("NumberOfPoints", 0), "points")
         for section, found in parts.items():
-            if (cells := _cells(piece, section, arrays)) is not None:
+            if cells := _cells(piece, section, decoder):
                 cells.check(count, "cell")
                 found.append(cells.shifted(total))
         if not count:
             continue
         total += count
-        coordinates = arrays.values(piece.find("Points/*"), 3 * count, "coordinates")
-        points.append(coordinates.reshape(-1, 3))
+        points.append(decoder.values(piece.find("Points/*"), 3 * count, "coordinates"))
         for owner in ("point", "cell"):
             stored = piece.iterfind(f"{owner.title()}Data/*")
-            data.names += [(owner, array.get("Name", "")) for array in stored]
+            arrays |= {(owner, array.get("Name", "")): None for array in stored}
         is_cloud = not (parts["Lines"] or parts["Strips"] or parts["Polys"])
         if is_cloud and (array := _normals(piece)) is not None:
-            data.normals_name = array.get("Name", "")
-            normals.append(arrays.values(array, 3 * count, "components of normals").reshape(-1, 3))
-    sections = {name.lower(): runs for name, found in parts.items() if (runs := Runs.joined(found))}
-    with np.errstate(invalid="ignore"):
-        vertices, directions = np.concatenate(points), np.concatenate(normals)
+            normals_name = array.get("Name", "")
+            normals.append(decoder.values(array, 3 * count, "components of normals"))
+    vertices, directions = (np.concatenate(each, None).reshape(-1, 3) for each in (points, normals))
     if len(directions) == total:
-        data.arrays["point", NORMALS] = directions
-    return polydata(vertices, sections, data)
+        arrays["point", normals_name] = directions
+    sections = {name.lower(): runs for name, found in parts.items() if (runs := Runs.joined(found))}
+    return polydata(vertices, sections, arrays, _frame(root, decoder))
 
 
-def _cells(piece: Element, section: str, arrays: _Arrays) -> Runs | None:
+def _frame(root: Element, decoder: _Decoder) -> str | None:
+    """3D Slicer stores it as a string of field data: three letters and a NUL."""
+    if (array := root.find("PolyData/FieldData/*[@Name='SPACE']")) is None:
+        return None
+    array.set("type", "UInt8")
+    return frame_in(b"SPACE=" + decoder.values(array, 4, "letters of SPACE").astype("u1").tobytes())
+
+
+def _cells(piece: Element, section: str, decoder: _Decoder) -> Runs | None:
     count = declared(piece.get(f"NumberOf{section}", 0), section.lower())
     if not count:
         return None
-    offsets, indices = (
-        piece.find(f"{section}/*[@Name='{name}']") for name in ("offsets", "connectivity")
-    )
-    ends = arrays.values(offsets, count, f"offsets of {section}")
+    offsets = piece.find(f"{section}/*[@Name='offsets']")
+    indices = piece.find(f"{section}/*[@Name='connectivity']")
+    ends = decoder.values(offsets, count, f"offsets of {section}")
     size = declared(int(ends[-1]), "indices")
-    return from_offsets(ends, arrays.values(indices, size, f"indices of {section}"))
+    return from_offsets(ends, decoder.values(indices, size, f"indices of {section}"))
 
 
 def _normals(piece: Element) -> Element | None:
