@@ -20,7 +20,7 @@ from kdcli.engines.planning import costs
 from kdcli.engines.workload import Sample, Workload
 from kdcli.runtime.blas import serial_blas
 from kdcli.runtime.memory import SpillStore, fetch, tune_allocator
-from kdcli.shapes.atoms import make_atoms
+from kdcli.shapes.chunks import ChunkedAtoms
 from kdcli.shapes.quadrature import CENTROIDS, Quadrature
 from kdcli.shapes.representations import CURRENT, MEASURE, VARIFOLD
 
@@ -42,7 +42,7 @@ def liftings():
         low, high = shape.vertices.min(axis=0), shape.vertices.max(axis=0)
         for width in np.linalg.norm(high - low) / ratios:
             rule = Quadrature(width, ERROR) if integrated else CENTROIDS
-            atoms = make_atoms(shape, representation, rule, 0 * low)
+            atoms = ChunkedAtoms(shape, representation, rule, 0 * low).whole()
             count, channels = atoms.weights.shape
             job = Workload([Sample(atoms.positions, count)], channels, low, high, 1, 0, count, 1e9)
             for stride, how in product((1, 2, 3, 4), ("double", "differences")[: 1 + integrated]):

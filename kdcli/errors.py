@@ -3,6 +3,8 @@
 import json
 import sys
 import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from importlib import import_module
 from pathlib import Path
 from types import ModuleType
@@ -22,6 +24,15 @@ class KdcliError(ValueError):
 
     def __str__(self) -> str:
         return for_python(self.marked)
+
+
+@contextmanager
+def prefixed(subject: str) -> Iterator[None]:
+    """Say what any fault inside is about, such as a file or a part of one."""
+    try:
+        yield
+    except KdcliError as error:
+        raise type(error)(f"{subject}: {error.marked}") from error
 
 
 def imported(module: str) -> ModuleType:

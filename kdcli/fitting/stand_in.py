@@ -3,7 +3,7 @@
 import numpy as np
 
 from kdcli.arrays import sums_by
-from kdcli.shapes.cells import cell_vectors
+from kdcli.shapes.cells import cell_vectors, vertex_sums
 from kdcli.shapes.shape import Shape
 from kdcli.shapes.topology import welded
 
@@ -19,7 +19,7 @@ def stand_in_for(shape: Shape, sigma: float) -> Shape | None:
         return None
     assert shape.cells is not None
     vertices, every = shape.vertices, np.arange(len(shape.vertices))
-    normals = sums_by(shape.cells.ravel(), cell_vectors(shape).repeat(3, axis=0), len(vertices))
+    normals = vertex_sums(shape, cell_vectors(shape))
     # The two sides of a thin wall must stay apart, or their currents would cancel.
     axes = np.abs(normals).argmax(axis=1)
     facings = 2 * axes + (normals[every, axes] > 0)

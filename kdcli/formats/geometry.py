@@ -1,5 +1,6 @@
 """What a reader finds in a file, and the rules that make a Shape of it or of each part."""
 
+from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -7,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kdcli.arrays import Bools, Ints
-from kdcli.errors import KdcliError, imported
+from kdcli.errors import KdcliError, imported, prefixed
 from kdcli.formats.cells import Runs, grouped, segments
 from kdcli.formats.opening import DAMAGED, damaged, excerpt
 from kdcli.formats.polygons import triangulate
@@ -239,12 +240,8 @@ def to_shapes(
         content = _polylines(content, reading) if reading.split else [content]
     shapes = []
     for found in _without_lone_points(content):
-        try:
+        with nullcontext() if found.part is None else prefixed(f"part {excerpt(found.part)}"):
             shapes.append(to_shape(found, reading, **facts))
-        except KdcliError as error:
-            if found.part is None:
-                raise
-            raise KdcliError(f"part {excerpt(found.part)}: {error.marked}") from error
     return shapes
 
 

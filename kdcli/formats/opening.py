@@ -11,7 +11,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import cache
 
-from kdcli.errors import KdcliError
+from kdcli.errors import KdcliError, prefixed
 from kdcli.messages import listed
 from kdcli.runtime.limits import default_budget
 from kdcli.runtime.memory import OWN_FOOTPRINT, parse_size, show_size
@@ -76,9 +76,8 @@ def frame_in(header: bytes) -> str | None:
 def naming(path: str | os.PathLike[str]) -> Iterator[None]:
     """Turn whatever goes wrong with this file into one line that starts with its name."""
     try:
-        yield
-    except KdcliError as error:
-        raise type(error)(f"{path}: {error.marked}") from error
+        with prefixed(os.fspath(path)):
+            yield
     except FileNotFoundError as error:
         raise KdcliError(f"{path}: no such file; check the path") from error
     except OSError as error:

@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from kdcli.arrays import Floats, sums_by
+from kdcli.arrays import Floats
 from kdcli.engines.accuracy import Precision
 from kdcli.engines.fields import DirectLifter, Field, Lifter, choose_lifter, without_weights
 from kdcli.measure.compression import combined_atoms
@@ -16,7 +16,7 @@ from kdcli.prepare.members import Member
 from kdcli.prepare.resources import Resources
 from kdcli.runtime.workers import SERIAL, Workers
 from kdcli.shapes.atoms import Atoms, cell_weights
-from kdcli.shapes.cells import cell_sizes
+from kdcli.shapes.cells import cell_sizes, vertex_sums
 from kdcli.shapes.representations import Representation
 from kdcli.shapes.shape import Shape
 
@@ -98,7 +98,6 @@ def vertex_directions(shape: Shape, representation: Representation) -> Floats:
         return np.ones((len(shape.vertices), 1))
     weights, sizes = cell_weights(shape, representation), cell_sizes(shape)
     if shape.cells is not None:
-        rows = np.repeat(np.column_stack([sizes, weights]), shape.order + 1, axis=0)
-        sums = sums_by(shape.cells.ravel(), rows, len(shape.vertices))
+        sums = vertex_sums(shape, np.column_stack([sizes, weights]))
         sizes, weights = sums[:, 0], sums[:, 1:]
     return np.asarray(weights / np.maximum(sizes, 1e-300)[:, None])

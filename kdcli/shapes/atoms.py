@@ -11,7 +11,6 @@ import numpy as np
 
 from kdcli.arrays import Floats
 from kdcli.shapes.cells import cell_sizes, cell_vectors
-from kdcli.shapes.quadrature import Quadrature, place_points
 from kdcli.shapes.representations import Representation
 from kdcli.shapes.shape import AtomShape, Shape
 
@@ -45,25 +44,6 @@ class AtomSource(Protocol):
 
     def rough(self, width: float) -> Iterator[Atoms]:
         """Chunks that show where the weight lies, on this scale, with no counterweight."""
-
-
-def make_atoms(
-    shape: Shape,
-    representation: Representation,
-    quadrature: Quadrature,
-    origin: Floats,
-    scale: float = 1.0,
-) -> Atoms:
-    """The shape's atoms about `origin`, with their weights times `scale`."""
-    weights = scaled_weights(shape, representation, scale)
-    if shape.cells is not None:
-        return Atoms(*place_points(shape.vertices, shape.cells, weights, quadrature, origin))
-    positions = shape.vertices - origin if origin.any() else shape.vertices
-    if shape.weights is not None and not shape.weights.all():
-        kept = shape.weights != 0
-        kept[kept.argmax()] = True
-        return Atoms(positions[kept], weights[kept])
-    return Atoms(positions, weights)
 
 
 def scaled_weights(shape: Shape, representation: Representation, scale: float) -> Floats:

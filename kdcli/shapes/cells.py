@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kdcli.arrays import Floats, Ints
+from kdcli.arrays import Floats, Ints, sums_by
 from kdcli.runtime import simd
 from kdcli.runtime.jit import jit
 from kdcli.runtime.simd import LANES, fma, splat
@@ -57,6 +57,12 @@ def edge_lengths(shape: Shape) -> Floats:
     assert shape.cells is not None
     ends = combinations(shape.cells.T, 2)
     return np.array([row_norms(shape.vertices[a] - shape.vertices[b]) for a, b in ends])
+
+
+def vertex_sums(shape: Shape, rows: Floats) -> Floats:
+    """For each vertex, the sum of the rows of the cells round it."""
+    assert shape.cells is not None
+    return sums_by(shape.cells.ravel(), rows.repeat(shape.order + 1, axis=0), len(shape.vertices))
 
 
 def _edges(vertices: Floats, cells: Ints) -> Floats:

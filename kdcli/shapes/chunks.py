@@ -14,9 +14,9 @@ from itertools import pairwise
 import numpy as np
 
 from kdcli.arrays import Floats
-from kdcli.errors import KdcliError
-from kdcli.shapes.atoms import Atoms, Chunk, make_atoms, scaled_weights
-from kdcli.shapes.quadrature import CellRules, Quadrature, choose_rules, place_points_by
+from kdcli.errors import prefixed
+from kdcli.shapes.atoms import Atoms, Chunk, scaled_weights
+from kdcli.shapes.quadrature import CellRules, Quadrature, choose_rules, place_points, require_room
 from kdcli.shapes.representations import Representation
 from kdcli.shapes.shape import Shape
 
@@ -36,7 +36,7 @@ _FEW_POINTS, _WORTH_THINNING = 16, 5000
 
 @dataclass(eq=False)
 class ChunkedAtoms:
-    """The atoms that `make_atoms` would give. A shape that fits in one chunk is made only once.
+    """Atoms about `origin`, with weights times `scale`. Those that fit in a chunk are made once.
 
     With `counterweighted`, one more atom at the origin brings the total weight to 0.
     """
@@ -52,15 +52,9 @@ class ChunkedAtoms:
     _one_a_cell: Atoms | None = field(default=None, init=False)
 
     def whole(self) -> Atoms:
-        if self.only_chunk:
-            return self.only_chunk
-        try:
-            made = make_atoms(
-                self.shape, self.representation, self.quadrature, self.origin, self.scale
-            )
-        except KdcliError as error:
-            raise KdcliError(f"{self.name}: {error.marked}") from None
-        return self._balanced(made)
+        atoms = self.only_chunk or self._make(most=math.inf)
+        assert atoms
+        return atoms
 
     def chunks(self) -> Iterator[Chunk]:
         if self.only_chunk:
@@ -70,7 +64,7 @@ class ChunkedAtoms:
             total = sum(self._weights(part).sum(axis=0) for part, _ in self._slices())
             yield Chunk(Atoms(np.zeros((1, len(self.origin))), -np.array([total])), -math.inf)
         for part, lows in self._slices():
-            if part.cells is None:
+            if (cells := part.cells) is None:
                 yield Chunk(Atoms(part.vertices - self.origin, self._weights(part)), lows[-1])
                 continue
             weights, rules = self._rules(part)
@@ -79,14 +73,9 @@ class ChunkedAtoms:
             cuts = np.searchsorted(ends, np.arange(pieces) * ends[-1] / pieces, "right").tolist()
             for start, stop in pairwise(sorted({0, *cuts, len(ends)})):
                 some = np.s_[start:stop]
-                placed = place_points_by(
-                    rules.of_cells(some),
-                    part.vertices,
-                    part.cells[some],
-                    weights[some],
-                    self.origin,
-                )
-                yield Chunk(Atoms(*placed), lows[stop])
+                own = rules._replace(keys=rules.keys[some], apexes=rules.apexes[some])
+                made = place_points(own, part.vertices, cells[some], weights[some], self.origin)
+                yield Chunk(made, lows[stop])
 
     def rough(self, width: float) -> Iterator[Atoms]:
         if atoms := self.only_chunk:
@@ -103,25 +92,38 @@ class ChunkedAtoms:
     def only_chunk(self) -> Atoms | None:
         """All of the atoms, if they are few enough."""
         # Before Python 3.12, a cached_property would let only one thread at a time make atoms.
-        self._only = self._only or [self._make_if_few()]
+        most = min(_CHUNKS_KEPT_WHOLE * MOST_ATOMS_IN_A_CHUNK, self._room)
+        self._only = self._only or [self._make(most)]
         return self._only[0]
 
-    def _make_if_few(self) -> Atoms | None:
-        shape, most = self.shape, min(_CHUNKS_KEPT_WHOLE * MOST_ATOMS_IN_A_CHUNK, self._room)
+    def _make(self, most: float) -> Atoms | None:
+        """All of the atoms, unless there are more than `most`."""
+        shape = self.shape
         if shape.count > most:
             return None
         if shape.cells is None:
-            made = make_atoms(shape, self.representation, self.quadrature, self.origin, self.scale)
-            return self._balanced(made)
+            return self._balanced(self._points())
         weights, rules = self._rules(shape)
         sizes = rules.sizes.take(rules.keys)
         if (count := sizes.sum()) > most:
             return None
-        placed = place_points_by(rules, shape.vertices, shape.cells, weights, self.origin)
+        with prefixed(self.name):
+            require_room(count, shape.dimension + weights.shape[1], self.quadrature)
+        atoms = place_points(rules, shape.vertices, shape.cells, weights, self.origin)
         few = count <= _FEW_POINTS * shape.count and rules.sizes.max() <= 4 * _FEW_POINTS
-        if few and count > _WORTH_THINNING + shape.count:
-            self._one_a_cell = Atoms(placed[0].take(sizes.cumsum() - 1, axis=0), weights)
-        return self._balanced(Atoms(*placed))
+        if few and _WORTH_THINNING + shape.count < count and most < math.inf:
+            self._one_a_cell = Atoms(atoms.positions.take(sizes.cumsum() - 1, axis=0), weights)
+        return self._balanced(atoms)
+
+    def _points(self) -> Atoms:
+        """Those of a cloud that weigh anything, and one at least."""
+        shape, weights = self.shape, self._weights(self.shape)
+        positions = shape.vertices - self.origin if self.origin.any() else shape.vertices
+        if shape.weights is None or shape.weights.all():
+            return Atoms(positions, weights)
+        kept = shape.weights != 0
+        kept[kept.argmax()] = True
+        return Atoms(positions[kept], weights[kept])
 
     @property
     def _room(self) -> float:
@@ -139,11 +141,9 @@ class ChunkedAtoms:
 
     def _rules(self, part: Shape) -> tuple[Floats, CellRules]:
         assert part.cells is not None
-        try:
+        with prefixed(self.name):
             weights = self._weights(part)
             return weights, choose_rules(part.vertices, part.cells, weights, self.quadrature)
-        except KdcliError as error:
-            raise KdcliError(f"{self.name}: {error.marked}") from None
 
     def _balanced(self, atoms: Atoms) -> Atoms:
         if not self.counterweighted:

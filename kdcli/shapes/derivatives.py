@@ -7,16 +7,16 @@ representation, and scale = 1 / Σ |w| |v| under --normalize.
 
 import math
 from itertools import combinations
+from typing import Any
 
 import numpy as np
 
 from kdcli.arrays import Floats, Ints, sums_by
 from kdcli.errors import KdcliError
 from kdcli.runtime.jit import inlined, jit
-from kdcli.runtime.simd import Pointer, advance, pointer
 from kdcli.shapes.atoms import Atoms, scaled_weights
 from kdcli.shapes.cells import cell_masses, cell_vectors
-from kdcli.shapes.quadrature import CellRules, Quadrature, choose_rules, place_points_by
+from kdcli.shapes.quadrature import RULES, CellRules, Quadrature, choose_rules, place_points
 from kdcli.shapes.representations import MEASURE, Representation
 from kdcli.shapes.shape import Shape
 from kdcli.shapes.vectors import row_norms
@@ -52,8 +52,7 @@ class MovingAtoms:
         if rules is None or shape.cells is None:
             self.atoms = Atoms(shape.vertices - origin, self._weights)
         else:
-            placed = place_points_by(rules, shape.vertices, shape.cells, self._weights, origin)
-            self.atoms = Atoms(*placed)
+            self.atoms = place_points(rules, shape.vertices, shape.cells, self._weights, origin)
 
     def pull_back(self, by_weight: Floats, by_position: Floats) -> Floats:
         """(vertices, d), from the gradients for the atoms' weights (n, c) and positions (n, d)."""
@@ -61,7 +60,7 @@ class MovingAtoms:
         if rules is None or shape.cells is None:
             return by_position
         gradient, by_cell = np.zeros(shape.vertices.shape), np.zeros(self._weights.shape)
-        _collect_points(shape.cells, *rules, by_weight, by_position, by_cell, gradient)
+        _collect_points(tuple(rules), shape.cells, by_weight, by_position, by_cell, gradient)
         vectors = cell_vectors(shape)
         sizes = row_norms(vectors)
         vectors[sizes <= _FLAT * sizes.mean()] = 0
@@ -76,43 +75,28 @@ class MovingAtoms:
         return gradient
 
 
-@jit(
-    "void(i8[:, ::1], i8[::1], i1[::1], i8[::1], i8[::1], f8[:, ::1],"
-    " f8[:, ::1], f8[:, ::1], f8[:, ::1], f8[:, ::1])"
-)
+@jit(f"void({RULES}, i8[:, ::1], f8[:, ::1], f8[:, ::1], f8[:, ::1], f8[:, ::1])")
 def _collect_points(
-    cells: Ints,
-    keys: Ints,
-    apexes: np.ndarray,
-    starts: Ints,
-    sizes: Ints,
-    rows: Floats,
-    by_weight: Floats,
-    by_position: Floats,
-    by_cell: Floats,
-    gradient: Floats,
+    rules: Any, cells: Ints, by_weight: Floats, by_place: Floats, by_cell: Floats, gradient: Floats
 ) -> None:
-    """Each point's share of `by_weight` goes to its cell, and of `by_position` to the corners."""
-    corners, dimension, channels = cells.shape[1], gradient.shape[1], by_cell.shape[1]
-    first = 0
+    """Each point's share of `by_weight` goes to its cell, and of `by_place` to the corners."""
+    keys, apexes, starts, sizes, rows = rules
+    corners, first = cells.shape[1], 0
     for i in range(len(cells)):
-        rule, count = advance(pointer(rows), starts[keys[i]] * (corners + 1)), sizes[keys[i]]
-        shares, own = advance(rule, corners), advance(pointer(by_weight), first * channels)
-        _blend(advance(pointer(by_cell), i * channels), shares, corners + 1, own, channels, count)
-        own = advance(pointer(by_position), first * dimension)
+        rule = rows[starts[keys[i]] : starts[keys[i]] + sizes[keys[i]]]
+        _blend(by_cell[i], rule[:, corners], by_weight[first:])
         for n in range(corners):
             corner = n + apexes[i] - corners * (n + apexes[i] >= corners)
-            out = advance(pointer(gradient), cells[i, corner] * dimension)
-            _blend(out, advance(rule, n), corners + 1, own, dimension, count)
-        first += count
+            _blend(gradient[cells[i, corner]], rule[:, n], by_place[first:])
+        first += len(rule)
 
 
 @inlined
-def _blend(out: Pointer, shares: Pointer, step: int, rows: Pointer, width: int, count: int) -> None:
-    for column in range(width):
+def _blend(out: Floats, shares: Floats, rows: Floats) -> None:
+    for column in range(len(out)):
         total = 0.0
-        for n in range(count):
-            total += shares[n * step] * rows[n * width + column]
+        for n in range(len(shares)):
+            total += shares[n] * rows[n, column]
         out[column] += total
 
 

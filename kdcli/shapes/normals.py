@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from kdcli.arrays import Floats, sums_by
-from kdcli.shapes.cells import cell_vectors
+from kdcli.arrays import Floats
+from kdcli.shapes.cells import cell_vectors, vertex_sums
 from kdcli.shapes.orientation import turned_outward
 from kdcli.shapes.shape import Shape
 from kdcli.shapes.vectors import unit_rows
@@ -25,6 +25,4 @@ def outward_normals(shape: Shape) -> Floats | None:
         normals = normals[:, ::-1] * [1, -1]
     sizes = np.linalg.norm(normals, axis=1)
     cone_volume = np.vdot(normals, corners - sizes @ corners / sizes.sum())
-    rows = np.repeat(np.copysign(1, cone_volume) * normals, shape.order + 1, axis=0)
-    sums = sums_by(shape.cells.ravel(), rows, len(shape.vertices))
-    return unit_rows(sums)
+    return unit_rows(vertex_sums(shape, np.copysign(1, cone_volume) * normals))

@@ -30,7 +30,7 @@ class Directions(NamedTuple):
     disagreement: float = 0.0  # the share of the mass that runs against its neighbours
     reversed_strands: float = 0.0  # the share of a bundle's fibres that run against the rest
     doubled: float = 0.0  # the share of the mass that is stored in both directions
-    bulge: float = 0.0  # from -1 to 1: how far the normals point away from the centroid
+    bulge: float = 0.0  # from -1 to 1: the signed volume about the centroid, over the unsigned
     thickness: float = 0.0  # of a closed shape: twice what it encloses, over its mass
     openness: float = 0.0  # the length of the sum of the cells' vectors, over their mass
 
@@ -42,13 +42,23 @@ def directions_of(
     if shape.order > 2:
         return Directions()
     vectors = cell_vectors(shape) if vectors is None else vectors
-    cones = _cones(shape, vectors, extent)
-    faults = (0.0, 0.0, 0.0)
-    if shape.cells is not None:
-        faults = (_curve_faults if shape.order == 1 else _surface_faults)(shape, vectors, masses)
-    return Directions(
-        cones.winding, *faults, cones.bulge, cones.thickness * abs(cones.winding), cones.openness
-    )
+    found = _cones(shape, vectors, extent)
+    if shape.cells is None:
+        return found
+    if shape.order == 1 and (shape.traced or (shape.cells[1:, 0] == shape.cells[:-1, 1]).all()):
+        return found  # One polyline in order agrees with itself.
+    edges = survey_edges(shape, vectors, masses)
+    if shape.order == 2 and edges.balanced:
+        return found._replace(doubled=edges.doubled)
+    cells = topology.welded(shape.vertices, shape.cells)
+    if shape.order == 1:
+        strands = topology.connected(cells)
+        turned, _ = _against_neighbours(shape, cells, masses, strands)
+        found = found._replace(reversed_strands=_reversed_strands(strands, vectors, masses))
+    else:
+        turned = topology.find_parts(cells, masses).turned
+    disagreement = float(masses[turned].sum() / masses.sum())
+    return found._replace(disagreement=disagreement, doubled=edges.doubled)
 
 
 def winding_name(winding: int, order: int) -> str:
@@ -128,27 +138,17 @@ def _has_sides(shape: Shape, extent: Extent) -> bool:
     return order == 2 and dimension == 3
 
 
-class _Cones(NamedTuple):
-    """What the cones from a centre to each cell add up to."""
-
-    bulge: float = 0.0  # their signed volume over their unsigned volume
-    openness: float = 1.0  # the length of the summed normals, over the mass
-    thickness: float = 0.0
-
-    @property
-    def winding(self) -> int:
-        """The sign of the volume, if the shape is closed enough to trust it."""
-        least = _LEAST_BULGE + _BULGE_PER_OPENNESS * self.openness
-        if self.openness <= _MOST_OPENNESS and abs(self.bulge) >= least:
-            return OUTWARD if self.bulge > 0 else INWARD
-        return UNDECIDED
-
-
-def _cones(shape: Shape, vectors: Floats, extent: Extent) -> _Cones:
+def _cones(shape: Shape, vectors: Floats, extent: Extent) -> Directions:
+    """What the cones from the centroid to each cell add up to."""
     if not _has_sides(shape, extent):
-        return _Cones(openness=math.hypot(*np.ones(len(vectors)) @ vectors) / extent.mass)
+        return Directions(openness=math.hypot(*np.ones(len(vectors)) @ vectors) / extent.mass)
     cells = np.arange(shape.count)[:, None] if shape.cells is None else shape.cells
-    return _Cones(*_sum_cones(shape.vertices, cells, vectors, extent.centroid))
+    bulge, openness, thickness = _sum_cones(shape.vertices, cells, vectors, extent.centroid)
+    # The sign of the volume counts if the shape is closed enough to trust it.
+    if openness > _MOST_OPENNESS or abs(bulge) < _LEAST_BULGE + _BULGE_PER_OPENNESS * openness:
+        return Directions(bulge=bulge, openness=openness)
+    winding = OUTWARD if bulge > 0 else INWARD
+    return Directions(winding, bulge=bulge, thickness=thickness, openness=openness)
 
 
 @jit("UniTuple(f8, 3)(f8[:, ::1], i8[:, ::1], f8[:, ::1], f8[::1])")
@@ -175,31 +175,6 @@ def _sum_cones(
     return bulge, math.sqrt(sx * sx + sy * sy + sz * sz) / mass, 2 * enclosed / mass
 
 
-def _surface_faults(shape: Shape, vectors: Floats, masses: Floats) -> tuple[float, float, float]:
-    """The shares that disagree, run against a bundle, and are doubled."""
-    assert shape.cells is not None
-    edges = survey_edges(shape, vectors, masses)
-    if edges.balanced:
-        return 0.0, 0.0, edges.doubled
-    turned = topology.find_parts(topology.welded(shape.vertices, shape.cells), masses).turned
-    return float(masses[turned].sum() / masses.sum()), 0.0, edges.doubled
-
-
-def _curve_faults(shape: Shape, vectors: Floats, masses: Floats) -> tuple[float, float, float]:
-    """The shares that disagree, run against a bundle, and are doubled."""
-    assert shape.cells is not None
-    if shape.traced or not np.count_nonzero(shape.cells[1:, 0] != shape.cells[:-1, 1]):
-        return 0.0, 0.0, 0.0  # One polyline in order agrees with itself.
-    cells = topology.welded(shape.vertices, shape.cells)
-    strands = topology.connected(cells)
-    turned, _ = _against_neighbours(shape, cells, masses, strands)
-    return (
-        float(masses[turned].sum() / masses.sum()),
-        _reversed_strands(sums_by(strands, vectors), np.asarray(np.bincount(strands, masses))),
-        survey_edges(shape, vectors, masses).doubled,
-    )
-
-
 def _against_neighbours(
     shape: Shape, cells: Ints, masses: Floats, strands: Ints
 ) -> tuple[Bools, Bools]:
@@ -222,9 +197,10 @@ def _against_neighbours(
     return turned & ~(rooted & (branches | shape.arbitrary_direction)), branches
 
 
-def _reversed_strands(spans: Floats, lengths: Floats) -> float:
+def _reversed_strands(strands: Ints, vectors: Floats, masses: Floats) -> float:
     """From each strand's end-to-end vector, if the open ones share a main axis."""
-    spans = spans[np.abs(spans).sum(axis=1) > 1e-9 * lengths]
+    spans = sums_by(strands, vectors)
+    spans = spans[np.abs(spans).sum(axis=1) > 1e-9 * np.bincount(strands, masses)]
     if len(spans) < FEWEST_STRANDS:
         return 0.0
     _, strengths, axes = np.linalg.svd(spans, full_matrices=False)

@@ -9,7 +9,7 @@ from urllib.parse import unquote
 import numpy as np
 from numpy.typing import NDArray
 
-from kdcli.errors import KdcliError
+from kdcli.errors import KdcliError, prefixed
 from kdcli.formats import binary
 from kdcli.formats.cells import Runs
 from kdcli.formats.geometry import WEIGHT, Geometry
@@ -97,10 +97,8 @@ class _Cursor:
         self.skip_metadata(width)
         if self.words is None:
             return np.frombuffer(memoryview(self.data)[block], TYPES[type_name])
-        try:
+        with prefixed(f"among the {count} {noun} that it declares"):
             return self.words.numbers(block)
-        except KdcliError as error:
-            raise KdcliError(f"among the {count} {noun} it declares, {error.marked}") from error
 
     def skip(self, count: int, width: int, type_name: str, noun: str) -> None:
         if type_name in ("string", "utf8_string", "variant"):
