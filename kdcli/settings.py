@@ -10,7 +10,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, fields, replace
 from numbers import Integral, Real
-from typing import Any, Literal, TypedDict, TypeVar
+from typing import Any, Literal, TypedDict
 
 import numpy as np
 
@@ -27,192 +27,132 @@ DEFINING = (
     *("orient", "kind", "closed", "tol", "quadrature"),
 )
 
-Value = TypeVar("Value")
 
-
-@dataclass(frozen=True)
 class Declaration:
-    """How a setting is offered. One with no metavar and no choices is a switch."""
+    """How an option is offered. One with no metavar and no choices is a switch."""
 
-    flags: list[str]
-    group: str  # its heading in the help
-    help: str
-    metavar: str | None
-    choices: tuple[str, ...]
+    def __init__(self, usage: str, help: str) -> None:
+        """`usage` is as in "-s --sigma LENGTH", "--orient keep|outward" or "--normalize"."""
+        self.flags = [word for word in usage.split() if word.startswith("-")]
+        value = " ".join(usage.split()[len(self.flags) :])
+        self.choices = tuple(value.split("|")) if "|" in value else ()
+        self.metavar = value if value and not self.choices else None
+        self.is_switch = not value
+        self.usage, self.help = usage, help
 
-    @property
-    def is_switch(self) -> bool:
-        return not (self.metavar or self.choices)
 
-
-def _setting(default: Value, usage: str, group: str, help: str, *choices: str) -> Value:
-    """`usage` is the flags and then any metavar, as in "-s --sigma LENGTH"."""
-    flags = [word for word in usage.split() if word.startswith("-")]
-    metavar = usage.split()[-1] if len(flags) < len(usage.split()) else None
-    declaration = Declaration(flags, group, help, metavar, choices)
-    return field(default=default, metadata={"declaration": declaration})
+def _setting(usage: str, help: str, default: Any = None) -> Any:
+    declared = Declaration(usage, help)
+    return field(default=False if declared.is_switch else default, metadata={"declared": declared})
 
 
 @dataclass(frozen=True)
 class Settings:
     kernel: str = _setting(
-        "gaussian",
         "-k --kernel KERNEL",
-        "Distance",
         f"{', '.join(BUILT_IN)}, or an expression in r = distance/σ. Default: gaussian.",
+        default="gaussian",
     )
     sigma: float | None = _setting(
-        None,
         "-s --sigma LENGTH",
-        "Distance",
         "The size of the detail that matters, in the files' units, or in RMS radii under "
         "`--align scale` or similarity. Default: half the median RMS radius, or less for thin "
         "walls.",
     )
     representation: str | None = _setting(
-        None,
-        "--as",
-        "Distance",
+        " ".join(["--as", "|".join(REPRESENTATIONS)]),
         "How directions count. "
         + " ".join(f"A {row.name} {row.summary}." for row in REPRESENTATIONS.values())
         + " Default: current; varifold for tracts and skeletons; measure for points.",
-        *REPRESENTATIONS,
     )
     normalize: bool = _setting(
-        False,
-        "--normalize",
-        "Distance",
-        "Divide each shape by its total area, length or count of points.",
+        "--normalize", "Divide each shape by its total area, length or count of points."
     )
     align: str = _setting(
-        "none",
-        "--align",
-        "Distance",
+        "--align none|center|scale|rigid|similarity",
         "Move the shapes into one frame first: center shifts them, scale also resizes them, "
         "rigid shifts and turns them, and similarity does all three. Default: none.",
-        *("none", "center", "scale", "rigid", "similarity"),
+        default="none",
     )
     mirror: str | None = _setting(
-        None,
-        "--mirror",
-        "Distance",
+        "--mirror never|auto|always",
         "Whether rigid and similarity may reflect a shape; auto takes the hand that fits better. "
         "Default: never, with a warning if some would fit better.",
-        *("never", "auto", "always"),
     )
     reference: Any = _setting(  # a path or a Shape
-        None,
         "--reference PATH",
-        "Distance",
         "The shape that rigid and similarity turn the others to, or a folder of aligned shapes to "
         "join. Default: a central shape.",
     )
     partial: bool = _setting(
-        False,
         "--partial",
-        "Distance",
         "Some shapes are broken or cropped: rigid and similarity go by what the shapes share, and "
         "cut them all to that region.",
     )
     orient: str | None = _setting(
-        None,
-        "--orient",
-        "Distance",
+        "--orient keep|outward",
         "Take directions as stored, or turn them outward. Default: stop if they are mixed.",
-        *("keep", "outward"),
     )
     tol: float = _setting(
-        1e-6,
         "--tol SHARE",
-        "Accuracy",
         "The most that D may be off, as a share of the larger norm. Default: 1e-6, or more on "
         "curves and surfaces under a kernel that is not smooth.",
+        default=1e-6,
     )
     quadrature: str = _setting(
-        "auto",
-        "--quadrature",
-        "Accuracy",
+        "--quadrature auto|centroid",
         "auto (default) integrates over each cell; centroid gives other tools' numbers.",
-        *("auto", "centroid"),
+        default="auto",
     )
     engine: str = _setting(
-        "auto",
-        "--engine",
-        "Accuracy",
+        "--engine auto|direct|expansion",
         "Default: auto, the quickest that keeps tol.",
-        *("auto", "direct", "expansion"),
+        default="auto",
     )
     kind: str | None = _setting(
-        None,
-        "--kind",
-        "Reading",
+        "--kind points|curve|surface|mask",
         "Take a file as its points, as a curve through them, as its faces even if they are few, "
         "or as a label map. Default: what the file says.",
-        *("points", "curve", "surface", "mask"),
     )
-    closed: bool = _setting(False, "--closed", "Reading", "Join the ends of each polyline.")
+    closed: bool = _setting("--closed", "Join the ends of each polyline.")
     columns: str | Sequence[int | str] | None = _setting(
-        None,
         "--columns LIST",
-        "Reading",
         "The coordinates of a table or array: numbers from 1, ranges such as 1-3, names, or all.",
     )
     region: Any = _setting(  # values, or a list or mapping of named ones
-        None,
         "--region [NAME=]N,N",
-        "Reading",
         "The values of a label map that make the shape. Repeat it for several, which may overlap.",
     )
     spacing: str | Sequence[float] | None = _setting(
-        None,
         "--spacing A,B,C",
-        "Reading",
         "The voxel sizes of images and arrays, along their stored axes, whatever the files say.",
     )
     split: bool = _setting(
-        False,
         "--split",
-        "Reading",
         "Each part of a file is a shape: a polyline, a slice of an array, a label map's region.",
     )
     split_by: str | None = _setting(
-        None,
-        "--split-by COLUMN",
-        "Reading",
-        "The rows of a table that share a value in this column are a shape.",
+        "--split-by COLUMN", "The rows of a table that share a value in this column are a shape."
     )
-    recursive: bool = _setting(False, "-r --recursive", "Files", "Look in subdirectories too.")
+    recursive: bool = _setting("-r --recursive", "Look in subdirectories too.")
     glob: Sequence[str] = _setting(
-        (),
         "--glob PATTERN",
-        "Files",
         "Take only the files of a directory that match. May be repeated.",
+        default=(),
     )
-    skip_bad: bool = _setting(
-        False, "--skip-bad", "Files", "Name unreadable files and go on without them."
-    )
+    skip_bad: bool = _setting("--skip-bad", "Name unreadable files and go on without them.")
     threads: int | None = _setting(
-        None,
-        "-j --threads N",
-        "Resources",
-        "Default: KDCLI_THREADS, or every CPU that the process may use.",
+        "-j --threads N", "Default: KDCLI_THREADS, or every CPU that the process may use."
     )
     max_memory: str | int | None = _setting(
-        None,
         "--max-memory SIZE",
-        "Resources",
         "The memory budget, such as 2G. Default: half of the machine's, container's or job's.",
     )
     scheduler: str | None = _setting(
-        None,
-        "--scheduler ADDRESS",
-        "Resources",
-        "Run on this Dask cluster, which must see the same files.",
+        "--scheduler ADDRESS", "Run on this Dask cluster, which must see the same files."
     )
     scratch: str | os.PathLike[str] | None = _setting(
-        None,
         "--scratch DIR",
-        "Resources",
         "Where data beyond the memory budget goes. Default: TMPDIR, or with `--scheduler` the "
         "working directory.",
     )
@@ -286,7 +226,15 @@ class Settings:
 
 
 DECLARATIONS: dict[str, Declaration] = {
-    each.name: each.metadata["declaration"] for each in fields(Settings) if each.metadata
+    each.name: each.metadata["declared"] for each in fields(Settings) if each.metadata
+}
+# In the help, a heading stands over its first setting and those that follow it.
+HEADINGS = {
+    "kernel": "Distance",
+    "tol": "Accuracy",
+    "kind": "Reading",
+    "recursive": "Files",
+    "threads": "Resources",
 }
 
 

@@ -6,93 +6,53 @@ from typing import TYPE_CHECKING
 
 import click
 
-from kdcli.cli.base import INPUT, OUTPUT, SHEET, Command, option, output_options
-from kdcli.cli.options import (
-    MANY_SIGMAS,
-    measuring_options,
-    plot_option,
-    seed_option,
-    setting,
-    view_option,
-)
-from kdcli.cli.running import Run, running
+from kdcli.cli import options
+from kdcli.cli.base import INPUT, OUTPUT, SHEET, option
+from kdcli.cli.running import Run, subcommand
 from kdcli.errors import KdcliError
 from kdcli.messages import listed
-from kdcli.output.text import caption
 from kdcli.runtime.progress import note
 
 if TYPE_CHECKING:
     from kdcli.analysis.scoring import Pair
     from kdcli.output.comparisons import Row
 
-FORMATS = ("text", "json", "csv", "tsv", "table")
-_PAIR = "sample_data/solids/ring_1.obj sample_data/solids/ring_2.ply"
-_FOLDERS = "sample_data/segmentations/truth sample_data/segmentations/model"
-_CLOUDS = "sample_data/clouds/globe_1.xyz sample_data/clouds/saddle_1.xyz"
 
-
-@click.command(
+@subcommand(
     "compare",
-    cls=Command,
-    examples=[
-        f"kdcli compare {_PAIR}",
-        ("At three scales", f"kdcli compare {_PAIR} -s 0.1,0.3,1"),
-        ("Where they differ", f"kdcli compare {_PAIR} --witness where.ply"),
-        ("Every region of every case", f"kdcli compare {_FOLDERS} --split -s 3 -o scores.csv"),
-        ("Whether two samples differ", f"kdcli compare {_CLOUDS} --permutations 999"),
-    ],
+    click.Argument(["a"], type=INPUT, required=False),
+    click.Argument(["b"], type=INPUT, required=False),
+    *options.settings(*options.MEASURING, sigma=options.MANY_SIGMAS),
+    "Files",
+    option(
+        "--pairs FILE",
+        "Instead of A and B, a table that names two files on each row, in columns a and b.",
+        SHEET,
+    ),
+    *options.settings("Files"),
+    "Scores",
+    option(
+        "--metrics", "Add the Hausdorff distance, HD95, the mean surface distance and surface Dice."
+    ),
+    option("--within LENGTH", "The tolerance of surface Dice. Default: σ.", float),
+    "Test",
+    option(
+        "--permutations N",
+        "Test whether two sets of points come from one distribution, with N shuffles.",
+        int,
+    ),
+    options.seed("the shuffles"),
+    "Output",
+    option("--squared", "Print D², which a kernel that is not definite can make negative."),
+    option("--fail-above X", "Exit 1 if any distance is above X.", float),
+    option("--fail-below-cosine X", "Exit 1 if any cosine is below X.", float),
+    option(
+        "--witness FILE", "Write both shapes as PLY or VTK, coloured by where they differ.", OUTPUT
+    ),
+    options.plot("the two shapes, coloured by the witness,"),
+    options.VIEW,
+    *options.output(("text", "json", "csv", "tsv", "table")),
 )
-@click.argument("a", type=INPUT, required=False)
-@click.argument("b", type=INPUT, required=False)
-@measuring_options(sigma=MANY_SIGMAS)
-@option(
-    "--pairs",
-    type=SHEET,
-    metavar="FILE",
-    group="Files",
-    help="Instead of A and B, a table that names two files on each row, in columns a and b.",
-)
-@setting("recursive")
-@setting("glob")
-@setting("skip_bad")
-@option(
-    "--metrics",
-    is_flag=True,
-    group="Scores",
-    help="Add the Hausdorff distance, HD95, the mean surface distance and surface Dice.",
-)
-@option(
-    "--within",
-    type=float,
-    metavar="LENGTH",
-    group="Scores",
-    help="The tolerance of surface Dice. Default: σ.",
-)
-@option(
-    "--permutations",
-    type=int,
-    metavar="N",
-    group="Test",
-    help="Test whether two sets of points come from one distribution, with N shuffles.",
-)
-@seed_option("Test", "the shuffles")
-@option(
-    "--squared",
-    is_flag=True,
-    help="Print D², which a kernel that is not definite can make negative.",
-)
-@option("--fail-above", type=float, metavar="X", help="Exit 1 if any distance is above X.")
-@option("--fail-below-cosine", type=float, metavar="X", help="Exit 1 if any cosine is below X.")
-@option(
-    "--witness",
-    type=OUTPUT,
-    metavar="FILE",
-    help="Write both shapes as PLY or VTK, coloured by where they differ.",
-)
-@plot_option("the two shapes, coloured by the witness,")
-@view_option
-@output_options(*FORMATS)
-@running()
 def command(
     run: Run,
     a: Path | None,
@@ -106,10 +66,22 @@ def command(
     fail_above: float | None,
     fail_below_cosine: float | None,
     witness: Path | None,
-    plot: Path | None,
-    sides: list[str],
-) -> None:
-    """The distance between two shapes, or two folders in pairs."""
+) -> int:
+    """The distance between two shapes, or two folders in pairs.
+
+    Examples:
+      kdcli compare sample_data/solids/ring_1.obj sample_data/solids/ring_2.ply
+      # At three scales
+      kdcli compare sample_data/solids/ring_1.obj sample_data/solids/ring_2.ply -s 0.1,0.3,1
+      # Where they differ
+      kdcli compare sample_data/solids/ring_1.obj sample_data/solids/ring_2.ply --witness where.ply
+      # Every region of every case
+      kdcli compare sample_data/segmentations/truth sample_data/segmentations/model \
+        --split -s 3 -o scores.csv
+      # Whether two samples differ
+      kdcli compare sample_data/clouds/globe_1.xyz sample_data/clouds/saddle_1.xyz \
+        --permutations 999
+    """
     from kdcli.analysis.comparing import ask_of_pairs
     from kdcli.analysis.pairing import pair_inputs, read_pairs
     from kdcli.output.comparisons import write_comparisons
@@ -120,13 +92,13 @@ def command(
         raise KdcliError("--fail-above and --fail-below-cosine take numbers")
     if within is not None and not metrics:
         raise KdcliError("--within goes with --metrics")
-    if (witness or plot) and len(run.scales) > 1:
+    if (witness or run.plot) and len(run.scales) > 1:
         raise KdcliError("the witness belongs to one σ; give a single --sigma")
     if witness:
         from kdcli.output.shapes import WITNESS_SUFFIXES, check_shape_path
 
         check_shape_path(witness, "a witness", WITNESS_SUFFIXES)
-    asked = {"--witness": witness, "--plot": plot, "--permutations": permutations}
+    asked = {"--witness": witness, "--plot": run.plot, "--permutations": permutations}
     for_two = next((flag for flag, value in asked.items() if value is not None), "")
     in_parts = (run.settings.split or run.settings.split_by) and not for_two
     many = bool(pairs or (a and a.is_dir()) or in_parts)
@@ -139,12 +111,15 @@ def command(
             return pair.comparison(only_distance=True), {}
         if not for_two:
             return pair.scores(metrics, within), {}
-        result, test = _in_depth(pair, permutations, seed, witness, plot, sides)
+        result, test = _in_depth(pair, run, permutations, seed, witness)
         return pair.scores(metrics, within, result), test
 
     rows = ask_of_pairs(inputs, run.scales, run.resources, ask, for_two)
     values = [result.value(squared) for result, _ in rows]
     write_comparisons(run.destination, rows, squared, many or len(rows) > len(run.scales))
+    if metrics and run.destination.format == "table":
+        lengths = dict.fromkeys(f"{within or result.sigma:g}" for result, _ in rows)
+        note(f"surface Dice has a tolerance of {listed(lengths)}; set it with --within")
     failed = False
     for what, limit, sign, numbers in (
         ("distances are above", fail_above, 1, values),
@@ -158,23 +133,16 @@ def command(
         if past:
             worst, failed = listed(text for _, text in sorted(past, reverse=True)), True
             note(f"{len(past)} of {len(rows)} {what} {limit:g}: {worst}")
-    if failed:
-        click.get_current_context().exit(1)
+    return int(failed)
 
 
 def _in_depth(
-    pair: "Pair",
-    permutations: int | None,
-    seed: int,
-    witness: Path | None,
-    plot: Path | None,
-    sides: list[str],
+    pair: "Pair", run: Run, permutations: int | None, seed: int, witness: Path | None
 ) -> "Row":
     """Test and draw one pair, as far as that is asked."""
     from kdcli.analysis.two_sample import permutation_test
     from kdcli.analysis.witness import witness_of
     from kdcli.measure.pair import measure_pair
-    from kdcli.output.plots.witness import witness_plot
     from kdcli.output.witness import write_witness
 
     both, resources, test = pair.collection(), pair.resources, {}
@@ -184,11 +152,12 @@ def _in_depth(
         done = permutation_test(both, permutations, seed, resources)
         test = {name: getattr(done, name) for name in ("p_value", "unbiased_squared_distance")}
         result = done.comparison
-    if witness or plot:
-        shapes, values = witness_of(both, result, resources)
+    if witness or run.plot:
+        found = witness_of(both, result, resources)
     if witness:
-        write_witness(witness, shapes, values, result)
-    if plot:
-        title = f"D = {result.distance:.4g} ({caption(result.settings)})"
-        witness_plot(plot, shapes, values, result, title=title, sides=sides)
+        write_witness(witness, found, result)
+    if run.plot:
+        from kdcli.output.plots.witness import witness_plot
+
+        witness_plot(run.plot, found, result, run.sides)
     return result, test

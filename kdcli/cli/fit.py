@@ -2,87 +2,69 @@
 
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
 
-from kdcli.cli.base import FOLDER, INPUT, SHAPES, Command, format_option, option
-from kdcli.cli.options import RECORD_FORMATS, collection_options, plot_option, view_option
-from kdcli.cli.running import Run, running
+from kdcli.cli import options
+from kdcli.cli.base import FOLDER, INPUT, SHAPES, option
+from kdcli.cli.running import Run, subcommand
 from kdcli.errors import KdcliError
+from kdcli.files.names import file_names
 from kdcli.messages import counted
+from kdcli.output.records import write_records
+from kdcli.output.shapes import encoded, suffix_for
 from kdcli.output.text import caption
 from kdcli.runtime.progress import note
-
-if TYPE_CHECKING:
-    from kdcli.output.folders import OutputFolder
 
 _MOST_DRAWN = 8
 
 
-@click.command(
+@subcommand(
     "fit",
-    cls=Command,
-    examples=[
-        "kdcli fit sample_data/solids/star_1.obj sample_data/solids/star_3.obj -o fitted",
-        (
-            "One template on many targets, with a picture",
-            "kdcli fit sample_data/outlines/moon_1.obj sample_data/outlines --glob 'moon*' "
-            "-o moons --plot moons.png",
-        ),
-    ],
+    click.Argument(["template"], type=INPUT),
+    click.Argument(["paths"], nargs=-1, type=SHAPES, metavar="TARGET..."),
+    "Fit",
+    option(
+        "--stiffness LENGTH",
+        "The length over which the template bends, in the shapes' units. Default: 2σ.",
+        float,
+    ),
+    option(
+        "--carry POINTS",
+        "Move these landmarks of the template along, into NAME.points.csv for each target.",
+        INPUT,
+    ),
+    *options.COLLECTION,
+    "Output",
+    option(
+        "-o --output DIR",
+        "Write each bent template here, under its target's name. Distances are always printed.",
+        FOLDER,
+        "folder",
+    ),
+    options.plot(f"what is left of the distance, for up to {_MOST_DRAWN} targets,"),
+    options.VIEW,
+    *options.printing("For the distances that are printed."),
+    if_no_paths="name the template, and then the targets to bend it to",
 )
-@click.argument("template", type=INPUT)
-@click.argument("paths", nargs=-1, type=SHAPES, metavar="TARGET...")
-@option(
-    "--stiffness",
-    type=float,
-    metavar="LENGTH",
-    group="Fit",
-    help="The length over which the template bends, in the shapes' units. Default: 2σ.",
-)
-@option(
-    "--carry",
-    type=INPUT,
-    metavar="POINTS",
-    group="Fit",
-    help="Move these landmarks of the template along, into NAME.points.csv for each target.",
-)
-@collection_options
-@option(
-    "-o",
-    "--output",
-    "folder",
-    type=FOLDER,
-    metavar="DIR",
-    help="Write each bent template here, under its target's name. Distances are always printed.",
-)
-@plot_option(f"what is left of the distance, for up to {_MOST_DRAWN} targets,")
-@view_option
-@format_option(RECORD_FORMATS, "For the distances that are printed.")
-@running("name the template, and then the targets to bend it to")
-def command(
-    run: Run,
-    template: Path,
-    stiffness: float | None,
-    carry: Path | None,
-    folder: "OutputFolder | None",
-    plot: Path | None,
-    sides: list[str],
-) -> None:
-    """Bend a template smoothly onto each target."""
-    from kdcli.files.names import file_names
+def command(run: Run, template: Path, stiffness: float | None, carry: Path | None) -> None:
+    """Bend a template smoothly onto each target.
+
+    Examples:
+      kdcli fit sample_data/solids/star_1.obj sample_data/solids/star_3.obj -o fitted
+      # One template on many targets, with a picture
+      kdcli fit sample_data/outlines/moon_1.obj sample_data/outlines --glob 'moon*' \
+        -o moons --plot moons.png
+    """
     from kdcli.fitting.pairs import Fitted
     from kdcli.fitting.study import Study
     from kdcli.output.landmarks import landmark_names, write_landmarks
-    from kdcli.output.records import write_records
-    from kdcli.output.shapes import encoded, suffix_for
 
-    if carry and not folder:
+    if carry and not run.folder:
         raise KdcliError("--carry writes a file for each target; name a directory with -o")
     study = Study.of(template, run.paths, stiffness, carry, run.settings, run.resources)
-    targets, start, shown = study.targets, study.start, study.targets.report()
-    names = file_names(targets.labels, [suffix_for(start, label) for label in targets.labels])
+    targets, folder, shown = study.targets, run.folder, study.targets.report()
+    names = file_names(targets.labels, [suffix_for(study.start, label) for label in targets.labels])
     sets, moved = [study.landmarks] * len(names) if study.landmarks else [], []
     written = names + landmark_names(names[: len(sets)], sets)
     files = folder.reserve(written, map(study.mark, targets.members)) if folder else []
@@ -97,20 +79,15 @@ def command(
         moved.append((stored.points, stored.shape.frame))
     if folder and sets:
         write_landmarks(folder, names, sets, moved)
-    if plot:
+    if run.plot:
         from kdcli.output.plots.fit import plot_fits
 
-        drawn = [
-            (
-                replace(targets.members[n], motion=None).shape(
-                    targets.settings, fitted.shape.dimension
-                ),
-                fitted,
-            )
-            for n, fitted in sorted(worst, key=lambda each: each[0])
-        ]
+        drawn = []
+        for n, fitted in sorted(worst):
+            unmoved = replace(targets.members[n], motion=None)
+            drawn.append((unmoved.shape(targets.settings, fitted.shape.dimension), fitted))
         which = f"; the {len(drawn)} that fit worst" if len(drawn) < len(records) else ""
-        plot_fits(plot, drawn, f"{template.stem} fitted: {caption(shown)}{which}", sides)
+        plot_fits(run.plot, drawn, f"{template.stem} fitted: {caption(shown)}{which}", run.sides)
     if folder:
         note(f"wrote {counted(len(records), 'shape')} to {folder.path}")
     document = {"template": str(template), "fits": records, "stiffness": stiffness}

@@ -1,103 +1,59 @@
 """kdcli groups"""
 
 from pathlib import Path
+from typing import Any
 
-import click
-
-from kdcli.cli.base import OUTPUT, Command, option, output_options
-from kdcli.cli.options import (
-    MANY_SIGMAS,
-    RECORD_FORMATS,
-    adjust_option,
-    cluster_options,
-    directory_options,
-    labels_options,
-    measuring_options,
-    paths_argument,
-    plot_option,
-    seed_option,
-    strata_option,
-    view_option,
-)
-from kdcli.cli.running import Run, running
+from kdcli.cli import options
+from kdcli.cli.base import COUNT, OUTPUT, option
+from kdcli.cli.running import Run, subcommand
 from kdcli.errors import KdcliError
-from kdcli.output.text import caption
 
 
-@click.command(
+@subcommand(
     "groups",
-    cls=Command,
-    examples=[
-        "kdcli groups sample_data/solids --labels sample_data/labels/solids.csv",
-        (
-            "Do they still differ, once sex and size are allowed for?",
-            "kdcli groups sample_data/specimens --labels sample_data/specimens.csv --by species "
-            "--align similarity --mirror auto -s 0.2 --adjust sex,size",
-        ),
-        (
-            "From raw scans: at which σ do two species differ, and where?",
-            "kdcli groups sample_data/specimens --labels sample_data/specimens.csv --by species "
-            "--align similarity --mirror auto -s 0.2,0.4 --witness where.ply --plot groups.png",
-        ),
-    ],
+    options.PATHS,
+    "Groups",
+    *options.labels("It gives each shape's group."),
+    option(
+        "--along COLUMN",
+        "In place of --by, a column of numbers: does shape change with it? Every table has the "
+        "column `size`, the logarithm of the radius as scanned.",
+    ),
+    options.ADJUST,
+    options.STRATA,
+    option(
+        "--permutations N",
+        "How many times the labels are shuffled. Default: 999.",
+        COUNT,
+        default=999,
+    ),
+    options.seed("the shuffles"),
+    option(
+        "--witness FILE",
+        "Write the mean shape as PLY or VTK, with the difference between two groups, or over "
+        "the range of --along, and its p-value at each vertex.",
+        OUTPUT,
+    ),
+    option("--pair A B", "The two groups that --witness compares, if there are more.", nargs=2),
+    *options.settings(*options.MEASURING, sigma=options.MANY_SIGMAS),
+    *options.MANY_FILES,
+    "Output",
+    options.plot("the morphospace, with any list of σ and any witness,"),
+    options.VIEW,
+    *options.output(),
 )
-@paths_argument
-@labels_options("Groups", "It gives each shape's group.")
-@option(
-    "--along",
-    metavar="COLUMN",
-    group="Groups",
-    help="In place of --by, a column of numbers: does shape change with it? Every table has the "
-    "column `size`, the logarithm of the radius as scanned.",
-)
-@adjust_option("Groups")
-@strata_option("Groups")
-@option(
-    "--permutations",
-    type=click.IntRange(1),
-    default=999,
-    metavar="N",
-    group="Groups",
-    help="How many times the labels are shuffled. Default: 999.",
-)
-@seed_option("Groups", "the shuffles")
-@option(
-    "--witness",
-    type=OUTPUT,
-    metavar="FILE",
-    group="Groups",
-    help="Write the mean shape as PLY or VTK, with the difference between two groups, or over "
-    "the range of --along, and its p-value at each vertex.",
-)
-@option(
-    "--pair",
-    nargs=2,
-    metavar="A B",
-    group="Groups",
-    help="The two groups that --witness compares, if there are more.",
-)
-@measuring_options(sigma=MANY_SIGMAS)
-@directory_options
-@cluster_options
-@plot_option("the morphospace, with any list of σ and any witness,")
-@view_option
-@output_options(*RECORD_FORMATS)
-@running()
-def command(
-    run: Run,
-    labels: Path | None,
-    by: str | None,
-    along: str | None,
-    adjust: str | None,
-    strata: str | None,
-    permutations: int,
-    seed: int,
-    witness: Path | None,
-    pair: tuple[str, str] | None,
-    plot: Path | None,
-    sides: list[str],
-) -> None:
-    """Test whether groups differ, by how much, and where."""
+def command(run: Run, witness: Path | None, pair: tuple[str, str] | None, **design: Any) -> None:
+    """Test whether groups differ, by how much, and where.
+
+    Examples:
+      kdcli groups sample_data/solids --labels sample_data/labels/solids.csv
+      # Do they still differ, once sex and size are allowed for?
+      kdcli groups sample_data/specimens --labels sample_data/specimens.csv --by species \
+        --align similarity --mirror auto -s 0.2 --adjust sex,size
+      # From raw scans: at which σ do two species differ, and where?
+      kdcli groups sample_data/specimens --labels sample_data/specimens.csv --by species \
+        --align similarity --mirror auto -s 0.2,0.4 --witness where.ply --plot groups.png
+    """
     from kdcli.analysis.design import read_sheet
     from kdcli.analysis.groups import compare_groups
     from kdcli.output.groups import write_groups, write_map
@@ -107,15 +63,15 @@ def command(
         check_shape_path(witness, "the map", WITNESS_SUFFIXES)
     elif pair:
         raise KdcliError("--pair A B chooses the groups for --witness; all pairs are tested anyway")
-    sheet = read_sheet(labels, by, strata, permutations, seed, along, adjust)
+    sheet = read_sheet(**design)
     if sheet is None:
         raise KdcliError("name the table of specimens with --labels, or test --along size")
     mapped = pair or bool(witness)
-    test = compare_groups(run.paths, run.scales, run.resources, sheet, mapped, bool(plot))
+    test = compare_groups(run.paths, run.scales, run.resources, sheet, mapped, bool(run.plot))
     if witness and test.witness:
         write_map(witness, test.witness)
-    if plot:
+    if run.plot:
         from kdcli.output.plots.groups import groups_plot
 
-        groups_plot(plot, test, caption(test.settings), sides)
+        groups_plot(run.plot, test, run.sides)
     write_groups(run.destination, test)

@@ -1,16 +1,7 @@
 """kdcli info"""
 
-import click
-
-from kdcli.cli.base import Command, output_options
-from kdcli.cli.options import (
-    RECORD_FORMATS,
-    directory_options,
-    paths_argument,
-    reading_options,
-    threads_option,
-)
-from kdcli.cli.running import Run, running
+from kdcli.cli import options
+from kdcli.cli.running import Run, subcommand
 from kdcli.runtime.progress import note
 from kdcli.shapes.representations import CURRENT
 
@@ -19,33 +10,28 @@ _COLUMNS = (
     *("label", "frame", "parts", "boundary_length", "flag"),
 )
 # A terminal has room for fewer, under shorter headings.
-_HEADINGS = {
-    "label": "file",
-    "kind": "kind",
-    "dimension": "dim",
-    "count": "count",
-    "mass": "mass",
-    "radius": "radius",
-    "parts": "parts",
-    "boundary_length": "boundary",
-    "winding": "winding",
-    "frame": "frame",
-}
-
-
-@click.command(
-    "info",
-    cls=Command,
-    examples=["kdcli info sample_data/solids", "kdcli info sample_data/clouds --format json"],
+_SHOWN = (
+    *("label", "kind", "dimension", "count", "mass", "radius"),
+    *("parts", "boundary_length", "winding", "frame"),
 )
-@paths_argument
-@reading_options
-@directory_options
-@threads_option
-@output_options(*RECORD_FORMATS)
-@running()
+_SHORTER = {"label": "file", "dimension": "dim", "boundary_length": "boundary"}
+
+
+@subcommand(
+    "info",
+    options.PATHS,
+    *options.settings("Reading"),
+    *options.DIRECTORIES,
+    *options.settings("threads"),
+    *options.output(),
+)
 def command(run: Run) -> None:
-    """What was read from each file, and what was left out."""
+    """What was read from each file, and what was left out.
+
+    Examples:
+      kdcli info sample_data/solids
+      kdcli info sample_data/clouds --format json
+    """
     from kdcli.output.records import write_rows
     from kdcli.prepare.description import describe
     from kdcli.prepare.inputs import expand
@@ -64,6 +50,6 @@ def command(run: Run) -> None:
     for record in records:
         for remark in filter(None, [*record["left_out"], record["flag"]]):
             note(f"{record['label']}: {remark}")
-    shown = [name for name in _HEADINGS if any(record[name] is not None for record in records)]
+    shown = [name for name in _SHOWN if any(record[name] is not None for record in records)]
     rows = ([record[name] for name in shown] for record in records)
-    write_rows(destination, [_HEADINGS[name] for name in shown], rows, digits=4)
+    write_rows(destination, [_SHORTER.get(name, name) for name in shown], rows, digits=4)

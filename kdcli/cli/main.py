@@ -79,7 +79,6 @@ def _precompile(context: click.Context, parameter: click.Parameter, asked: bool)
     "kdcli",
     cls=_LazyGroup,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
-    examples=["kdcli matrix sample_data/solids", "kdcli compare --help"],
 )
 @click.version_option(__version__, "--version", message="kdcli %(version)s")
 @click.option(
@@ -91,7 +90,12 @@ def _precompile(context: click.Context, parameter: click.Parameter, asked: bool)
 )
 @click.pass_context
 def cli(context: click.Context) -> None:
-    """Compare point clouds, curves and meshes by the kernel (currents) distance."""
+    """Compare point clouds, curves and meshes by the kernel (currents) distance.
+
+    Examples:
+      kdcli matrix sample_data/solids
+      kdcli compare --help
+    """
     context.with_resource(listening(on_stderr()))
 
 
@@ -119,7 +123,8 @@ def run(arguments: Sequence[str]) -> int:
 def main() -> NoReturn:
     # Our own threads drive BLAS, which reads these once, as numpy is imported.
     os.environ.update(dict.fromkeys(_BLAS_THREAD_VARIABLES, "1"))
-    _spare_imports()
+    # trimesh and numba import these if they can, at a cost of 0.4 s. `imported` lets SciPy in.
+    sys.modules.update(dict.fromkeys(("scipy", "networkx"), cast(ModuleType, None)))
     sys.unraisablehook = _catch_swallowed_interrupt
     # numba's imports make a great many objects and no garbage; scanning them takes a tenth of
     # a short run, and as long again at the exit.
@@ -137,11 +142,6 @@ def main() -> NoReturn:
         with suppress(OSError):
             os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
     sys.exit(status)
-
-
-def _spare_imports() -> None:
-    """trimesh and numba import these if they can, at a cost of 0.4 s. `require` lets SciPy in."""
-    sys.modules.update(dict.fromkeys(("scipy", "networkx"), cast(ModuleType, None)))
 
 
 def expand_wildcards(arguments: Sequence[str]) -> list[str]:

@@ -3,49 +3,42 @@
 from pathlib import Path
 from typing import Any
 
-import click
-
-from kdcli.cli.base import SHAPES, Command, option, output_options
-from kdcli.cli.options import MATRIX_FORMATS, collection_options, paths_argument, plot_option
-from kdcli.cli.running import Run, running
+from kdcli.cli import options
+from kdcli.cli.base import SHAPES, option
+from kdcli.cli.running import Run, subcommand
 from kdcli.output.text import caption
 from kdcli.runtime.progress import warn
 
 
-@click.command(
+@subcommand(
     "matrix",
-    cls=Command,
-    examples=[
-        "kdcli matrix sample_data/solids",
-        (
-            "To a file, with a picture",
-            "kdcli matrix sample_data/outlines -s 0.3 -o d.csv --plot d.png",
-        ),
-        ("For SciPy's linkage", "kdcli matrix sample_data/clouds --format condensed -o d.npy"),
-    ],
+    options.PATHS,
+    *options.COLLECTION,
+    "Files",
+    option(
+        "--against PATH",
+        "Compare with these, as columns, not with each other. May be repeated.",
+        SHAPES,
+        multiple=True,
+    ),
+    "Output",
+    option("--squared", "Write D²."),
+    option("--gram", "Write the inner products κ."),
+    option("--cosine", "Write κ over both norms."),
+    options.plot("a clustered heat map"),
+    *options.output(("csv", "tsv", "npy", "condensed", "long", "phylip", "json", "table")),
 )
-@paths_argument
-@collection_options
-@option(
-    "--against",
-    type=SHAPES,
-    multiple=True,
-    metavar="PATH",
-    group="Files",
-    help="Compare with these, as columns, not with each other. May be repeated.",
-)
-@option("--squared", is_flag=True, help="Write D².")
-@option("--gram", is_flag=True, help="Write the inner products κ.")
-@option("--cosine", is_flag=True, help="Write κ over both norms.")
-@plot_option("a clustered heat map")
-@output_options(*MATRIX_FORMATS)
-@running()
-def command(
-    run: Run, against: tuple[Path, ...], squared: bool, gram: bool, cosine: bool, plot: Path | None
-) -> None:
+def command(run: Run, against: tuple[Path, ...], squared: bool, gram: bool, cosine: bool) -> None:
     """All the distances among many shapes.
 
     Each PATH is a shape file, a directory of them, or a stored embedding.
+
+    Examples:
+      kdcli matrix sample_data/solids
+      # To a file, with a picture
+      kdcli matrix sample_data/outlines -s 0.3 -o d.csv --plot d.png
+      # For SciPy's linkage
+      kdcli matrix sample_data/clouds --format condensed -o d.npy
     """
     from kdcli.analysis.sources import matrix_of, open_sides
     from kdcli.measure.matrix import quantity_of
@@ -62,11 +55,11 @@ def command(
         warn("there is only one shape; if its file holds several, add --split or --split-by")
     labels = matrix.labels[matrix.rows], matrix.labels[matrix.columns]
     strips: Any = matrix.strips(quantity)
-    if plot:
+    if run.plot:
         from kdcli.output.plots.heat import heat_map
 
         strips, title = [matrix.whole(quantity, copies=4)], caption(matrix.settings)
-        heat_map(plot, strips[0], *labels, quantity=quantity, square=matrix.square, title=title)
+        heat_map(run.plot, strips[0], *labels, quantity=quantity, square=matrix.square, title=title)
     written = Matrix(
         *labels,
         strips,

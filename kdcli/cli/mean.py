@@ -1,104 +1,79 @@
 """kdcli mean"""
 
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import Any
 
-import click
-
-from kdcli.cli.base import FOLDER_IF_LABELLED, INPUT, Command, format_option, option
-from kdcli.cli.options import (
-    RECORD_FORMATS,
-    collection_options,
-    exaggerate_option,
-    labels_options,
-    paths_argument,
-    plot_option,
-    view_option,
-)
-from kdcli.cli.running import Run, running
+from kdcli.cli import options
+from kdcli.cli.base import FOLDER_IF_LABELLED, INPUT, option
+from kdcli.cli.running import Run, subcommand
 from kdcli.errors import KdcliError
+from kdcli.files.names import numbered_apart, safe_name
+from kdcli.output.atomic import write_bytes
+from kdcli.output.shapes import check_shape_path
 from kdcli.runtime.progress import note
-
-if TYPE_CHECKING:
-    from kdcli.output.folders import OutputFolder
 
 _FILE_TYPES = ("ply", "obj", "vtk", "npz")
 
 
-@click.command(
+@subcommand(
     "mean",
-    cls=Command,
-    examples=[
-        ("A mesh to look at", "kdcli mean sample_data/solids --glob 'star*' -o star.ply"),
-        ("The exact mean, to measure against", "kdcli mean sample_data/solids -o mean.npz"),
-        "kdcli compare mean.npz sample_data/solids/ring_1.obj",
-    ],
+    options.PATHS,
+    "Mean",
+    option(
+        "--template FILE",
+        "The shape that is bent to the mean to make its mesh. Default: the medoid.",
+        INPUT,
+    ),
+    *options.labels("Gives one mean for each group, all in one frame."),
+    *options.COLLECTION,
+    "Output",
+    option(
+        "-o --output FILE",
+        "Write the mean as a mesh or curve (.ply, .obj, .vtk), or exactly (.npz). With --labels "
+        "this is a directory. Distances to the mean are printed either way.",
+        FOLDER_IF_LABELLED,
+        "folder",
+    ),
+    option(
+        f"--file-type {'|'.join(_FILE_TYPES)}",
+        "With --labels, the type of the files in the directory. Default: ply.",
+    ),
+    options.plot("the mean's mesh"),
+    options.VIEW,
+    options.EXAGGERATE,
+    *options.printing("For the distances that are printed."),
 )
-@paths_argument
-@option(
-    "--template",
-    type=INPUT,
-    metavar="FILE",
-    group="Mean",
-    help="The shape that is bent to the mean to make its mesh. Default: the medoid.",
-)
-@labels_options("Mean", "Gives one mean for each group, all in one frame.")
-@collection_options
-@option(
-    "-o",
-    "--output",
-    "place",
-    type=FOLDER_IF_LABELLED,
-    metavar="FILE",
-    help="Write the mean as a mesh or curve (.ply, .obj, .vtk), or exactly (.npz). With --labels "
-    "this is a directory. Distances to the mean are printed either way.",
-)
-@option(
-    "--file-type",
-    type=click.Choice(_FILE_TYPES, case_sensitive=False),
-    help="With --labels, the type of the files in the directory. Default: ply.",
-)
-@plot_option("the mean's mesh")
-@view_option
-@exaggerate_option
-@format_option(RECORD_FORMATS, "For the distances that are printed.")
-@running()
 def command(
-    run: Run,
-    template: Path | None,
-    labels: Path | None,
-    by: str | None,
-    place: "Path | OutputFolder | None",
-    file_type: str | None,
-    plot: Path | None,
-    sides: list[str],
-    exaggerate: float,
+    run: Run, template: Path | None, file_type: str | None, file: Path | None = None, **sheet: Any
 ) -> None:
-    """The mean shape, and each member's distance to it."""
+    """The mean shape, and each member's distance to it.
+
+    Examples:
+      # A mesh to look at
+      kdcli mean sample_data/solids --glob 'star*' -o star.ply
+      # The exact mean, to measure against
+      kdcli mean sample_data/solids -o mean.npz
+      kdcli compare mean.npz sample_data/solids/ring_1.obj
+    """
     from kdcli.analysis.mean import Averaging
     from kdcli.analysis.sheets import read_labels
-    from kdcli.files.names import numbered_apart, safe_name
-    from kdcli.output.atomic import write_bytes
     from kdcli.output.means import mean_bytes, write_distances
-    from kdcli.output.shapes import check_shape_path
     from kdcli.prepare.checks import describe_kind
 
-    column, suffix = read_labels(labels, by), f".{file_type or 'ply'}"
-    if file_type and not (place and column):
+    column, suffix, folder = read_labels(**sheet), f".{file_type or 'ply'}", run.folder
+    if file_type and not folder:
         raise KdcliError("--file-type goes with --labels and -o DIR")
-    if exaggerate != 1 and not plot:
-        raise KdcliError("--exaggerate changes only the picture; add --plot FILE")
-    if isinstance(place, Path):
-        check_shape_path(place, "a mesh or the exact mean", [f".{each}" for each in _FILE_TYPES])
-        suffix = place.suffix.lower()
-    with_meshes = bool(plot or (place and suffix != ".npz"))
+    if file:
+        check_shape_path(file, "a mesh or the exact mean", [f".{each}" for each in _FILE_TYPES])
+        suffix = file.suffix.lower()
+    with_meshes = bool(run.plot or ((file or folder) and suffix != ".npz"))
     if template and not with_meshes:
         raise KdcliError("--template is for the mean's mesh; add -o FILE.ply, or --plot")
     averaging = Averaging.of(run.paths, template, column, run.settings, run.resources)
-    files, write = [place] if isinstance(place, Path) else [], write_bytes
-    if place and not isinstance(place, Path):
+    files, write = [file] if file else [], folder.write if folder else write_bytes
+    if folder:
         names = numbered_apart([safe_name(f"{name}{suffix}") for name in averaging.groups])
-        files, write = place.reserve(names, averaging.marks()), place.write  # type: ignore[assignment]
+        files = folder.reserve(names, averaging.marks())
     means = averaging.means(with_meshes, run.resources, exact=suffix == ".npz")
     for file, mean in zip(files, means.values(), strict=False):
         write(file, mean_bytes(file, mean))
@@ -107,8 +82,8 @@ def command(
             form = describe_kind(mean.mesh.kind)
             form += f", at D = {mean.mesh_distance:.3g} from the exact one"
         note(f"{file} holds the mean of {len(mean.labels)} shapes as {form}")
-    if plot:
+    if run.plot:
         from kdcli.output.plots.fit import plot_means
 
-        plot_means(plot, means, sides, exaggerate)
+        plot_means(run.plot, means, run.sides, run.exaggerate)
     write_distances(run.destination, means)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from kdcli.errors import KdcliError
+from kdcli.errors import KdcliError, require
 from kdcli.output.atomic import check_writable, is_stream, is_terminal
 
 _EXTENSIONS = {
@@ -67,6 +67,15 @@ class Destination:
             return None
         name = self.path.stem if self.path.suffix.lower() == ".npy" else self.path.name
         return self.path.parent / f"{name}.{role}.txt"
+
+
+def check_plot(path: Path) -> None:
+    """Refuse, before any work is done, a plot that could not be saved."""
+    if path.suffix.lower() not in (".png", ".svg", ".pdf"):
+        raise KdcliError(f"{path}: a plot's name must end in .png, .svg or .pdf")
+    for module in ("scipy", "matplotlib"):
+        require(module, "plot", "--plot")
+    check_writable(path)
 
 
 def _implied_format(path: Path | None, formats: Sequence[str]) -> str:

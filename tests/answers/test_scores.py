@@ -132,7 +132,7 @@ def test_a_speck_is_painted_as_a_difference():
     truth = ball((10, 15, 10), 6)
     guess = truth | ball((35, 5, 5), 1)
     found = kdcli.witness(truth, guess, spacing=(1, 1, 1), sigma=2)
-    shades = shades_of(*found, kdcli.compare(truth, guess, spacing=(1, 1, 1), sigma=2))[1]
+    shades = shades_of(found, kdcli.compare(truth, guess, spacing=(1, 1, 1), sigma=2))[1]
     on_speck = found.shapes[1].vertices[:, 0] > 30
     assert (shades[on_speck] == -FULL_COLOUR).all() and np.abs(shades[~on_speck]).max() < 0.01
 

@@ -9,10 +9,11 @@ import trimesh
 from scipy.spatial.distance import cdist
 
 import kdcli
+from kdcli.analysis.witness import Witness
 from kdcli.errors import KdcliError
 from kdcli.measure.pair import Comparison
 from kdcli.measure.principal import Scores
-from kdcli.output.plots.figure import check_plot
+from kdcli.output.destination import check_plot
 from kdcli.output.plots.heat import heat_map
 from kdcli.output.plots.raster import surface_image
 from kdcli.output.plots.scatter import shape_map
@@ -34,7 +35,10 @@ SHAPES = {
     "tetrahedron": Shape(np.eye(4, 3), [[0, 1, 2, 3]], name=NAMES[2]),
 }
 RESULT = Comparison.of(
-    "ab", (1, 1, 0.5, 1), 0, {"normalize": False, "kernel": "gaussian", "sigma": 1}
+    "ab",
+    (1, 1, 0.5, 1),
+    0,
+    {"representation": "measure", "normalize": False, "kernel": "gaussian", "sigma": 1},
 )
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning", "error::UserWarning")
@@ -84,7 +88,9 @@ def test_a_crowded_map_still_names_the_highlighted(tmp_path):
 
 @pytest.mark.parametrize("kind", SHAPES)
 def test_the_witness_is_drawn_on_every_kind(tmp_path, kind):
-    witness_plot(tmp_path / "w.svg", [SHAPES[kind]] * 2, [ramp(SHAPES[kind])] * 2, RESULT, title="")
+    witness_plot(
+        tmp_path / "w.svg", Witness([SHAPES[kind]] * 2, [ramp(SHAPES[kind])] * 2), RESULT, ()
+    )
     assert "A: $x$" in texts(tmp_path / "w.svg")
 
 
@@ -104,7 +110,7 @@ def test_a_plot_that_cannot_be_made_is_refused_up_front(tmp_path, monkeypatch):
 
 def test_trimesh_reads_the_witness_file(tmp_path):
     cube, path = SHAPES["surface"].replace(mark=Mark("witness")), tmp_path / "w.ply"
-    write_witness(path, [cube, cube], [np.full(8, 0.1), np.full(8, -0.1)], RESULT)
+    write_witness(path, Witness([cube, cube], [np.full(8, 0.1), np.full(8, -0.1)]), RESULT)
     assert b"\ncomment kdcli witness mark=1\n" in path.read_bytes()
     mesh = trimesh.load(path, process=False)
     np.testing.assert_array_equal(mesh.triangles[12:], cube.vertices[cube.cells])
@@ -117,14 +123,14 @@ def test_trimesh_reads_the_witness_file(tmp_path):
 
 def test_a_curves_edges_follow_the_first_shapes_vertices(tmp_path):
     shapes = [SHAPES["line"], SHAPES["curve"]]
-    write_witness(tmp_path / "w.ply", shapes, list(map(ramp, shapes)), RESULT)
+    write_witness(tmp_path / "w.ply", Witness(shapes, list(map(ramp, shapes))), RESULT)
     data = (tmp_path / "w.ply").read_bytes()
     assert b"element edge 2\n" in data and list(np.frombuffer(data[-16:], "<i4")) == [5, 6, 6, 7]
 
 
 def test_the_witness_is_not_shown_above_three_dimensions(tmp_path):
     with pytest.raises(KdcliError, match="up to 3 dimensions"):
-        write_witness(tmp_path / "w.ply", [Shape(np.eye(4))] * 2, [np.ones(4)] * 2, RESULT)
+        write_witness(tmp_path / "w.ply", Witness([Shape(np.eye(4))] * 2, [np.ones(4)] * 2), RESULT)
 
 
 def test_the_colours_of_a_witness_grow_with_the_difference(kd):
@@ -143,7 +149,7 @@ def test_the_colours_of_a_witness_grow_with_the_difference(kd):
 
 def test_a_vtk_witness_has_cells_and_named_arrays(tmp_path):
     curve, path = SHAPES["curve"], tmp_path / "w.vtk"
-    write_witness(path, [curve, curve], [ramp(curve), -ramp(curve)], RESULT)
+    write_witness(path, Witness([curve, curve], [ramp(curve), -ramp(curve)]), RESULT)
     assert kdcli.load(path).cells.tolist() == [[0, 1], [1, 2], [3, 4], [4, 5]]
     values = path.read_bytes().partition(b"\nwitness 1 6 double\n")[2]
     assert np.frombuffer(values, ">f8", 6).tolist() == [-1, 0, 1, 1, 0, -1]

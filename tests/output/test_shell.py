@@ -17,22 +17,30 @@ from kdcli.runtime.progress import listening, track
 SCRIPT = """
 import sys, threading, time, types
 import click
-from kdcli.cli.base import Command, option, output_options
+from kdcli.cli import options
+from kdcli.cli.base import option
+from kdcli.cli.running import subcommand
 from kdcli.cli.main import main
 from kdcli.errors import KdcliError
 from kdcli.output.atomic import open_output
 from kdcli.runtime.progress import note, warn
 
-@click.command("info", cls=Command, examples=[("Try it.", "kdcli info -s 1")])
-@output_options("csv")
-@option("-s", group="Kernel")
-def command(output, format_name, s):
+@subcommand("info", "Kernel", option("-s S", ""), *options.output(["csv"]))
+def command(run, s):
+    '''Try.
+
+    Examples:
+      # Try it.
+      kdcli info -s 1
+    '''
     {body}
 
 sys.modules["kdcli.cli.info"] = types.SimpleNamespace(command=command)
 main()
 """
-FLOOD = "with open_output(output) as stream: stream.writelines([b'line\\n'] * 100_000)"
+FLOOD = (
+    "with open_output(run.destination.path) as stream: stream.writelines([b'line\\n'] * 100_000)"
+)
 
 
 def start(body, *arguments, stdout=subprocess.PIPE):

@@ -8,10 +8,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from kdcli import __version__
-from kdcli.errors import KdcliError, require
 from kdcli.files.names import split_label
 from kdcli.files.own_outputs import PLOT_MAKER
-from kdcli.output.atomic import check_writable, open_output
+from kdcli.output.atomic import open_output
 from kdcli.output.text import printable, shortened
 
 if TYPE_CHECKING:
@@ -41,19 +40,9 @@ _STYLE: dict[Any, Any] = {
 }
 
 
-def check_plot(path: Path) -> None:
-    """Refuse, before any work is done, a plot that could not be saved."""
-    if path.suffix[1:].lower() not in _METADATA:
-        raise KdcliError(f"{path}: a plot's name must end in .png, .svg or .pdf")
-    for module in ("scipy", "matplotlib"):
-        require(module, "plot", "--plot")
-    check_writable(path)
-
-
 @contextmanager
 def new_figure(path: Path, **figure_options: Any) -> Iterator["Figure"]:
     """A figure to draw on, which is saved to `path` when the block ends."""
-    check_plot(path)
     from matplotlib import rc_context, rcParams
     from matplotlib.backends.backend_agg import FigureCanvasAgg
     from matplotlib.figure import Figure

@@ -14,7 +14,7 @@ from kdcli.output.plots.drawing import colour_bar, draw_shape
 from kdcli.output.plots.figure import LONGEST_LABEL, new_figure, set_title
 from kdcli.output.plots.scatter import draw_scores, name_scores
 from kdcli.output.plots.views import View, grid_inches, view_grid, views_of
-from kdcli.output.text import shortened
+from kdcli.output.text import caption, shortened
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 _INK, _CHANCE = "#0072B2", "0.6"
 
 
-def groups_plot(path: Path, test: GroupTest, title: str, sides: Sequence[str] = ()) -> None:
+def groups_plot(path: Path, test: GroupTest, sides: Sequence[str]) -> None:
     assert test.scores
     found = test.witness if test.witness and test.witness.shape.dimension <= 3 else None
     views, width = views_of([found.shape], sides) if found else [], 9 if test.scales else 7
@@ -48,6 +48,7 @@ def groups_plot(path: Path, test: GroupTest, title: str, sides: Sequence[str] = 
             _draw_trend(axes, scores, names[0], design.logarithmic)
         if found:
             _draw_map(parts[1], found, views, None if test.groups else names[0])
+        title = caption(test.settings)
         title += f", after {listed(design.covariates.kinds, 3)}" * bool(design.covariates.kinds)
         set_title(figure, f"{title}: R² = {test.r_squared:.2f}, p = {test.p_value:.3g}")
         name_scores(axes, scores, test.labels, design.groups.tolist())

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from kdcli.output.plots.drawing import draw_shape
 from kdcli.output.plots.figure import new_figure, plain_label
 from kdcli.output.plots.views import views_of
-from kdcli.output.text import printable, shortened
+from kdcli.output.text import caption, printable, shortened
 from kdcli.runtime.progress import note
 
 if TYPE_CHECKING:
@@ -21,8 +21,9 @@ _LETTERS_PER_INCH = 17
 _FLAGGED_SHAPE, _FLAGGED_TEXT = "#f0a070", "#b02a10"
 
 
-def contact_sheet(path: Path, found: "Alignment", title: str, sides: Sequence[str] = ()) -> None:
+def contact_sheet(path: Path, found: "Alignment", sides: Sequence[str]) -> None:
     """Flagged shapes are orange. Of very many, the flagged and the farthest are drawn."""
+    title = f"Aligned to {found.reference} ({caption(found.settings)})"
     numbers = range(len(found.labels))
     doubtful = sorted(numbers, key=lambda n: (not found.flags[n], -found.distances[n]))
     chosen = sorted(doubtful[:_MOST_SHAPES])

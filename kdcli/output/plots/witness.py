@@ -6,31 +6,24 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from kdcli.analysis.witness import Witness
 from kdcli.arrays import Floats
+from kdcli.measure.pair import Comparison
 from kdcli.output.colours import diverging_colours
 from kdcli.output.plots.drawing import colour_bar, draw_points, draw_shape
 from kdcli.output.plots.figure import new_figure, plain_label, set_title
 from kdcli.output.plots.views import grid_inches, view_grid, views_of
+from kdcli.output.text import caption
 from kdcli.output.witness import FULL_COLOUR, shades_of
 from kdcli.shapes.shape import Shape
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-    from kdcli.measure.pair import Comparison
 
-
-def witness_plot(
-    path: Path,
-    shapes: Sequence[Shape],
-    values: Sequence[Floats],
-    comparison: "Comparison",
-    *,
-    title: str,
-    sides: Sequence[str] = (),
-) -> None:
-    """`values` holds the witness at each vertex. Each shape has a row."""
-    differences = shades_of(shapes, values, comparison)
+def witness_plot(path: Path, witness: Witness, result: Comparison, sides: Sequence[str]) -> None:
+    """Each shape has a row."""
+    shapes, differences = witness.shapes, shades_of(witness, result)
     views, on_a_line = views_of(shapes, sides), all(shape.dimension == 1 for shape in shapes)
     with new_figure(path, figsize=(8, 0.5 + grid_inches(2, views, 7)), dpi=200) as figure:
         grid = (
@@ -47,7 +40,7 @@ def witness_plot(
                     draw_shape(axes, shape, view, difference, FULL_COLOUR)
         label = "more of B  ←  relative difference  →  more of A"
         colour_bar(grid, FULL_COLOUR, label, extend="both")
-        set_title(figure, title)
+        set_title(figure, f"D = {result.distance:.4g} ({caption(result.settings)})")
 
 
 def _draw_graph(axes: "Axes", shape: Shape, difference: Floats) -> None:
