@@ -13,11 +13,10 @@ _NAMES = {
     "api.fitting": ["fit"],
     "api.gradients": ["Target", "gradient"],
     "api.kernels": ["check_kernel", "check_matrix"],
-    "api.matrices": ["distance_matrix"],
     "api.means": ["mean", "witness"],
     "api.pairs": ["compare", "compare_pairs", "distance", "two_sample_test"],
     "api.storing": ["save"],
-    "api.studies": ["cluster", "groups", "nearest"],
+    "api.studies": ["cluster", "distance_matrix", "groups", "nearest"],
     "embedding.stored": ["Embedding"],
     "errors": ["KdcliError"],
     "files.discovery": ["find_files"],
@@ -25,52 +24,36 @@ _NAMES = {
     "shapes.shape": ["Shape"],
 }
 _HOMES = {name: f"kdcli.{module}" for module, names in _NAMES.items() for name in names}
-__all__ = [
-    "Alignment",
-    "Embedding",
-    "KdcliError",
-    "Shape",
-    "Target",
-    "align",
-    "check_kernel",
-    "check_matrix",
-    "cluster",
-    "compare",
-    "compare_pairs",
-    "distance",
-    "distance_matrix",
-    "embed",
-    "find_files",
-    "fit",
-    "gradient",
-    "groups",
-    "load",
-    "load_embedding",
-    "mean",
-    "nearest",
-    "save",
-    "two_sample_test",
-    "witness",
-]
 
 if TYPE_CHECKING:
-    from kdcli.analysis.aligning import Alignment
-    from kdcli.api.aligning import align
-    from kdcli.api.embeddings import embed, load_embedding
-    from kdcli.api.fitting import fit
-    from kdcli.api.gradients import Target, gradient
-    from kdcli.api.kernels import check_kernel, check_matrix
-    from kdcli.api.matrices import distance_matrix
-    from kdcli.api.means import mean, witness
-    from kdcli.api.pairs import compare, compare_pairs, distance, two_sample_test
-    from kdcli.api.storing import save
-    from kdcli.api.studies import cluster, groups, nearest
-    from kdcli.embedding.stored import Embedding
-    from kdcli.errors import KdcliError
-    from kdcli.files.discovery import find_files
-    from kdcli.formats import load
-    from kdcli.shapes.shape import Shape
+    from kdcli.analysis.aligning import Alignment as Alignment
+    from kdcli.api.aligning import align as align
+    from kdcli.api.embeddings import embed as embed
+    from kdcli.api.embeddings import load_embedding as load_embedding
+    from kdcli.api.fitting import fit as fit
+    from kdcli.api.gradients import Target as Target
+    from kdcli.api.gradients import gradient as gradient
+    from kdcli.api.kernels import check_kernel as check_kernel
+    from kdcli.api.kernels import check_matrix as check_matrix
+    from kdcli.api.means import mean as mean
+    from kdcli.api.means import witness as witness
+    from kdcli.api.pairs import compare as compare
+    from kdcli.api.pairs import compare_pairs as compare_pairs
+    from kdcli.api.pairs import distance as distance
+    from kdcli.api.pairs import two_sample_test as two_sample_test
+    from kdcli.api.storing import save as save
+    from kdcli.api.studies import cluster as cluster
+    from kdcli.api.studies import distance_matrix as distance_matrix
+    from kdcli.api.studies import groups as groups
+    from kdcli.api.studies import nearest as nearest
+    from kdcli.embedding.stored import Embedding as Embedding
+    from kdcli.errors import KdcliError as KdcliError
+    from kdcli.files.discovery import find_files as find_files
+    from kdcli.formats import load as load
+    from kdcli.shapes.shape import Shape as Shape
 else:
+    __all__ = sorted(_HOMES)
+
     # A type checker that saw this would accept any misspelt name.
     def __getattr__(name: str) -> Any:
         if name not in _HOMES:
@@ -79,4 +62,4 @@ else:
 
 
 def __dir__() -> list[str]:
-    return [*__all__, "__version__"]
+    return [*_HOMES, "__version__"]

@@ -128,7 +128,7 @@ class Target:
             pair = _gather([a, self._shape], self._settings, resources)
             require_exact_gradient(pair)
             shape = pair.shape(pair.members[0])
-            last = self._last = _Checked.of(a, shape, pair.members[0], self._lift(pair, resources))
+            last = self._last = _Checked(a, shape, pair.members[0], self._lift(pair, resources))
         squared, gradient = last.lifted.measure(last.member, shape, resources.workers.local, slopes)
         return squared, _as_stored(gradient, last.member) if slopes else gradient
 
@@ -148,18 +148,14 @@ class Target:
 class _Checked(NamedTuple):
     """A shape that has been checked against the target. Moving its vertices needs no new check."""
 
-    given: Shape | None
+    given: Input
     shape: Shape  # oriented, flattened, and in the target's frame
     member: Member
     lifted: LiftedTarget
 
-    @classmethod
-    def of(cls, given: Input, shape: Shape, member: Member, lifted: LiftedTarget) -> "_Checked":
-        return cls(None if isinstance(given, Path) else given, shape, member, lifted)
-
     def differs_in_vertices_alone(self, other: Shape) -> bool:
         given = self.given
-        if given is None or (type(other), other.frame) != (Shape, given.frame):
+        if isinstance(given, Path) or (type(other), other.frame) != (Shape, given.frame):
             return False
         arrays = [(getattr(given, n), getattr(other, n)) for n in ("cells", "weights", "normals")]
         return (

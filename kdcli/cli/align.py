@@ -92,7 +92,7 @@ def command(run: Run, carry: Path | None) -> None:
         for n, record in enumerate(records)
     ]
     document = {"members": members, "reference": found.reference}
-    write_records(run.destination, records, found.settings, document)
+    write_records(run.destination, records, document, found.settings)
     where = f"they are in {folder.path}" if folder else "-o DIR would write them"
     mirrored, flagged = found.mirrored.sum(), sum(map(bool, found.flags))
     note(f"aligned {len(records)} shapes: {mirrored} mirrored, {flagged} flagged; {where}")

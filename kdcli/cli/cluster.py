@@ -44,4 +44,4 @@ def command(run: Run, clusters: int, seed: int) -> None:
     if run.destination.format == "table":
         records.sort(key=lambda record: (record["cluster"], record["distance"]))
     document = {"members": records, "central": [found.labels[n] for n in central]}
-    write_records(run.destination, records, found.settings, document)
+    write_records(run.destination, records, document, found.settings)

@@ -11,6 +11,7 @@ from kdcli.cli.base import INPUT, OUTPUT, SHEET, option
 from kdcli.cli.running import Run, subcommand
 from kdcli.errors import KdcliError
 from kdcli.messages import listed
+from kdcli.output.text import fields_of
 from kdcli.runtime.progress import note
 
 if TYPE_CHECKING:
@@ -150,7 +151,7 @@ def _in_depth(
         result = measure_pair(both, resources.workers)
     else:
         done = permutation_test(both, permutations, seed, resources)
-        test = {name: getattr(done, name) for name in ("p_value", "unbiased_squared_distance")}
+        test = fields_of(done, "p_value", "unbiased_squared_distance")
         result = done.comparison
     if witness or run.plot:
         found = witness_of(both, result, resources)

@@ -87,7 +87,7 @@ def command(
     from kdcli.analysis.morphospace import axis_mark, embed_adjusted, shapes_along_axes
     from kdcli.analysis.sheets import NoSuchColumn, read_labels
     from kdcli.embedding.request import Request
-    from kdcli.output.embeddings import plot_embedding, summary, write_embedding
+    from kdcli.output.embeddings import summary, write_embedding
 
     destination, plot, axes = run.destination, run.plot, run.folder
     terms, column = read_terms(labels, adjust), None
@@ -118,6 +118,8 @@ def command(
             arrays = {"difference": np.asarray(end.difference)}
             axes.write(file, encoded(file, end.shape, arrays=arrays))
     if plot:
+        from kdcli.output.plots.morphospace import plot_embedding
+
         plot_embedding(
             plot, embedding, groups, collection, [*ends.values()], run.sides, run.exaggerate
         )

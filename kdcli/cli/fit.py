@@ -91,4 +91,4 @@ def command(run: Run, template: Path, stiffness: float | None, carry: Path | Non
     if folder:
         note(f"wrote {counted(len(records), 'shape')} to {folder.path}")
     document = {"template": str(template), "fits": records, "stiffness": stiffness}
-    write_records(run.destination, records, shown, document)
+    write_records(run.destination, records, document, shown)

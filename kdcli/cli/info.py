@@ -2,6 +2,7 @@
 
 from kdcli.cli import options
 from kdcli.cli.running import Run, subcommand
+from kdcli.output.records import write_records
 from kdcli.runtime.progress import note
 from kdcli.shapes.representations import CURRENT
 
@@ -32,7 +33,6 @@ def command(run: Run) -> None:
       kdcli info sample_data/solids
       kdcli info sample_data/clouds --format json
     """
-    from kdcli.output.records import write_rows
     from kdcli.prepare.description import describe
     from kdcli.prepare.inputs import expand
     from kdcli.prepare.members import read_members
@@ -42,14 +42,13 @@ def command(run: Run) -> None:
     [members] = read_members([expand(run.paths, settings)], settings, run.resources)
     records = describe(members, settings)
     if destination.format != "table":
-        flat = (record | {"left_out": "; ".join(record["left_out"])} for record in records)
-        rows = ([record[name] for name in _COLUMNS] for record in flat)
-        write_rows(destination, _COLUMNS, rows, document=records)
+        flat = [record | {"left_out": "; ".join(record["left_out"])} for record in records]
+        write_records(destination, flat, records, columns=_COLUMNS)
         return
     # A narrow table, with the long remarks above it.
     for record in records:
         for remark in filter(None, [*record["left_out"], record["flag"]]):
             note(f"{record['label']}: {remark}")
     shown = [name for name in _SHOWN if any(record[name] is not None for record in records)]
-    rows = ([record[name] for name in shown] for record in records)
-    write_rows(destination, [_SHORTER.get(name, name) for name in shown], rows, digits=4)
+    narrow = [{_SHORTER.get(name, name): record[name] for name in shown} for record in records]
+    write_records(destination, narrow, records)

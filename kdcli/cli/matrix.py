@@ -1,12 +1,10 @@
 """kdcli matrix"""
 
 from pathlib import Path
-from typing import Any
 
 from kdcli.cli import options
 from kdcli.cli.base import SHAPES, option
 from kdcli.cli.running import Run, subcommand
-from kdcli.output.text import caption
 from kdcli.runtime.progress import warn
 
 
@@ -44,28 +42,26 @@ def command(run: Run, against: tuple[Path, ...], squared: bool, gram: bool, cosi
     from kdcli.measure.matrix import quantity_of
     from kdcli.output.matrices import Matrix, check_matrix_destination, write_matrix
 
-    quantity, sides = quantity_of(squared, gram, cosine), [run.paths, against][: 1 + bool(against)]
-    check_matrix_destination(run.destination, 0, 0, not against, quantity)
+    destination, quantity = run.destination, quantity_of(squared, gram, cosine)
+    check_matrix_destination(destination, 0, 0, not against, quantity)
+    sides = [run.paths, against] if against else [run.paths]
     opened = open_sides(sides, run.settings, run.resources)
-    check_matrix_destination(
-        run.destination, opened.sides[0], opened.sides[-1], not against, quantity
-    )
-    matrix = matrix_of(opened, run.resources)
-    if len(matrix.labels) == 1:
+    check_matrix_destination(destination, opened.sides[0], opened.sides[-1], not against, quantity)
+    found = matrix_of(opened, run.resources)
+    if len(found.labels) == 1:
         warn("there is only one shape; if its file holds several, add --split or --split-by")
-    labels = matrix.labels[matrix.rows], matrix.labels[matrix.columns]
-    strips: Any = matrix.strips(quantity)
+    labels = found.labels[found.rows], found.labels[found.columns]
+    strips = [found.whole(quantity, copies=4)] if run.plot else found.strips(quantity)
+    matrix = Matrix(
+        *labels, strips, found.error_in(quantity), found.settings, quantity, found.square
+    )
     if run.plot:
         from kdcli.output.plots.heat import heat_map
 
-        strips, title = [matrix.whole(quantity, copies=4)], caption(matrix.settings)
-        heat_map(run.plot, strips[0], *labels, quantity=quantity, square=matrix.square, title=title)
-    written = Matrix(
-        *labels,
-        strips,
-        quantity=quantity,
-        square=matrix.square,
-        settings=matrix.settings,
-        resolution=matrix.error_in(quantity),
-    )
-    write_matrix(run.destination, written)
+        heat_map(run.plot, matrix)
+    if destination.format == "table":
+        from kdcli.output.matrix_table import show_matrix
+
+        show_matrix(destination, matrix)
+    else:
+        write_matrix(destination, matrix)

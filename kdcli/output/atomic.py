@@ -32,19 +32,14 @@ def open_output(path: Path | None) -> Iterator[BinaryIO]:
 def open_outputs(*paths: Path | None) -> Iterator[list[BinaryIO]]:
     """Streams to files that belong together: none is replaced until all are safely on disk."""
     with ExitStack() as stack:
-        sinks: list[_Sink] = []
-        for path in paths:
-            with blaming(path):
-                sinks.append(_open_sink(path))
-            stack.callback(sinks[-1].close)
+        streams = [stack.enter_context(_opened(path)) for path in paths]
         with blaming(paths[0]):
-            yield [sink.stream for sink in sinks]
-        for path, sink in zip(paths, sinks, strict=True):
+            yield streams
+        for path, stream in zip(paths, streams, strict=True):
             with blaming(path):
-                sink.finish()
-        for path, sink in zip(paths, sinks, strict=True):
-            with blaming(path):
-                sink.publish()
+                stream.flush()
+                if not is_stream(path):
+                    os.fsync(stream.fileno())  # Network file systems report a full disk only now.
 
 
 def check_writable(path: Path | None, size: int = 0) -> None:
@@ -53,8 +48,8 @@ def check_writable(path: Path | None, size: int = 0) -> None:
         if path is None or is_stream(path):
             return
         run_files().will_write([path])
-        _Draft(path).close()
-        free = shutil.disk_usage(Path(os.path.realpath(path)).parent).free
+        with _draft(path) as (_, name):
+            free = shutil.disk_usage(name.parent).free
     if size > free:
         raise KdcliError(
             f"cannot write {path}: it needs about {show_size(size)}, "
@@ -76,75 +71,58 @@ def is_terminal(path: Path | None) -> bool:
     return str(path) == "/dev/tty" if descriptor is None else os.isatty(descriptor)
 
 
-class _Sink:
-    """A stream that is written as it comes."""
+@contextmanager
+def _opened(path: Path | None) -> Iterator[BinaryIO]:
+    """A regular file gets its new contents only if the block ends well."""
+    with blaming(path):
+        descriptor = _descriptor(path)
+        if path is None or descriptor == 1:
+            if not sys.stdout:
+                raise OSError(errno.EBADF, "it is closed")
+            sys.stdout.flush()
+            yield sys.stdout.buffer
+        elif is_stream(path):
+            with _closing(open(path if descriptor is None else os.dup(descriptor), "wb")) as stream:
+                yield stream
+        else:
+            run_files().is_writing(path)
+            with _draft(path) as (stream, name):
+                with suppress(FileNotFoundError):
+                    platforms.copy_permissions(path.stat(), stream.fileno())
+                yield stream
+                stream.close()  # Windows cannot rename an open file.
+                os.replace(name, os.path.realpath(path))
 
-    def __init__(self, stream: BinaryIO, *, owned: bool = True) -> None:
-        self.stream = stream
-        self._owned = owned
 
-    def finish(self) -> None:
-        self.stream.flush()
+@contextmanager
+def _draft(path: Path) -> Iterator[tuple[BinaryIO, Path]]:
+    """A new hidden file beside `path`, and its name. It is gone when the block ends."""
+    target, mode = Path(os.path.realpath(path)), 0o666
+    with suppress(FileNotFoundError):
+        mode = target.stat().st_mode
+        if stat.S_ISDIR(mode):
+            raise KdcliError(f"cannot write {path}: it is a directory; name a file inside it")
+        if not os.access(target, os.W_OK):
+            raise PermissionError(errno.EACCES, os.strerror(errno.EACCES))
+    if not target.parent.exists():
+        raise KdcliError(f"cannot write {path}: its directory does not exist")
+    name = target.with_name(f".kdcli-{os.urandom(8).hex()}.tmp")
+    descriptor = os.open(name, os.O_WRONLY | os.O_CREAT | os.O_EXCL, stat.S_IMODE(mode))
+    try:
+        with _closing(os.fdopen(descriptor, "wb")) as stream:
+            yield stream, name
+    finally:
+        name.unlink(missing_ok=True)
 
-    def publish(self) -> None:
-        pass
 
-    def close(self) -> None:
+@contextmanager
+def _closing(stream: BinaryIO) -> Iterator[BinaryIO]:
+    try:
+        yield stream
+    finally:
         # Closing flushes, and so would repeat a failure that is already being reported.
         with suppress(OSError):
-            if self._owned:
-                self.stream.close()
-
-
-class _Draft(_Sink):
-    """The next contents of a regular file."""
-
-    def __init__(self, path: Path) -> None:
-        self._target = Path(os.path.realpath(path))
-        self._name = self._target.with_name(f".kdcli-{os.urandom(8).hex()}.tmp")
-        try:
-            self._earlier: os.stat_result | None = self._target.stat()
-        except FileNotFoundError:
-            self._earlier = None
-        if self._earlier and stat.S_ISDIR(self._earlier.st_mode):
-            raise KdcliError(f"cannot write {path}: it is a directory; name a file inside it")
-        if self._earlier and not os.access(self._target, os.W_OK):
-            raise PermissionError(errno.EACCES, os.strerror(errno.EACCES))
-        if not self._target.parent.exists():
-            raise KdcliError(f"cannot write {path}: its directory does not exist")
-        mode = stat.S_IMODE(self._earlier.st_mode) if self._earlier else 0o666
-        descriptor = os.open(self._name, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode)
-        super().__init__(os.fdopen(descriptor, "wb"))
-
-    def finish(self) -> None:
-        super().finish()
-        if self._earlier:
-            platforms.copy_permissions(self._earlier, self.stream.fileno())
-        # Network file systems report a full disk only now.
-        os.fsync(self.stream.fileno())
-
-    def publish(self) -> None:
-        self.stream.close()  # Windows cannot rename an open file.
-        os.replace(self._name, self._target)
-
-    def close(self) -> None:
-        super().close()
-        self._name.unlink(missing_ok=True)
-
-
-def _open_sink(path: Path | None) -> _Sink:
-    descriptor = _descriptor(path)
-    if path is None or descriptor == 1:
-        if not sys.stdout:
-            raise OSError(errno.EBADF, "it is closed")
-        sys.stdout.flush()
-        return _Sink(sys.stdout.buffer, owned=False)
-    if descriptor is not None:
-        return _Sink(os.fdopen(os.dup(descriptor), "wb"))
-    if is_stream(path):
-        return _Sink(path.open("wb"))
-    run_files().is_writing(path)
-    return _Draft(path)
+            stream.close()
 
 
 def _descriptor(path: Path | None) -> int | None:

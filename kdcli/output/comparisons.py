@@ -7,33 +7,20 @@ from typing import Any
 import numpy as np
 
 from kdcli.measure.pair import Comparison
+from kdcli.output.atomic import write_bytes
 from kdcli.output.destination import Destination
-from kdcli.output.records import write_facts, write_rows
-from kdcli.output.text import caption, digits_of
+from kdcli.output.records import Facts, write_facts, write_records
+from kdcli.output.text import caption
 from kdcli.runtime.progress import note
 
 Row = tuple[Comparison, Mapping[str, float]]  # with the results of --permutations, if any
 
 _TEST_NAMES = {"p_value": "p-value", "unbiased_squared_distance": "unbiased D², normalised"}
-_SCORES = (
-    "dice",
-    "false_parts",
-    "missed_parts",
-    "hausdorff",
-    "hd95",
-    "mean_distance",
-    "surface_dice",
-)
+_METRICS = ("hausdorff", "hd95", "mean_distance", "surface_dice")
+_SCORES = ("dice", "false_parts", "missed_parts", *_METRICS)
+_KAPPAS = ("kappa_aa", "kappa_bb", "kappa_ab")
 # Every row has the same fields. These come first, and are all that a terminal shows.
-_OF_ONE = (
-    "distance",
-    "squared_distance",
-    "kappa_aa",
-    "kappa_bb",
-    "kappa_ab",
-    "cosine",
-    "error_bound",
-)
+_OF_ONE = ("distance", "squared_distance", *_KAPPAS, "cosine", "error_bound")
 _OF_SCALES = ("sigma", "distance", "cosine")
 _OF_MANY = ("a", "b", "distance", "cosine", "norm_a", "norm_b", "sigma")
 
@@ -52,10 +39,12 @@ def write_comparisons(
         text = "; ".join(" ".join(f"{x:.9g}" for x in row) for row in first.transform[:-1])
         note(f"the rows [R t] that take B to A{', mirrored' * first.mirrored}: {text}")
     # One bare number would leave a test or the metrics out.
-    is_bare = destination.format == "text" and not test and "hd95" not in scores
-    if alone and (destination.format == "table" or is_bare):
-        facts = _facts(first, {name: records[0][name] for name in (*test, *scores)}, squared)
-        write_facts(destination, facts, document={}, plain=repr(first.value(squared)))
+    if alone and destination.format == "text" and not (test or set(_METRICS) & set(scores)):
+        write_bytes(destination.path, f"{first.value(squared)!r}\n".encode())
+        return
+    if alone and destination.format == "table":
+        numbers = {name: records[0][name] for name in (*test, *scores)}
+        write_facts(destination, _facts(first, numbers, squared), {})
         return
     leading = [*(_OF_ONE if alone else _OF_MANY if many else _OF_SCALES), *test]
     if squared and not alone:
@@ -63,27 +52,14 @@ def write_comparisons(
     rest = [name for name in ("mirrored", *records[0]) if name not in ("transform", "settings")]
     summaries = _summaries(records, ["cosine", *scores]) if many else {}
     if scores and many and destination.format == "table":
-        leading = [
-            "case",
-            "region",
-            *["sigma"] * (rows[0][0].sigma != rows[-1][0].sigma),
-            "cosine",
-            *scores,
-        ]
+        scale = ["sigma"] if first.sigma != rows[-1][0].sigma else []
+        leading = ["case", "region", *scale, "cosine", *scores]
     columns = leading if destination.format == "table" else [*dict.fromkeys(leading + rest)]
-    write_rows(
-        destination,
-        columns,
-        ([record[name] for name in columns] for record in records),
-        document=records[0]
-        if alone
-        else [
-            row | {"summary": summaries[row["region"], row["sigma"]]} if many else row
-            for row in records
-        ],
-        notes=[_sentence(each) for each in summaries.values() if each["count"] > 1],
-        digits=digits_of(first.settings),
-    )
+    if many:
+        records = [row | {"summary": summaries[row["region"], row["sigma"]]} for row in records]
+    notes = [_sentence(each) for each in summaries.values() if each["count"] > 1]
+    document = records[0] if alone else records
+    write_records(destination, records, document, first.settings, columns, notes)
 
 
 def _summaries(records: list[dict[str, Any]], names: list[str]) -> dict[Any, dict[str, Any]]:
@@ -112,7 +88,7 @@ def _sentence(summary: Mapping[str, Any]) -> str:
     return f"{region}: {summary['missed']} of {summary['count']} missed. Medians: {medians}."
 
 
-def _facts(result: Comparison, test: Mapping[str, float], squared: bool) -> list[tuple[str, str]]:
+def _facts(result: Comparison, test: Mapping[str, float], squared: bool) -> Facts:
     facts = [
         ("D²" if squared else "D", f"{result.value(squared):.{_sound_digits(result, squared)}g}"),
         ("error in D", f"at most {result.error_bound:.1g}"),

@@ -7,15 +7,8 @@ from pathlib import Path
 from kdcli.errors import KdcliError, require
 from kdcli.output.atomic import check_writable, is_stream, is_terminal
 
-_EXTENSIONS = {
-    ".csv": "csv",
-    ".tsv": "tsv",
-    ".json": "json",
-    ".npy": "npy",
-    ".npz": "npz",
-    ".phy": "phylip",
-    ".phylip": "phylip",
-}
+_EXTENSIONS = {f".{name}": name for name in ("csv", "tsv", "json", "npy", "npz")}
+_EXTENSIONS |= {".phy": "phylip", ".phylip": "phylip"}
 # These promise no format, so they get what a pipe would.
 _NEUTRAL_EXTENSIONS = ("", ".txt", ".out", ".dat", ".tmp")
 _BINARY = ("npy", "condensed", "npz")
@@ -39,7 +32,7 @@ class Destination:
         chosen = cls(path, format_name or _implied_format(path, formats))
         if chosen.format in _BINARY and chosen.is_terminal:
             raise KdcliError(f"{chosen.format} is a binary format; name a file with -o, or pipe it")
-        for file in chosen.paths:
+        for file in (path, *chosen.label_files):
             check_writable(file)
         return chosen
 
@@ -48,25 +41,12 @@ class Destination:
         return is_terminal(self.path)
 
     @property
-    def labels_path(self) -> Path | None:
-        """Where the row labels go, for a format that has no room for them."""
-        return self._beside("labels")
-
-    @property
-    def columns_path(self) -> Path | None:
-        """Where the column labels go, when they are not the row labels."""
-        return self._beside("columns")
-
-    @property
-    def paths(self) -> tuple[Path, ...]:
-        """Every file that may be written."""
-        return tuple(path for path in (self.path, self.labels_path, self.columns_path) if path)
-
-    def _beside(self, role: str) -> Path | None:
+    def label_files(self) -> list[Path]:
+        """For the rows and the columns, in a format with no room for labels."""
         if self.path is None or self.format not in _UNLABELLED or is_stream(self.path):
-            return None
+            return []
         name = self.path.stem if self.path.suffix.lower() == ".npy" else self.path.name
-        return self.path.parent / f"{name}.{role}.txt"
+        return [self.path.parent / f"{name}.{role}.txt" for role in ("labels", "columns")]
 
 
 def check_plot(path: Path) -> None:

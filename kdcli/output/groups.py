@@ -3,20 +3,23 @@
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import combinations
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+from rich.table import Table
 
 from kdcli.analysis.covariates import SIZE
+from kdcli.analysis.group_map import GroupMap
 from kdcli.analysis.groups import GroupPair, GroupTest
 from kdcli.analysis.permanova import SIGNIFICANT, Dispersion
 from kdcli.messages import listed
+from kdcli.output.colours import diverging_colours
 from kdcli.output.destination import Destination
-from kdcli.output.records import write_rows
+from kdcli.output.records import write_records
+from kdcli.output.shapes import write_shape
+from kdcli.output.tables import literal, records_table, show
+from kdcli.output.text import fields_of
 from kdcli.runtime.progress import note, warn
-
-if TYPE_CHECKING:
-    from kdcli.analysis.group_map import GroupMap
 
 _COLUMNS = (
     *("test", "a", "b", "sigma", "r_squared", "f", "p_value", "adjusted_p_value"),
@@ -33,30 +36,24 @@ def write_groups(destination: Destination, test: GroupTest) -> None:
     if destination.format == "table":
         _show_report(destination, test)
         return
-    rows = [[record.get(column) for column in _COLUMNS] for record in _records(test)]
-    write_rows(destination, _COLUMNS, rows, document=_document(test))
+    write_records(destination, [*_records(test)], _document(test), test.settings, _COLUMNS)
     note(_finding(test))
     for caution in _cautions(test):
         warn(caution)
 
 
-def write_map(path: Path, found: "GroupMap") -> None:
-    from kdcli.output.colours import diverging_colours
-    from kdcli.output.shapes import write_shape
-
-    names = ("difference", "p_value", "witness", "witness_p_value")
-    arrays = {name: getattr(found, name) for name in names}
+def write_map(path: Path, found: GroupMap) -> None:
+    arrays = fields_of(found, "difference", "p_value", "witness", "witness_p_value")
     colours = diverging_colours(found.difference, found.limit)
     write_shape(path, found.shape, arrays=arrays, colours=colours)
 
 
 def _document(test: GroupTest) -> dict[str, Any]:
     def at_one_sigma(test: GroupTest) -> dict[str, Any]:
-        found = {n: getattr(test, n) for n in ("sigma", "r_squared", "pseudo_f", "p_value")}
+        found = fields_of(test, "sigma", "r_squared", "pseudo_f", "p_value")
         if test.dispersion:
             found |= {
-                "accuracy": test.accuracy,
-                "confusion": test.confusion,
+                **fields_of(test, "accuracy", "confusion"),
                 "dispersion": test.dispersion._asdict(),
                 "groups": [group._asdict() for group in test.groups],
                 "pairs": [pair._asdict() for pair in test.pairs],
@@ -70,8 +67,7 @@ def _document(test: GroupTest) -> dict[str, Any]:
         document |= {"size": test.size._asdict()} if test.size else {}
     if found := test.witness:
         document["witness"] = {
-            "a": found.a,
-            "b": found.b,
+            **fields_of(found, "a", "b"),
             "p_value": found.p_value.min(),
             "significant_share": found.significant_share,
             "witness_p_value": found.witness_p_value.min(),
@@ -79,14 +75,14 @@ def _document(test: GroupTest) -> dict[str, Any]:
     design = test.design
     document |= {} if test.groups else {"along": design.names[0]}
     document |= {"adjust": design.covariates.kinds} if design.covariates.kinds else {}
-    return document | {"permutations": design.permutations, "settings": test.settings}
+    return document | {"permutations": design.permutations}
 
 
 def _records(test: GroupTest) -> Iterator[dict[str, Any]]:
     if test.scales:
         yield {"test": "scales", "p_value": test.p_value}
     for each in test.scales or [test]:
-        whole = {name: getattr(each, name) for name in ("r_squared", "p_value", "accuracy")}
+        whole = fields_of(each, "r_squared", "p_value", "accuracy")
         records = [{"test": "permanova", "f": each.pseudo_f, **whole}]
         records += [{"test": "dispersion", **each.dispersion._asdict()}] if each.dispersion else []
         records += ({"test": "group", "a": group.name, **group._asdict()} for group in each.groups)
@@ -202,10 +198,6 @@ def _where(test: GroupTest) -> str:
 
 
 def _show_report(destination: Destination, test: GroupTest) -> None:
-    from rich.table import Table
-
-    from kdcli.output.tables import literal, records_table, show
-
     parts: list[Any] = [literal(_finding(test), "bold")]
     if test.dispersion and test.dispersion.p_value > SIGNIFICANT:
         parts.append(
@@ -221,7 +213,7 @@ def _show_report(destination: Destination, test: GroupTest) -> None:
             [str(name), *(f"{x:.3g}" if isinstance(x, float) else x for x in rest)]
             for name, *rest in rows
         ]
-        parts.append(records_table(header, texts, None))
+        parts.append(records_table(header, texts, 3))
         for column in parts[-1].columns[1:]:
             column.justify, column.no_wrap = "right", True
 

@@ -3,7 +3,6 @@
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import BinaryIO, Literal
 
 import numpy as np
@@ -32,10 +31,10 @@ class Matrix:
     rows: Sequence[str]
     columns: Sequence[str]
     strips: Iterable[Floats]
-    quantity: Quantity
-    square: bool  # Rows and columns are the same shapes.
-    settings: Mapping[str, object]
     resolution: float  # a bound on an entry's error
+    settings: Mapping[str, object]
+    quantity: Quantity = "features"
+    square: bool = False  # Rows and columns are the same shapes.
     extra: Mapping[str, object] = field(default_factory=dict)  # more keys for JSON
 
     def blocks(self) -> Iterator[tuple[int, Floats]]:
@@ -84,31 +83,22 @@ def check_matrix_destination(
 
 
 def write_matrix(destination: Destination, matrix: Matrix) -> None:
-    rows, columns, quantity, square = matrix.rows, matrix.columns, matrix.quantity, matrix.square
-    check_matrix_destination(destination, len(rows), len(columns), square, quantity)
-    if destination.format == "table":
-        from kdcli.output.matrix_table import show_matrix
-
-        show_matrix(destination, rows, columns, matrix.strips, quantity, square, matrix.resolution)
-        return
-    label_files = _label_files(destination, matrix)
-    with open_outputs(destination.path, *label_files) as (stream, *label_streams):
-        for label_stream, labels in zip(label_streams, label_files.values(), strict=True):
+    sizes, name = (len(matrix.rows), len(matrix.columns)), destination.format
+    check_matrix_destination(destination, *sizes, matrix.square, matrix.quantity)
+    files = destination.label_files
+    # A file of columns that is left from an earlier run must not go on describing other ones.
+    if files and not files[1].exists() and (matrix.square or matrix.quantity == "features"):
+        del files[1]
+    with open_outputs(destination.path, *files) as (stream, *label_streams):
+        for label_stream, labels in zip(label_streams, (matrix.rows, matrix.columns), strict=False):
             label_stream.writelines(f"{printable(label)}\n".encode() for label in labels)
-        if destination.format in SEPARATORS:
-            _write_delimited(stream, matrix, SEPARATORS[destination.format])
+        if name in SEPARATORS:
+            _write_delimited(stream, matrix, SEPARATORS[name])
+        elif name in ("npy", "condensed"):
+            _write_npy(stream, matrix, name == "condensed")
         else:
-            _WRITERS[destination.format](stream, matrix)
-
-
-def _label_files(destination: Destination, matrix: Matrix) -> dict[Path, Sequence[str]]:
-    labels, columns = destination.labels_path, destination.columns_path
-    if labels is None or columns is None:
-        return {}
-    # One that is left from an earlier run must not go on describing other columns.
-    if columns.exists() or not (matrix.square or matrix.quantity == "features"):
-        return {labels: matrix.rows, columns: matrix.columns}
-    return {labels: matrix.rows}
+            writers = {"long": _write_long, "phylip": _write_phylip, "json": _write_json}
+            writers[name](stream, matrix)
 
 
 def _write_delimited(stream: BinaryIO, matrix: Matrix, separator: str) -> None:
@@ -163,35 +153,18 @@ def _write_json(stream: BinaryIO, matrix: Matrix) -> None:
     stream.write(b"\n  ]\n}\n")
 
 
-def _write_npy(stream: BinaryIO, matrix: Matrix) -> None:
-    _write_npy_header(stream, len(matrix.rows), len(matrix.columns))
-    for _, block in matrix.blocks():
-        stream.write(block.data)
-
-
-def _write_condensed(stream: BinaryIO, matrix: Matrix) -> None:
-    """The upper triangle, row by row, as scipy.spatial.distance.pdist orders it."""
-    _write_npy_header(stream, len(matrix.rows) * (len(matrix.rows) - 1) // 2)
-    for first, block in matrix.blocks():
-        for row, values in enumerate(block, first):
-            stream.write(values[row + 1 :].data)
-
-
-def _write_npy_header(stream: BinaryIO, *shape: int) -> None:
+def _write_npy(stream: BinaryIO, matrix: Matrix, condensed: bool) -> None:
+    """`condensed` is the upper triangle, row by row, as scipy.spatial.distance.pdist orders it."""
+    count = len(matrix.rows)
+    shape = (count * (count - 1) // 2,) if condensed else (count, len(matrix.columns))
     header = {"descr": "<f8", "fortran_order": False, "shape": shape}
     np.lib.format.write_array_header_1_0(stream, header)
+    for first, block in matrix.blocks():
+        for row, values in enumerate(block, first):
+            stream.write(values[row + 1 if condensed else 0 :].data)
 
 
 def _fields(labels: Sequence[str], separator: str) -> list[bytes]:
     if separator == "\t":  # scikit-bio takes a line of TSV that starts with # for a comment.
         labels = [f"./{label}" if label.lstrip().startswith("#") else label for label in labels]
     return [delimited_field(label, separator).encode() for label in labels]
-
-
-_WRITERS = {
-    "long": _write_long,
-    "phylip": _write_phylip,
-    "json": _write_json,
-    "npy": _write_npy,
-    "condensed": _write_condensed,
-}

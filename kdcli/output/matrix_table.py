@@ -4,7 +4,7 @@ To fit, it gives up in turn: the names over the columns, digits (down to three),
 """
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 
 import numpy as np
 from rich.cells import cell_len
@@ -13,6 +13,7 @@ from rich.text import Text
 
 from kdcli.arrays import Floats
 from kdcli.output.destination import Destination
+from kdcli.output.matrices import Matrix
 from kdcli.output.tables import page_width, show
 from kdcli.output.text import QUANTITY_NAMES, printable, shortened
 
@@ -26,33 +27,26 @@ _SHADES = [f"color(16) on color({code})" for code in (229, 193, 151, 115, 73)] +
 ]
 
 
-def show_matrix(
-    destination: Destination,
-    row_labels: Sequence[str],
-    column_labels: Sequence[str],
-    strips: Iterable[Floats],
-    quantity: str,
-    square: bool,
-    resolution: float,
-) -> None:
+def show_matrix(destination: Destination, matrix: Matrix) -> None:
+    row_labels, column_labels, square = matrix.rows, matrix.columns, matrix.square
     width = page_width(destination)
     most_rows = _MOST_ROWS_ON_SCREEN if destination.is_terminal else _MOST_IN_FILE
     # Entries that cannot be shown must not set the digits of those that can.
     most_columns = max(1, min(_MOST_IN_FILE, width // (_FEWEST_DIGITS + 1)))
     if square:
         most_rows = min(most_rows, most_columns)
-    values = _corner(strips, min(most_rows, len(row_labels)), most_columns)
+    values = _corner(matrix.strips, min(most_rows, len(row_labels)), most_columns)
     names = [shortened(label, max(12, width // 3)) for label in row_labels[: len(values)]]
     headers = [printable(label) for label in column_labels[: values.shape[1]]]
     power = _common_power(values)
     scaled = values / 10.0**power
-    decimals = _decimal_choices(scaled, resolution / 10.0**power)
+    decimals = _decimal_choices(scaled, matrix.resolution / 10.0**power)
 
     room = width - max(map(cell_len, names))
     cell = _cell_width(scaled, decimals[0])
     named = sum(2 + max(cell, cell_len(header)) for header in headers) <= room
     key = []
-    if not named and quantity != "features":
+    if not named:
         numbers = [str(number) for number in range(1, len(headers) + 1)]
         if square:
             pad = len(str(len(names)))
@@ -73,7 +67,7 @@ def show_matrix(
     table.add_column(no_wrap=True)
     for header in headers[:count]:
         table.add_column(Text(header), justify="right", no_wrap=True)
-    for name, row, shades in zip(names, shown, _shades(shown, quantity), strict=False):
+    for name, row, shades in zip(names, shown, _shades(shown, matrix.quantity), strict=False):
         cells = zip(row, widths, shades, strict=False)
         table.add_row(
             Text(name),
@@ -85,7 +79,7 @@ def show_matrix(
             f"The first {len(shown)} x {count} of {len(row_labels):,} x {len(column_labels):,}.",
             "For all of it, use -o FILE.csv.",
         ]
-    title = QUANTITY_NAMES[quantity] + (f", in units of 1e{power}" if power else "")
+    title = QUANTITY_NAMES[matrix.quantity] + (f", in units of 1e{power}" if power else "")
     show(destination, table, title=title, notes=notes)
 
 
@@ -129,7 +123,7 @@ def _cell_width(values: Floats, places: int) -> int:
 def _shades(values: Floats, quantity: str) -> list[list[str]]:
     """A style for each entry: light for shapes that are alike."""
     finite = values[np.isfinite(values)]
-    if quantity == "features" or values.size < 9 or not finite.size or not np.ptp(finite):
+    if values.size < 9 or not finite.size or not np.ptp(finite):
         return [[""] * len(row) for row in values]
     share = np.nan_to_num((values - finite.min()) / np.ptp(finite))
     if quantity in ("gram", "cosine"):

@@ -35,6 +35,5 @@ def write_distances(destination: Destination, means: dict[Any, Mean]) -> None:
             own = sorted(own, key=lambda record: record["distance"])
         records += own if name is None else [record | {"group": name} for record in own]
     named = [{"name": name, **each} for name, each in zip(means, groups, strict=True)]
-    write_records(
-        destination, records, mean.settings, groups[0] if None in means else {"groups": named}
-    )
+    document = groups[0] if None in means else {"groups": named}
+    write_records(destination, records, document, mean.settings)

@@ -8,6 +8,7 @@ from kdcli.analysis.neighbours import Neighbours
 from kdcli.messages import listed
 from kdcli.output.destination import Destination
 from kdcli.output.records import write_records
+from kdcli.output.text import fields_of
 from kdcli.prepare.advice import POSE_ADVICE
 from kdcli.runtime.progress import warn
 
@@ -28,7 +29,7 @@ def write_neighbours(destination: Destination, found: Neighbours, queried: bool)
             record |= {"class": predicted[n], "novel": bool(novel[n]), "novelty_p": chances[n]}
         records.append(record)
     verdicts = [record for record in records if "class" in record and record["rank"] == 1]
-    overall = {name: getattr(test, name) for name in _OF_THE_COLLECTION + _ONLY_IN_JSON if test}
+    overall = fields_of(test, *_OF_THE_COLLECTION, *_ONLY_IN_JSON) if test else {}
     notes = []
     document = {"neighbors": records} | ({"queries": verdicts} if verdicts else {}) | overall
     if test and destination.format == "table":
@@ -40,13 +41,13 @@ def write_neighbours(destination: Destination, found: Neighbours, queried: bool)
             f"({test.permutations} permutations); `kdcli groups` says more.",
         ]
     elif test:
-        shared = {name: overall[name] for name in _OF_THE_COLLECTION}
+        shared = fields_of(test, *_OF_THE_COLLECTION)
         # Scripts count on the places of the older columns, so `novelty_p` stays the last.
         records = [
             dict(sorted((record | shared).items(), key=lambda column: column[0] == "novelty_p"))
             for record in records
         ]
-    write_records(destination, records, found.settings, document, notes)
+    write_records(destination, records, document, found.settings, notes=notes)
     if strangers := [record["query"] for record in verdicts if record["novel"]]:
         warn(
             f"{listed(strangers)}: farther from everything than nearly any member is from its "

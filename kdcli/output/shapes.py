@@ -3,9 +3,7 @@
 A shape in the plane is written at z = 0, which kdcli reads as the plane again.
 """
 
-import re
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from itertools import combinations
 from pathlib import Path
 from typing import Any
@@ -50,13 +48,13 @@ def encoded(
 ) -> bytes:
     """A shape, or several as one, in the format that the extension names.
 
-    arrays hold a number for each vertex. OBJ has no place for them.
-    colours (n, 3) are red, green and blue, from 0 to 1.
+    arrays hold a number for each vertex, under a name of one word. colours (n, 3) are red, green
+    and blue, from 0 to 1. OBJ has no place for either.
     NPZ takes one shape of any dimension, and nothing beside it.
     """
     if path.suffix.lower() == ".npz" and isinstance(shape, Shape):
         return archive_bytes(shape_arrays(shape) | mark_array(shape))
-    model = _model([shape] if isinstance(shape, Shape) else shape, arrays or {}, colours)
+    model = _Model([shape] if isinstance(shape, Shape) else shape, arrays or {}, colours)
     encode = {".ply": _ply, ".obj": _obj, ".vtk": _vtk}[path.suffix.lower()]
     if encode is _obj and model.weights:
         raise KdcliError(f"{path}: OBJ cannot hold this shape's weights; end the name in .ply")
@@ -90,46 +88,32 @@ def drawn_cells(shape: Shape) -> Ints:
     return shape.cells[:, list(combinations(range(shape.order + 1), 3))].reshape(-1, 3)
 
 
-@dataclass
 class _Model:
-    """What goes into one file."""
+    """What goes into one file. Only a single shape keeps its weights and normals."""
 
-    vertices: Floats
-    cells: list[Ints]  # the points, the segments and the triangles
-    weights: dict[int, Floats]  # of a single shape, under its order
-    normals: Floats | None
-    arrays: dict[str, NDArray[Any]]
-    colours: NDArray[np.uint8] | None
-    comments: list[str]
-
-
-def _model(shapes: Sequence[Shape], arrays: Arrays, colours: Floats | None) -> _Model:
-    first, single = shapes[0], len(shapes) == 1
-    offsets = np.cumsum([0, *(len(shape.vertices) for shape in shapes[:-1])])
-    cells = [drawn_cells(shape) + offset for shape, offset in zip(shapes, offsets, strict=True)]
-    comments = [
-        mark_for(first).line(),
-        f"SPACE={first.frame}" if first.frame else "",  # as 3D Slicer marks it
-        ARBITRARY_DIRECTIONS if first.arbitrary_direction else "",
-        TRACED if first.traced else "",
-    ]
-    return _Model(
-        np.concatenate([positions_in_space(shape) for shape in shapes]),
-        [
+    def __init__(self, shapes: Sequence[Shape], arrays: Arrays, colours: Floats | None) -> None:
+        first, single = shapes[0], len(shapes) == 1
+        self.vertices = np.concatenate([positions_in_space(shape) for shape in shapes])
+        offsets = np.cumsum([0, *(len(shape.vertices) for shape in shapes[:-1])])
+        cells = [drawn_cells(shape) + offset for shape, offset in zip(shapes, offsets, strict=True)]
+        self.cells = [  # the points, the segments and the triangles
             np.concatenate([np.empty((0, size), int), *(c for c in cells if c.shape[1] == size)])
             for size in (1, 2, 3)
-        ],
-        {first.order: first.weights} if single and first.weights is not None else {},
-        with_columns(first.normals, 3) if single and first.normals is not None else None,
-        {
-            re.sub(r"\W", "_", name, flags=re.ASCII): np.asarray(
-                values, "f8" if values.dtype.kind == "f" else "i4"
-            )
+        ]
+        weights, normals = (first.weights, first.normals) if single else (None, None)
+        self.weights = {} if weights is None else {first.order: weights}
+        self.normals = None if normals is None else with_columns(normals, 3)
+        self.arrays = {
+            name: np.asarray(values, "f8" if values.dtype.kind == "f" else "i4")
             for name, values in arrays.items()
-        },
-        None if colours is None else np.rint(255 * colours).astype(np.uint8),
-        [line for line in comments if line],
-    )
+        }
+        self.colours = None if colours is None else np.rint(255 * colours).astype(np.uint8)
+        self.comments = [
+            mark_for(first).line(),
+            *[f"SPACE={first.frame}"] * bool(first.frame),  # as 3D Slicer marks it
+            *[ARBITRARY_DIRECTIONS] * first.arbitrary_direction,
+            *[TRACED] * first.traced,
+        ]
 
 
 def _ply(model: _Model) -> Iterator[bytes]:
@@ -181,8 +165,7 @@ def _obj(model: _Model) -> Iterator[bytes]:
         return (pattern % tuple(rows.ravel().tolist())).encode()
 
     yield "".join(f"# {comment}\n" for comment in model.comments).encode()
-    colours = [] if model.colours is None else [(model.colours / 255).round(3)]
-    yield lines("v", np.hstack([model.vertices, *colours]))
+    yield lines("v", model.vertices)
     if model.normals is not None:
         yield lines("vn", model.normals)
     yield from (lines("l", line[None] + 1) for line in _polylines(model.cells[1]))

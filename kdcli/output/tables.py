@@ -15,7 +15,6 @@ from kdcli.output.atomic import write_bytes
 from kdcli.output.destination import Destination
 from kdcli.output.text import plain_data, printable
 
-_DEFAULT_DIGITS = 6
 _FILE_WIDTH = 2000
 _NARROWEST_TEXT = 12
 
@@ -54,9 +53,7 @@ def show(
     write_bytes(destination.path, text.encode(encoding, "replace"))
 
 
-def records_table(
-    columns: Sequence[str], rows: Iterable[Sequence[object]], digits: int | None
-) -> Table:
+def records_table(columns: Sequence[str], rows: Iterable[Sequence[object]], digits: int) -> Table:
     values = [
         [each if isinstance(each, float) and each > 0 else plain_data(each) for each in row]
         for row in rows
@@ -68,7 +65,7 @@ def records_table(
             literal(name), justify="right" if numeric else "left", no_wrap=numeric, overflow="fold"
         )
     for row in values:
-        table.add_row(*(literal(_cell(value, digits or _DEFAULT_DIGITS)) for value in row))
+        table.add_row(*(literal(_cell(value, digits)) for value in row))
     return table
 
 

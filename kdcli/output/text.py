@@ -17,7 +17,6 @@ QUANTITY_NAMES = {
     "squared_distance": "Squared kernel distance",
     "gram": "Inner product",
     "cosine": "Cosine similarity",
-    "features": "Features",
 }
 
 
@@ -81,14 +80,18 @@ def _escape(match: re.Match[str]) -> str:
     return match[0].encode("unicode_escape").decode()
 
 
-def caption(settings: dict[str, Any]) -> str:
+def caption(settings: Mapping[str, Any]) -> str:
     sigma = f", σ = {settings['sigma']:g}" if settings["sigma"] else ""
     return f"{settings['representation']}, {settings['kernel']} kernel{sigma}"
 
 
-def digits_of(settings: dict[str, Any]) -> int:
+def digits_of(settings: Mapping[str, Any]) -> int:
     """The significant digits that tol supports."""
     return max(round(-math.log10(settings["tol"])), 2)
+
+
+def fields_of(result: object, *names: str) -> dict[str, Any]:
+    return {name: getattr(result, name) for name in names}
 
 
 def records_of(**columns: object) -> list[dict[str, Any]]:

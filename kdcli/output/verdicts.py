@@ -15,11 +15,10 @@ from kdcli.definiteness.spectrum import Spectrum
 from kdcli.output.destination import Destination
 from kdcli.output.folders import OutputFolder
 from kdcli.output.matrices import Matrix, write_matrix
-from kdcli.output.records import delimited, write_facts
+from kdcli.output.records import Facts, delimited, write_facts
+from kdcli.output.text import fields_of
 from kdcli.shapes.marks import Mark
 from kdcli.shapes.shape import Shape
-
-Facts = list[tuple[str, str]]
 
 MOST_POINTS_SHOWN = 8
 MOST_AXES_SHOWN = 5
@@ -39,16 +38,7 @@ def write_lift(destination: Destination, report: MatrixReport, labels: Sequence[
     """A row for each axis of the lifted space, and a column for each item."""
     lift = np.asarray(report.lift)
     axes = [f"axis{i + 1}" for i in range(len(lift))]
-    written = Matrix(
-        axes,
-        labels,
-        [lift],
-        quantity="features",
-        square=False,
-        settings={},
-        resolution=report.entry_error,
-    )
-    write_matrix(destination, written)
+    write_matrix(destination, Matrix(axes, labels, [lift], report.entry_error, {}))
 
 
 def write_kernel_report(
@@ -80,7 +70,7 @@ def write_kernel_report(
     if report.on:
         facts.append(("On shape", _on_shape(report.on)))
     facts += _conditions(report)
-    _write(destination, facts, _kernel_document(report, " ".join(command) if folder else None))
+    write_facts(destination, facts, _kernel_document(report, " ".join(command) if folder else None))
 
 
 def write_matrix_report(
@@ -115,23 +105,13 @@ def write_matrix_report(
     document = {
         "matrix": name,
         "size": size,
-        "verdict": report.verdict,
-        "passed": report.passed,
-        "asymmetry": report.asymmetry,
+        **fields_of(report, "verdict", "passed", "asymmetry"),
         "asymmetric_at": pair or None,
         "least_eigenvalue": least,
         "largest_eigenvalue": largest,
-        "rank": report.rank,
-        "entry_error": report.entry_error,
-        "weights": report.weights,
-        "quadratic_form": report.quadratic_form,
+        **fields_of(report, "rank", "entry_error", "weights", "quadratic_form"),
     }
-    _write(destination, facts, document)
-
-
-def _write(destination: Destination, facts: Facts, document: dict[str, object]) -> None:
-    plain = "".join(f"{name}: {value.replace(chr(10), chr(10) + '  ')}\n" for name, value in facts)
-    write_facts(destination, facts, document=document, plain=plain)
+    write_facts(destination, facts, document)
 
 
 def _verdict(report: KernelReport) -> str:
@@ -227,10 +207,7 @@ def _kernel_document(report: KernelReport, command: str | None) -> dict[str, obj
         "formula": report.kernel.formula,
         "dimension": report.dimension,
         "sigma": report.sigma if report.kernel.has_sigma else None,
-        "verdict": report.verdict,
-        "passed": report.passed,
-        "theorem": report.theorem,
-        "conditional": report.conditional,
+        **fields_of(report, "verdict", "passed", "theorem", "conditional"),
         "counterexample": example
         and {
             "squared_distance": example.squared_distance,
@@ -240,9 +217,7 @@ def _kernel_document(report: KernelReport, command: str | None) -> dict[str, obj
         },
         "spectrum": spectrum
         and {
-            "dimension": spectrum.dimension,
-            "window": spectrum.window,
-            "error": spectrum.error,
+            **fields_of(spectrum, "dimension", "window", "error"),
             "dip": spectrum.dip and asdict(spectrum.dip),
         },
         "searched": report.searched and asdict(report.searched),
@@ -251,12 +226,9 @@ def _kernel_document(report: KernelReport, command: str | None) -> dict[str, obj
             "file": on.name,
             "points": on.distinct,
             "tested": len(on.points),
-            "least_eigenvalue": on.least_eigenvalue,
-            "largest_eigenvalue": on.largest_eigenvalue,
-            "negative": on.negative,
+            **fields_of(on, "least_eigenvalue", "largest_eigenvalue", "negative"),
         },
-        "at_zero": report.at_zero,
-        "rises_at": report.rises_at,
+        **fields_of(report, "at_zero", "rises_at"),
         "separation": asdict(report.separation),
     }
 

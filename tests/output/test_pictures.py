@@ -14,6 +14,7 @@ from kdcli.errors import KdcliError
 from kdcli.measure.pair import Comparison
 from kdcli.measure.principal import Scores
 from kdcli.output.destination import check_plot
+from kdcli.output.matrices import Matrix
 from kdcli.output.plots.heat import heat_map
 from kdcli.output.plots.raster import surface_image
 from kdcli.output.plots.scatter import shape_map
@@ -56,7 +57,8 @@ def ramp(shape):
 def test_a_heat_map_brings_like_shapes_together(tmp_path, quantity):
     matrix = cdist(LINE, LINE) if quantity == "distance" else LINE @ LINE.T
     path = tmp_path / "d.svg"
-    heat_map(path, matrix, NAMES, NAMES, quantity=quantity, square=True, title=NAMES[4] + " !")
+    settings = RESULT.settings | {"kernel": NAMES[4]}
+    heat_map(path, Matrix(NAMES, NAMES, [matrix], 0, settings, quantity, True))
     order = "".join(str(SHOWN.index(text)) for text in texts(path) if text in SHOWN)[:5]
     assert order in ("02413", "31420")
 
@@ -64,8 +66,10 @@ def test_a_heat_map_brings_like_shapes_together(tmp_path, quantity):
 @pytest.mark.parametrize("size", [(1, 1), (3, 3), (1, 200)])
 def test_a_heat_map_of_identical_shapes(tmp_path, size):
     rows, columns = (["a"] * count for count in size)
-    options = {"quantity": "distance", "square": rows == columns, "title": ""}
-    heat_map(tmp_path / "d.png", np.zeros(size), rows, columns, **options)
+    matrix = Matrix(
+        rows, columns, [np.zeros(size)], 0, RESULT.settings, "distance", rows == columns
+    )
+    heat_map(tmp_path / "d.png", matrix)
     assert (tmp_path / "d.png").read_bytes().startswith(b"\x89PNG")
 
 

@@ -25,7 +25,7 @@ SHAPES = {
 @pytest.mark.parametrize("kind", SHAPES)
 def test_a_written_shape_is_read_back_to_the_last_bit(tmp_path, kind, suffix, decorated):
     shape, path = SHAPES[kind], tmp_path / f"a{suffix}"
-    extras = {"arrays": {"p value": RANDOM[:, 0]}, "colours": RANDOM % 1}
+    extras = {"arrays": {"p_value": RANDOM[:, 0]}, "colours": RANDOM % 1}
     write_shape(path, shape, **(extras if decorated else {}))
     read = kdcli.load(path)
     np.testing.assert_array_equal(read.vertices[:, : shape.dimension], shape.vertices)

@@ -17,7 +17,8 @@ from kdcli import __version__
 from kdcli.errors import KdcliError
 from kdcli.output.destination import Destination
 from kdcli.output.matrices import Matrix, check_matrix_destination, format_rows, write_matrix
-from kdcli.output.records import write_facts, write_rows
+from kdcli.output.matrix_table import show_matrix
+from kdcli.output.records import write_facts, write_records
 
 NAMES = ["=1+1.obj", "scan[left].obj", "$x$.ply", 'a,b".ply', "dir[/x] \udcff\x1b\n.obj"]
 SHOWN = [*NAMES[:4], r"dir[/x] \xff\x1b\n.obj"]
@@ -30,7 +31,8 @@ def write(path, format_name, values=MATRIX, rows=NAMES, columns=None, **changes)
     options = {"quantity": "distance", "settings": {"sigma": 1.0}, "resolution": 1e-6, **changes}
     strips = (values[start : start + 2] for start in range(0, len(values), 2))
     destination = Destination(path, format_name)
-    write_matrix(destination, Matrix(rows, columns or rows, strips, square=not columns, **options))
+    writer = show_matrix if format_name == "table" else write_matrix
+    writer(destination, Matrix(rows, columns or rows, strips, square=not columns, **options))
     return path
 
 
@@ -112,7 +114,7 @@ def test_scipy_links_the_condensed_form(tmp_path):
 def test_label_files_follow_the_array(tmp_path):
     path = write(tmp_path / "d.npy", "npy", MATRIX[:, :2], columns=["p", "q"])
     np.testing.assert_array_equal(np.load(path), MATRIX[:, :2])
-    before = {file: file.read_bytes() for file in Destination(path, "npy").paths}
+    before = {file: file.read_bytes() for file in (path, *Destination(path, "npy").label_files)}
     assert before[tmp_path / "d.columns.txt"] == b"p\nq\n"
     with pytest.raises(ValueError, match="3 rows of 5"):
         write(path, "npy", MATRIX[:3], rows=list("abcde"))
@@ -176,9 +178,9 @@ def test_a_narrow_terminal_gets_what_fits(screen, scale, count, width, whole):
 
 
 def test_records_in_csv_and_json(tmp_path):
-    rows = [(name, np.int64(-1), np.float64(-1 / 3), np.nan) for name in NAMES]
+    rows = [{"a": name, "b": np.int64(-1), "c": np.float64(-1 / 3), "d": np.nan} for name in NAMES]
     for name in ("csv", "json"):
-        write_rows(Destination(tmp_path / name, name), list("abcd"), rows)
+        write_records(Destination(tmp_path / name, name), rows, rows)
     frame = pd.read_csv(tmp_path / "csv")
     assert list(frame["a"]) == IN_CSV and set(frame["c"]) == {-1 / 3} and frame["d"].isna().all()
     first = json.loads((tmp_path / "json").read_text())[0]
@@ -187,17 +189,17 @@ def test_records_in_csv_and_json(tmp_path):
 
 @pytest.mark.parametrize("numbers", [1, 12])
 def test_a_table_of_records_crops_nothing(screen, numbers):
-    columns, rows = ["file", *"x" * numbers], [(name, *[1 / 3] * numbers) for name in NAMES]
-    text = screen(60, lambda: write_rows(Destination(None, "table"), columns, rows, digits=4))
+    columns, rows = ["file", *"x" * numbers], [{"file": name, "x": 1 / 3} for name in NAMES]
+    text = screen(60, lambda: write_records(Destination(None, "table"), rows, {}, columns=columns))
     assert all(name in text for name in SHOWN)
     assert text.split().count("0.3333") == 5 * numbers
 
 
 @pytest.mark.parametrize(
     ("name", "expected"),
-    [("text", "0.5\n"), ("table", "[b]D  one half\n")],
+    [("text", "[b]D: one half\n"), ("table", "[b]D  one half\n")],
 )
 def test_facts(capsys, name, expected):
     document = {"distance": 0.5, "settings": {}}
-    write_facts(Destination(None, name), [("[b]D", "one half")], document=document, plain="0.5")
+    write_facts(Destination(None, name), [("[b]D", "one half")], document)
     assert capsys.readouterr().out == expected

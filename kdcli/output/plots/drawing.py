@@ -1,18 +1,20 @@
 """Shapes drawn on matplotlib axes, plain or coloured by values, from a view that they share."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.cm import ScalarMappable
+from matplotlib.collections import LineCollection
+from matplotlib.colors import LinearSegmentedColormap, Normalize, to_rgb
 
 from kdcli.arrays import Floats
 from kdcli.output.colours import DIVERGING_COLOURS, diverging_colours
+from kdcli.output.plots.raster import surface_image
 from kdcli.output.plots.views import View
 from kdcli.output.shapes import drawn_cells, positions_in_space
 from kdcli.shapes.shape import Shape
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 _BONE = (0.93, 0.89, 0.80)
 _INK = (0.15, 0.25, 0.40)
@@ -22,7 +24,7 @@ _OVERSAMPLING = 1.5  # pixels painted along each one of the figure's, which smoo
 
 
 def draw_shape(
-    axes: "Axes",
+    axes: Axes,
     shape: Shape,
     view: View,
     values: Floats | None = None,
@@ -35,8 +37,6 @@ def draw_shape(
     values, one for each vertex, run from blue at -limit to red at limit (by default their peak).
     colour is a matplotlib colour for the whole shape, or (n, 3) for its vertices.
     """
-    from matplotlib.colors import to_rgb
-
     seen, cells = view.project(positions_in_space(shape)), drawn_cells(shape)
     if values is not None:
         colour = diverging_colours(values, limit or float(np.abs(values).max()) or 1.0)
@@ -48,8 +48,6 @@ def draw_shape(
     low, high = middle - view.half_size, middle + view.half_size
     inches = float(max(axes.get_window_extent().size)) / axes.figure.dpi
     if shape.order > 1:
-        from kdcli.output.plots.raster import surface_image
-
         pixel = max(high - low) / max(inches * axes.figure.dpi * _OVERSAMPLING, 64)
         width, height = np.ceil((high - low) / pixel).astype(int).tolist()
         image = surface_image((seen - [*low, 0]) / pixel - 0.5, cells, colours, width, height)
@@ -63,7 +61,7 @@ def draw_shape(
     axes.set(xticks=[], yticks=[], frame_on=False)
 
 
-def draw_points(axes: "Axes", corners: Floats, colours: Floats, size: float, edged: bool) -> None:
+def draw_points(axes: Axes, corners: Floats, colours: Floats, size: float, edged: bool) -> None:
     few = len(corners) <= _MOST_AS_VECTORS
     axes.scatter(
         corners[:, 0, 0],
@@ -76,11 +74,7 @@ def draw_points(axes: "Axes", corners: Floats, colours: Floats, size: float, edg
     )
 
 
-def _draw_segments(
-    axes: "Axes", corners: Floats, colours: Floats, size: float, edged: bool
-) -> None:
-    from matplotlib.collections import LineCollection
-
+def _draw_segments(axes: Axes, corners: Floats, colours: Floats, size: float, edged: bool) -> None:
     few = len(corners) <= _MOST_AS_VECTORS
     width = max(size * min(100 / len(corners) ** 0.5, 3.5), 0.5)
     layers = [(_OUTLINE, width + 0.6)] * (few and edged) + [(colours, width)]
@@ -93,9 +87,6 @@ def _draw_segments(
 
 def colour_bar(axes: Any, limit: float, label: str, **options: Any) -> None:
     """The scale of `draw_shape`, beside one axes or an array of them."""
-    from matplotlib.cm import ScalarMappable
-    from matplotlib.colors import LinearSegmentedColormap, Normalize
-
     colours = LinearSegmentedColormap.from_list("diverging", DIVERGING_COLOURS)
     scale = ScalarMappable(Normalize(-limit, limit), colours)
     np.ravel(axes)[0].figure.colorbar(scale, ax=axes, label=label, **{"shrink": 0.8, **options})

@@ -5,16 +5,17 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
+
+from matplotlib import rc_context, rcParams
+from matplotlib.backends.backend_agg import FigureCanvasAgg
+from matplotlib.figure import Figure
 
 from kdcli import __version__
 from kdcli.files.names import split_label
 from kdcli.files.own_outputs import PLOT_MAKER
 from kdcli.output.atomic import open_output
 from kdcli.output.text import printable, shortened
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
 
 LONGEST_LABEL = 36
 _TITLE_LETTERS_PER_INCH = 12
@@ -41,29 +42,23 @@ _STYLE: dict[Any, Any] = {
 
 
 @contextmanager
-def new_figure(path: Path, **figure_options: Any) -> Iterator["Figure"]:
+def new_figure(
+    path: Path, inches: tuple[float, float], title: str, **options: Any
+) -> Iterator[Figure]:
     """A figure to draw on, which is saved to `path` when the block ends."""
-    from matplotlib import rc_context, rcParams
-    from matplotlib.backends.backend_agg import FigureCanvasAgg
-    from matplotlib.figure import Figure
-
     file_format = path.suffix[1:].lower()
     with rc_context(_STYLE), warnings.catch_warnings():
         # A label in a script that the font lacks shows as boxes, which says as much.
         warnings.filterwarnings("ignore", "Glyph .* missing from|Matplotlib currently does not")
-        figure = Figure(**{"layout": "constrained", "dpi": 150, **figure_options})
+        figure = Figure(inches, **{"layout": "constrained", "dpi": 200, **options})
         FigureCanvasAgg(figure)
+        # matplotlib's own wrapping reads dollar signs as a formula, whatever the style says.
+        figure.suptitle(textwrap.fill(printable(title), int(_TITLE_LETTERS_PER_INCH * inches[0])))
         yield figure
-        if figure_options.get("layout") == "none":  # Trimming the margins draws everything twice.
+        if options.get("layout") == "none":  # Trimming the margins draws everything twice.
             rcParams["savefig.bbox"] = "standard"
         with open_output(path) as stream:
             figure.savefig(stream, format=file_format, metadata=_METADATA[file_format])
-
-
-def set_title(figure: "Figure", title: str) -> None:
-    """matplotlib's own wrapping reads dollar signs as a formula, whatever the style says."""
-    letters = int(_TITLE_LETTERS_PER_INCH * figure.get_figwidth())
-    figure.suptitle(textwrap.fill(printable(title), letters))
 
 
 def plain_label(label: str, length: int = LONGEST_LABEL) -> str:

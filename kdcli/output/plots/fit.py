@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from matplotlib.colors import to_rgb
 
 from kdcli.analysis.mean import Mean
 from kdcli.analysis.sheets import numbered
@@ -12,7 +13,7 @@ from kdcli.arrays import Floats, with_columns
 from kdcli.errors import KdcliError
 from kdcli.fitting.pairs import Fitted
 from kdcli.output.plots.drawing import colour_bar, draw_points, draw_shape, exaggerated
-from kdcli.output.plots.figure import LONGEST_LABEL, new_figure, plain_label, set_title
+from kdcli.output.plots.figure import LONGEST_LABEL, new_figure, plain_label
 from kdcli.output.plots.scatter import GROUP_COLOURS
 from kdcli.output.plots.views import View, grid_inches, view_grid, views_of
 from kdcli.output.shapes import positions_in_space
@@ -36,7 +37,7 @@ def plot_fits(
     limit = float(np.quantile(np.concatenate(gaps), 0.99)) or 1.0
     views = [views_of([fitted.shape, target], sides) for target, fitted in fits]
     heights = [grid_inches(1, own, _WIDTH) for own in views]
-    with new_figure(path, figsize=(_WIDTH, sum(heights) + _TITLE_INCHES), dpi=200) as figure:
+    with new_figure(path, (_WIDTH, sum(heights) + _TITLE_INCHES), title) as figure:
         rows = figure.subfigures(len(fits), squeeze=False, height_ratios=heights)[:, 0]
         # Each fit lies where its target does, so each has views of its own.
         for row, own, (target, fitted), left in zip(rows, views, fits, gaps, strict=True):
@@ -52,7 +53,6 @@ def plot_fits(
             row.suptitle(f"{plain_label(fitted.shape.name)}: {change}", fontsize=9)
             colour_bar(panels, limit, "distance to the target")
             row.axes[-1].set_ylim(0, limit)
-        set_title(figure, title)
 
 
 def _visible(fitted: Fitted, view: View) -> Floats:
@@ -70,8 +70,6 @@ def plot_means(
     path: Path, by_group: dict[Any, Mean], sides: Sequence[str], exaggeration: float
 ) -> None:
     """A row for each mesh, and a last one with all of them over each other."""
-    from matplotlib.colors import to_rgb
-
     shapes = [mean.mesh for mean in by_group.values() if mean.mesh]
     title = caption(next(iter(by_group.values())).settings)
     if exaggeration != 1:
@@ -81,16 +79,16 @@ def plot_means(
         title += f"; differences drawn {exaggeration:g} times as large"
     views, rows = views_of(shapes, sides), len(shapes) + (len(shapes) > 1)
     size = _WIDTH, grid_inches(rows, views, _WIDTH) + _TITLE_INCHES
-    with new_figure(path, figsize=size, dpi=200) as figure:
+    with new_figure(path, size, title) as figure:
         grid = view_grid(figure, rows, views, shapes[0])
         colours = [to_rgb(GROUP_COLOURS[n % len(GROUP_COLOURS)]) for n in numbered([*by_group])[1]]
         for row, shape, colour, (name, mean) in zip(
             grid, shapes, colours, by_group.items(), strict=False
         ):
-            label = shortened(
-                f"{'mean' if name is None else name} ({len(mean.labels)})", LONGEST_LABEL
+            label = f"{'mean' if name is None else name} ({len(mean.labels)})"
+            row[0].set_ylabel(
+                shortened(label, LONGEST_LABEL), color=colour if shapes[1:] else "black"
             )
-            row[0].set_ylabel(label, color=colour if shapes[1:] else "black")
             for axes, view in zip(row, views, strict=True):
                 draw_shape(axes, shape, view, colour=colour if shapes[1:] else None)
         if shapes[1:]:
@@ -98,7 +96,6 @@ def plot_means(
             each = np.repeat(colours, [len(shape.vertices) for shape in shapes], axis=0)
             for axes, view in zip(grid[-1], views, strict=True):
                 draw_shape(axes, _joined(shapes), view, colour=each)
-        set_title(figure, title)
 
 
 def _joined(shapes: Sequence[Shape]) -> Shape:

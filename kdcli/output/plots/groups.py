@@ -2,25 +2,22 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import SubFigure
+from matplotlib.ticker import MaxNLocator
 
+from kdcli.analysis.group_map import GroupMap
 from kdcli.analysis.groups import GroupTest
 from kdcli.analysis.permanova import SIGNIFICANT
 from kdcli.measure.principal import Scores
 from kdcli.messages import listed
 from kdcli.output.plots.drawing import colour_bar, draw_shape
-from kdcli.output.plots.figure import LONGEST_LABEL, new_figure, set_title
+from kdcli.output.plots.figure import LONGEST_LABEL, new_figure
 from kdcli.output.plots.scatter import draw_scores, name_scores
 from kdcli.output.plots.views import View, grid_inches, view_grid, views_of
 from kdcli.output.text import caption, shortened
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-    from matplotlib.figure import SubFigure
-
-    from kdcli.analysis.group_map import GroupMap
 
 _INK, _CHANCE = "#0072B2", "0.6"
 
@@ -30,31 +27,29 @@ def groups_plot(path: Path, test: GroupTest, sides: Sequence[str]) -> None:
     found = test.witness if test.witness and test.witness.shape.dimension <= 3 else None
     views, width = views_of([found.shape], sides) if found else [], 9 if test.scales else 7
     heights = [4.8, grid_inches(2, views, width - 1) + 0.5] if found else [4.8]
-    with new_figure(path, figsize=(width, sum(heights)), dpi=200) as figure:
-        parts = figure.subfigures(len(heights), squeeze=False, hspace=0.06, height_ratios=heights)[
-            :, 0
-        ]
+    design, scores, title = test.design, test.scores, caption(test.settings)
+    title += f", after {listed(design.covariates.kinds, 3)}" * bool(design.covariates.kinds)
+    title += f": R² = {test.r_squared:.2f}, p = {test.p_value:.3g}"
+    with new_figure(path, (width, sum(heights)), title) as figure:
+        grid = figure.subfigures(len(heights), squeeze=False, hspace=0.06, height_ratios=heights)
+        parts = grid[:, 0]
         if test.scales:
             mosaic = [["map", "variation"], ["map", "accuracy"]][: 2 if test.groups else 1]
             panels = parts[0].subplot_mosaic(mosaic, width_ratios=[1.8, 1])
             _draw_scales(panels["variation"], panels.get("accuracy"), test.scales)
         axes = panels["map"] if test.scales else parts[0].subplots()
-        design, scores = test.design, test.scores
-        names = [shortened(str(name), LONGEST_LABEL) for name in design.names]
+        along = "" if test.groups else shortened(str(design.names[0]), LONGEST_LABEL)
         if design.numbers is None:
             draw_scores(axes, scores, [design.names[group] for group in design.groups])
         else:
             scores = scores._replace(points=np.column_stack([design.numbers, scores.points]))
-            _draw_trend(axes, scores, names[0], design.logarithmic)
+            _draw_trend(axes, scores, along, design.logarithmic)
         if found:
-            _draw_map(parts[1], found, views, None if test.groups else names[0])
-        title = caption(test.settings)
-        title += f", after {listed(design.covariates.kinds, 3)}" * bool(design.covariates.kinds)
-        set_title(figure, f"{title}: R² = {test.r_squared:.2f}, p = {test.p_value:.3g}")
+            _draw_map(parts[1], found, views, along)
         name_scores(axes, scores, test.labels, design.groups.tolist())
 
 
-def _draw_trend(axes: "Axes", scores: Scores, name: str, logarithmic: bool) -> None:
+def _draw_trend(axes: Axes, scores: Scores, name: str, logarithmic: bool) -> None:
     draw_scores(axes, scores, None)
     numbers, heights = scores.points.T
     axes.plot(*np.polynomial.Polynomial.fit(numbers, heights, 1).linspace(2), color=_CHANCE)
@@ -62,7 +57,7 @@ def _draw_trend(axes: "Axes", scores: Scores, name: str, logarithmic: bool) -> N
     axes.set_xlabel(name + " (the logarithm of the radius)" * logarithmic)
 
 
-def _draw_scales(above: "Axes", below: "Axes | None", scales: Sequence[GroupTest]) -> None:
+def _draw_scales(above: Axes, below: Axes | None, scales: Sequence[GroupTest]) -> None:
     sigmas = np.array([test.sigma for test in scales])
     above.plot(sigmas, [100 * test.r_squared for test in scales], "o-", color=_INK)
     chance = [100 * _r_squared_by_chance(test) for test in scales]
@@ -90,10 +85,8 @@ def _r_squared_by_chance(test: GroupTest) -> float:
     return float(min(limit * test.r_squared / given if given else limit, 1))
 
 
-def _draw_map(figure: "SubFigure", found: "GroupMap", views: list[View], along: str | None) -> None:
+def _draw_map(figure: SubFigure, found: GroupMap, views: list[View], along: str) -> None:
     """The difference from each side, and then only where it is significant."""
-    from matplotlib.ticker import MaxNLocator
-
     panels = view_grid(figure, 2, views, found.shape)
     shown = {
         "difference": found.difference,

@@ -3,18 +3,18 @@
 import math
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.axis import Axis
+from matplotlib.collections import LineCollection
+from matplotlib.image import AxesImage
+from scipy.cluster.hierarchy import leaves_list, linkage, optimal_leaf_ordering
 
 from kdcli.arrays import Floats, Ints
-from kdcli.output.plots.figure import new_figure, plain_label, set_title
-from kdcli.output.text import QUANTITY_NAMES
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-    from matplotlib.axis import Axis
-    from matplotlib.image import AxesImage
+from kdcli.output.matrices import Matrix
+from kdcli.output.plots.figure import new_figure, plain_label
+from kdcli.output.text import QUANTITY_NAMES, caption
 
 _LONGEST_SIDE = 11.0  # inches
 _SMALLEST_TYPE = 5.0  # points
@@ -23,26 +23,18 @@ _MOST_WITH_NUMBERS = 14
 _MOST_IN_BEST_ORDER = 500  # the search for it is cubic
 
 
-def heat_map(
-    path: Path,
-    matrix: Floats,
-    row_labels: Sequence[str],
-    column_labels: Sequence[str],
-    *,
-    quantity: str,
-    square: bool,
-    title: str,
-) -> None:
-    """A square matrix is ordered by average linkage, whose tree stands above it."""
+def heat_map(path: Path, whole: Matrix) -> None:
+    """Of a matrix in one strip. A square one is ordered by average linkage, under its tree."""
+    [matrix], quantity = whole.strips, whole.quantity
     height, width = (min(_LONGEST_SIDE, 2.2 + 0.28 * count) for count in matrix.shape)
-    row_names = [plain_label(label) for label in row_labels]
-    column_names = [plain_label(label) for label in column_labels]
-    clustered = square and len(matrix) > 2
+    row_names = [plain_label(label) for label in whole.rows]
+    column_names = [plain_label(label) for label in whole.columns]
+    clustered = whole.square and len(matrix) > 2
     size = (
         width + 1.3 + 0.07 * max(map(len, row_names)),
         height + 0.5 + 0.07 * max(map(len, column_names)) + 0.9 * clustered,
     )
-    with new_figure(path, figsize=size) as figure:
+    with new_figure(path, size, caption(whole.settings), dpi=150) as figure:
         rows, columns = np.arange(len(row_names)), np.arange(len(column_names))
         if clustered:
             above, axes = figure.subplots(2, sharex=True, height_ratios=[0.9, height])
@@ -63,7 +55,6 @@ def heat_map(
         if max(matrix.shape) <= _MOST_WITH_NUMBERS:
             _write_numbers(axes, image, shown)
         figure.colorbar(image, ax=axes, label=QUANTITY_NAMES[quantity], aspect=6 * height)
-        set_title(figure, title)
 
 
 def _distances(matrix: Floats, quantity: str) -> Floats:
@@ -77,11 +68,8 @@ def _distances(matrix: Floats, quantity: str) -> Floats:
     return values if quantity == "distance" else np.sqrt(values)
 
 
-def _draw_tree(axes: "Axes", distances: Floats) -> Ints:
+def _draw_tree(axes: Axes, distances: Floats) -> Ints:
     """Draw the dendrogram and give its leaves' order. SciPy's drawing recurses to its depth."""
-    from matplotlib.collections import LineCollection
-    from scipy.cluster.hierarchy import leaves_list, linkage, optimal_leaf_ordering
-
     merges = linkage(distances, "average")
     if len(merges) < _MOST_IN_BEST_ORDER:
         merges = optimal_leaf_ordering(merges, distances)
@@ -98,7 +86,7 @@ def _draw_tree(axes: "Axes", distances: Floats) -> Ints:
     return order
 
 
-def _name_ticks(axis: "Axis", names: Sequence[str], inches: float, rotation: int) -> None:
+def _name_ticks(axis: Axis, names: Sequence[str], inches: float, rotation: int) -> None:
     """Name every row that there is room for, in type that can still be read."""
     points_each = 0.85 * 72 * inches / len(names)
     step = math.ceil(_SMALLEST_TYPE / points_each)
@@ -109,7 +97,7 @@ def _name_ticks(axis: "Axis", names: Sequence[str], inches: float, rotation: int
         axis.set_label_text(f"{len(names):,} shapes, one in {step} named")
 
 
-def _write_numbers(axes: "Axes", image: "AxesImage", values: Floats) -> None:
+def _write_numbers(axes: Axes, image: AxesImage, values: Floats) -> None:
     lightness = image.to_rgba(values)[..., :3] @ [0.3, 0.6, 0.1]
     texts = [f"{each:.0f}" if 1e2 <= abs(each) < 1e5 else f"{each:.3g}" for each in values.flat]
     size = min(8, (28 + 130 / values.shape[1]) / max(map(len, texts)))

@@ -1,17 +1,14 @@
 """A kernel's profile beside its spectrum, with the negative part marked."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
+from matplotlib.axes import Axes
 
 from kdcli.definiteness.check import KernelReport
 from kdcli.definiteness.spectrum import Spectrum
 from kdcli.output.plots.figure import new_figure
 from kdcli.output.text import shortened
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 _SCALES_SHOWN = 5
 _FAINTEST_SHOWN = 1e-6
@@ -19,10 +16,10 @@ _PLAIN_TO_SEE = 0.05
 
 
 def plot_kernel(path: Path, report: KernelReport) -> None:
-    with new_figure(path, figsize=(9, 3.6)) as figure:
+    verdict = "conditionally definite" if report.conditional else report.verdict
+    title = f"{shortened(report.kernel.name, 70)} in {report.dimension}-D: {verdict}"
+    with new_figure(path, (9, 3.6), title, dpi=150) as figure:
         left, right = figure.subplots(1, 2)
-        verdict = "conditionally definite" if report.conditional else report.verdict
-        figure.suptitle(f"{shortened(report.kernel.name, 70)} in {report.dimension}-D: {verdict}")
         _draw_profile(left, report)
         if report.spectrum:
             _draw_spectrum(right, report.spectrum)
@@ -31,7 +28,7 @@ def plot_kernel(path: Path, report: KernelReport) -> None:
             right.text(0.5, 0.5, "This kernel has no finite spectrum to draw.", ha="center")
 
 
-def _draw_profile(axes: "Axes", report: KernelReport) -> None:
+def _draw_profile(axes: Axes, report: KernelReport) -> None:
     scale = report.survey.scale if report.kernel.has_sigma else 1.0
     end = np.clip(2 * (report.rises_at or 0), _SCALES_SHOWN * scale, 4 * _SCALES_SHOWN * scale)
     r = np.linspace(0, end, 2001)
@@ -41,7 +38,7 @@ def _draw_profile(axes: "Axes", report: KernelReport) -> None:
     axes.set(title="Profile", xlabel=label, ylabel="K(r)")
 
 
-def _draw_spectrum(axes: "Axes", spectrum: Spectrum) -> None:
+def _draw_spectrum(axes: Axes, spectrum: Spectrum) -> None:
     dip = spectrum.dip
     # The axis is logarithmic down to a floor, so that a faint dip still shows.
     floor = max(min(dip.depth / 10, 0.01) if dip else _FAINTEST_SHOWN, spectrum.error)

@@ -1,20 +1,19 @@
 """Shapes as points on their two leading axes, coloured by group and named where there is room."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+from matplotlib.axes import Axes
+from scipy.spatial import ConvexHull, QhullError
 
 from kdcli.analysis.sheets import numbered
 from kdcli.arrays import Bools, Floats, sums_by, with_columns
 from kdcli.measure.principal import Scores
-from kdcli.output.plots.figure import LONGEST_LABEL, new_figure, plain_label, set_title
+from kdcli.output.plots.figure import LONGEST_LABEL, new_figure, plain_label
 from kdcli.output.text import shortened
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart. Markers differ too, for print.
 GROUP_COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
@@ -38,14 +37,13 @@ def shape_map(
     highlighted: Sequence[int] = (),
 ) -> None:
     """Coloured by group, with the `highlighted` ringed and named first."""
-    with new_figure(path, figsize=(6.6, 5.4), dpi=200) as figure:
+    with new_figure(path, (6.6, 5.4), title) as figure:
         axes = figure.subplots()
         draw_scores(axes, scores, groups)
-        set_title(figure, title)
         name_scores(axes, scores, labels, groups, highlighted)
 
 
-def draw_scores(axes: "Axes", scores: Scores, groups: Sequence[Any] | None) -> None:
+def draw_scores(axes: Axes, scores: Scores, groups: Sequence[Any] | None) -> None:
     points = with_columns(scores.points, 2)
     names, numbers = numbered([""] * len(points) if groups is None else groups)
     handles = []
@@ -82,7 +80,7 @@ def draw_scores(axes: "Axes", scores: Scores, groups: Sequence[Any] | None) -> N
 
 
 def name_scores(
-    axes: "Axes",
+    axes: Axes,
     scores: Scores,
     labels: Sequence[str],
     groups: Sequence[Any] | None,
@@ -91,9 +89,8 @@ def name_scores(
     """Ring and name some shapes, and name others that fit. The figure must be otherwise final."""
     points, figure = with_columns(scores.points, 2), axes.get_figure(root=True)
     assert figure
-    area = _area(points)
     x, y = points[list(ringed)].T
-    axes.scatter(x, y, area + 80, facecolors="none", edgecolors="black")
+    axes.scatter(x, y, _area(points) + 80, facecolors="none", edgecolors="black")
     # Names are placed in pixels, so the layout is fixed now.
     figure.draw_without_rendering()
     figure.set_layout_engine("none")
@@ -103,7 +100,10 @@ def name_scores(
         numbers = numbered(groups)[1]
         offsets = points - (sums_by(numbers, points) / np.bincount(numbers)[:, None])[numbers]
         most = min(most, max(_FEWEST_NAMED, int(_SHARE_NAMED * len(points))))
-    _place_names(axes, points, labels, ringed, _naming_order(offsets, ringed, most), area**0.5 / 2)
+    # The highlighted, then from the outside in: outliers are the ones that people ask about.
+    remoteness = np.linalg.norm(offsets - offsets.mean(axis=0), axis=1)
+    order = [*ringed, *np.argsort(-remoteness)[:most].tolist()]
+    _place_names(axes, points, {index: plain_label(labels[index]) for index in order}, ringed)
 
 
 def _area(points: Floats) -> float:
@@ -111,35 +111,26 @@ def _area(points: Floats) -> float:
     return float(np.clip(2000 / len(points), 5, 36))
 
 
-def _draw_hull(axes: "Axes", points: Floats, colour: str) -> None:
-    from scipy.spatial import ConvexHull, QhullError
-
+def _draw_hull(axes: Axes, points: Floats, colour: str) -> None:
     with suppress(QhullError):  # they lie on a line
         corners = points[ConvexHull(points).vertices]
         axes.fill(*corners.T, color=colour, alpha=0.1, linewidth=0, zorder=0)
 
 
-def _place_names(
-    axes: "Axes",
-    points: Floats,
-    labels: Sequence[str],
-    ringed: Sequence[int],
-    order: Iterable[int],
-    radius: float,
-) -> None:
+def _place_names(axes: Axes, points: Floats, names: dict[int, str], ringed: Sequence[int]) -> None:
     """Write the names that fit without covering a name or a point."""
-    size = 7
+    size, radius = 7, _area(points) ** 0.5 / 2
     pixels_per_point = axes.figure.dpi / 72
     centres = axes.transData.transform(points)
     # Boxes are rows of (x, y, half width, half height).
     dots = np.column_stack([centres, np.full_like(centres, radius * pixels_per_point)])
     taken = np.empty((0, 4))
-    for index in order:
+    for index, name in names.items():
         prominent = index in ringed
         text = axes.text(
             0,
             0,
-            plain_label(labels[index]),
+            name,
             fontsize=size + prominent,
             fontweight="bold" if prominent else "normal",
             color="black" if prominent else "0.3",
@@ -168,12 +159,6 @@ def _place_names(
             line = np.transpose([points[index], tip])
             axes.plot(*line, color="0.65", linewidth=0.5, zorder=0, scalex=False, scaley=False)
         taken = np.vstack([taken, [*spots[choice], *half]])
-
-
-def _naming_order(points: Floats, ringed: Sequence[int], most: int) -> Iterable[int]:
-    """The highlighted, then from the outside in: outliers are the ones that people ask about."""
-    remoteness = np.linalg.norm(points - points.mean(axis=0), axis=1)
-    return dict.fromkeys([*ringed, *np.argsort(-remoteness)[:most].tolist()])
 
 
 def _overlaps(spots: Floats, half: Floats, boxes: Floats) -> Bools:

@@ -3,16 +3,13 @@
 import math
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
 
+from kdcli.analysis.aligning import Alignment
 from kdcli.output.plots.drawing import draw_shape
 from kdcli.output.plots.figure import new_figure, plain_label
 from kdcli.output.plots.views import views_of
 from kdcli.output.text import caption, printable, shortened
 from kdcli.runtime.progress import note
-
-if TYPE_CHECKING:
-    from kdcli.analysis.aligning import Alignment
 
 _MOST_SHAPES = 200
 # In inches.
@@ -21,7 +18,7 @@ _LETTERS_PER_INCH = 17
 _FLAGGED_SHAPE, _FLAGGED_TEXT = "#f0a070", "#b02a10"
 
 
-def contact_sheet(path: Path, found: "Alignment", sides: Sequence[str]) -> None:
+def contact_sheet(path: Path, found: Alignment, sides: Sequence[str]) -> None:
     """Flagged shapes are orange. Of very many, the flagged and the farthest are drawn."""
     title = f"Aligned to {found.reference} ({caption(found.settings)})"
     numbers = range(len(found.labels))
@@ -39,11 +36,9 @@ def contact_sheet(path: Path, found: "Alignment", sides: Sequence[str]) -> None:
     cell = min(max(_CELL, _LEAST_WIDTH / columns), _LARGEST_CELL)
     pitch = cell * proportion + _CAPTION
     width, height = columns * cell, rows * pitch + _TITLE
-    letters = int(_LETTERS_PER_INCH * cell)
+    letters, dpi = int(_LETTERS_PER_INCH * cell), 200 if rows < 8 else 120
     # The cells are placed by hand: a layout engine takes seconds over this many axes.
-    with new_figure(
-        path, figsize=(width, height), layout="none", dpi=200 if rows < 8 else 120
-    ) as figure:
+    with new_figure(path, (width, height), "", layout="none", dpi=dpi) as figure:
         for place, (number, shape) in enumerate(zip(chosen, shapes, strict=True)):
             row, column = divmod(place, columns)
             left, bottom = column / columns, ((rows - 1 - row) * pitch + _CAPTION) / height
@@ -53,13 +48,11 @@ def contact_sheet(path: Path, found: "Alignment", sides: Sequence[str]) -> None:
             axes.set_axis_off()
             roles = ["reference"] * (found.labels[number] == found.reference)
             roles += ["mirrored"] * int(found.mirrored[number])
-            lines = filter(
-                None, [plain_label(found.labels[number], letters), ", ".join(roles), flag]
-            )
+            lines = [plain_label(found.labels[number], letters), ", ".join(roles), flag]
             figure.text(
                 left + 0.5 / columns,
                 bottom,
-                "\n".join(shortened(line, letters) for line in lines),
+                "\n".join(shortened(line, letters) for line in lines if line),
                 color=_FLAGGED_TEXT if flag else "black",
                 fontsize=7,
                 ha="center",

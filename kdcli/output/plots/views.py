@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+from mpl_toolkits.axes_grid1.anchored_artists import AnchoredSizeBar
 
 from kdcli.arrays import Floats
 from kdcli.errors import KdcliError
@@ -119,8 +120,6 @@ def scan_unit(shape: Shape) -> float:
 
 def add_scale_bar(axes: Any, view: View, shape: Shape) -> None:
     """A round length in the scans' units, also after an alignment has removed their size."""
-    from mpl_toolkits.axes_grid1.anchored_artists import AnchoredSizeBar
-
     unit = scan_unit(shape)
     most = 0.7 * view.half_size[0] * unit
     power = 10 ** math.floor(math.log10(most))

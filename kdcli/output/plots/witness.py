@@ -2,35 +2,32 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
+from matplotlib.axes import Axes
 
 from kdcli.analysis.witness import Witness
 from kdcli.arrays import Floats
 from kdcli.measure.pair import Comparison
 from kdcli.output.colours import diverging_colours
 from kdcli.output.plots.drawing import colour_bar, draw_points, draw_shape
-from kdcli.output.plots.figure import new_figure, plain_label, set_title
+from kdcli.output.plots.figure import new_figure, plain_label
 from kdcli.output.plots.views import grid_inches, view_grid, views_of
 from kdcli.output.text import caption
 from kdcli.output.witness import FULL_COLOUR, shades_of
 from kdcli.shapes.shape import Shape
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 
 def witness_plot(path: Path, witness: Witness, result: Comparison, sides: Sequence[str]) -> None:
     """Each shape has a row."""
     shapes, differences = witness.shapes, shades_of(witness, result)
     views, on_a_line = views_of(shapes, sides), all(shape.dimension == 1 for shape in shapes)
-    with new_figure(path, figsize=(8, 0.5 + grid_inches(2, views, 7)), dpi=200) as figure:
-        grid = (
-            figure.subplots(2, 1, squeeze=False)
-            if on_a_line
-            else view_grid(figure, 2, views, shapes[0])
-        )
+    title = f"D = {result.distance:.4g} ({caption(result.settings)})"
+    with new_figure(path, (8, 0.5 + grid_inches(2, views, 7)), title) as figure:
+        if on_a_line:
+            grid = figure.subplots(2, 1, squeeze=False)
+        else:
+            grid = view_grid(figure, 2, views, shapes[0])
         for row, shape, difference, letter in zip(grid, shapes, differences, "AB", strict=True):
             row[0].set_ylabel(f"{letter}: {plain_label(shape.name)}" if shape.name else letter)
             for axes, view in zip(row, views, strict=True):
@@ -40,10 +37,9 @@ def witness_plot(path: Path, witness: Witness, result: Comparison, sides: Sequen
                     draw_shape(axes, shape, view, difference, FULL_COLOUR)
         label = "more of B  ←  relative difference  →  more of A"
         colour_bar(grid, FULL_COLOUR, label, extend="both")
-        set_title(figure, f"D = {result.distance:.4g} ({caption(result.settings)})")
 
 
-def _draw_graph(axes: "Axes", shape: Shape, difference: Floats) -> None:
+def _draw_graph(axes: Axes, shape: Shape, difference: Floats) -> None:
     points = np.column_stack([shape.vertices, difference])[:, None]
     draw_points(axes, points, diverging_colours(difference, FULL_COLOUR), 1.0, True)
     axes.axhline(0, color="0.8", linewidth=0.6, zorder=0)
