@@ -14,7 +14,7 @@ KDCLI = [sys.executable, "-m", "kdcli"]
 
 # The generators of shapes and the slow references are the tests' own.
 sys.path.append(str(ROOT / "tests"))
-# pip compiles what it installs. A checkout may have no bytecode, and would be compiled on every run.
+# pip compiles what it installs. A checkout with no bytecode would be compiled on every run.
 compileall.compile_dir(ROOT / "kdcli", quiet=1)
 logging.getLogger("kdcli").setLevel(logging.ERROR)
 

@@ -28,7 +28,8 @@ ROUNDING = 1e-7
 _VARIANCE_FLOOR = 0.02
 # Among few rows, shuffles often tie with the true order, and float32 would not show that.
 _FEWEST_FOR_FLOAT32 = 100
-_NUMBERS_IN_A_TASK = 1 << 19
+_NUMBERS_IN_A_TASK, _MOST_IN_A_BATCH, _PLACES_IN_A_BLOCK = 1 << 19, 64, 512
+_LEAST_NOISE = 1e-30  # for values that do not vary at all
 
 
 class Regression:
@@ -94,22 +95,30 @@ class Regression:
         """For (rows, places, channels): the statistic at each place, and each shuffle's largest."""
         count, places, channels = values.shape
         flat = self._for_products(self.adjusted(values.reshape(count, -1)))
-        squares = flat**2
-        floor = _VARIANCE_FLOOR * float(squares.mean()) * self.rank
+        floor = _VARIANCE_FLOOR * float(np.vdot(flat, flat)) / flat.size * self.rank * channels
+        # Blocks of places stay in the cache. Within one, each channel is a run of its own.
+        starts = range(_PLACES_IN_A_BLOCK, places, _PLACES_IN_A_BLOCK)
+        blocks = [part.mT.copy() for part in np.split(flat.reshape(values.shape), starts, axis=1)]
+        squares = [np.einsum("icp,icp->ip", block, block) for block in blocks]
 
         def shuffled(basis: Floats, weights: Floats, mixing: Floats) -> tuple[Floats, Floats]:
-            fitted, weighted = (
-                (each.reshape(-1, count) @ flat).reshape(len(basis), -1, places * channels)
-                for each in (basis, basis * weights[:, None])
-            )
-            between = (fitted[:, : self.rank] ** 2).sum(axis=1)
-            noise = weights @ squares + (fitted * (mixing @ fitted - 2 * weighted)).sum(axis=1)
-            between, noise = (x.reshape(-1, places, channels).sum(axis=2) for x in (between, noise))
-            found = as_share(between, noise + floor * channels, self.rank, self.freedom)
-            return found[0].copy(), found.max(axis=1)
+            rows = np.vstack([basis, mixing @ basis - 2 * basis * weights[:, None]])
+            firsts, largest = [], np.zeros(len(basis))
+            for block, square in zip(blocks, squares, strict=True):
+                products = rows.reshape(-1, count) @ block.reshape(count, -1)
+                fitted, mixed = products.reshape(2, len(basis), -1, block.shape[2])
+                tested = fitted[:, : self.rank * channels]
+                noise = np.einsum("skp,skp->sp", fitted, mixed) + (weights @ square + floor)
+                ratios = np.einsum("skp,skp->sp", tested, tested) / noise.clip(_LEAST_NOISE)
+                firsts.append(ratios[0].copy())
+                largest = np.maximum(largest, ratios.max(axis=1))
+            return np.concatenate(firsts), largest
 
-        firsts, largest = zip(*self._in_batches(shuffled, shuffles, flat, workers), strict=True)
-        return firsts[0], np.concatenate(largest)
+        firsts, largest = zip(
+            *self._in_batches(shuffled, shuffles, blocks[0], workers), strict=True
+        )
+        share = partial(as_share, noise=1.0, rank=self.rank, freedom=self.freedom)
+        return share(firsts[0].astype(float)), share(np.concatenate(largest))
 
     def distance(self, gram: Floats) -> tuple[float, tuple[float, float]]:
         """The length of the slope, without what noise adds to it, and its 95% interval."""
@@ -152,7 +161,7 @@ class Regression:
                 return shuffled(np.where(some[:, None], -basis.T, basis.T), weights[None], mixing)
             return shuffled(np.ascontiguousarray(basis[some].mT), weights[some], mixing)
 
-        step = max(_NUMBERS_IN_A_TASK // (basis.shape[1] * max(values.shape)), 1)
+        step = min(_NUMBERS_IN_A_TASK // (basis.shape[1] * len(basis)) + 1, _MOST_IN_A_BATCH)
         tasks = [partial(batch, shuffles[i : i + step]) for i in range(0, len(shuffles), step)]
         return workers.local.map(tasks, "shuffling")
 
@@ -167,7 +176,7 @@ def r_squared_and_f(
     return float(between / total), float(ratio)
 
 
-def as_share(between: Floats, noise: Floats, rank: int, freedom: int) -> Floats:
+def as_share(between: Floats, noise: Floats | float, rank: int, freedom: int) -> Floats:
     """F₂, which is between / noise, on a scale from 0 to 1. For equal groups it is then R²."""
     between = np.maximum(between, 0)
     whole = between + np.maximum(noise, 0) * (freedom / rank)
