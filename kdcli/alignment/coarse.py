@@ -7,7 +7,7 @@ import numpy as np
 
 from kdcli.arrays import Floats, sums_by
 from kdcli.shapes.atoms import Atoms
-from kdcli.shapes.topology import welded
+from kdcli.shapes.topology import distinct_rows
 from kdcli.shapes.vectors import row_norms
 
 # These make one exact number of a cube's three indices.
@@ -54,8 +54,6 @@ def coarsened(atoms: Atoms, axes: PrincipalAxes, side: float) -> Atoms:
     (positions, weights), to_grid = atoms, axes.directions / side
     # NumPy is slow along short rows, so the arithmetic is done on columns.
     cubes = np.floor(to_grid.T @ positions.T + (0.5 - axes.centre @ to_grid)[:, None])
-    every, masses = np.arange(len(positions)), row_norms(weights) + 1e-200
-    firsts = welded((_CUBE_KEYS @ cubes)[:, None], every)
-    bins = (firsts == every).cumsum()[firsts] - 1
+    bins, masses = distinct_rows((_CUBE_KEYS @ cubes)[:, None]), row_norms(weights) + 1e-200
     centroids = sums_by(bins, (positions.T * masses).T) / np.bincount(bins, masses)[:, None]
     return Atoms(centroids, sums_by(bins, weights))

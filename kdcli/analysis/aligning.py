@@ -3,12 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, NamedTuple
+from itertools import chain, compress
+from typing import Any
 
 import numpy as np
 
 from kdcli.analysis.companions import carried_along
-from kdcli.arrays import Bools, Floats, Ints
+from kdcli.arrays import Bools, Floats
 from kdcli.engines.accuracy import cosines_of
 from kdcli.errors import KdcliError
 from kdcli.formats.landmarks.sets import Landmarks
@@ -23,7 +24,7 @@ from kdcli.shapes.shape import Shape
 
 # Distances here only report on the poses. Four digits serve that, and are quicker than six.
 _TOL = 1e-4
-_MOST_RIVALS = 2
+_MOST_RIVALS, _RIVALS_AT_ONCE = 2, 300
 # In a large study, a shape within this share of the norm of one whose coverage was measured takes
 # that coverage. Losing a tip moves a shape farther, unless σ is wider than the default.
 _LARGE_STUDY, _SAME_COVERAGE = 100, 0.07
@@ -87,105 +88,86 @@ def find_alignment(
             )
     carried = () if carry is None else carried_along(collection, carry)
     motions = [member.motion for member in members if member.motion]
-    # One matrix holds the members, then their rival poses, then a reference that is no member.
-    others = [(n, rival) for n, own in enumerate(motions) for rival in own.rivals[:_MOST_RIVALS]]
-    everyone = [*members, *(replace(members[n], motion=rival) for n, rival in others)]
-    assert collection.reference
-    if not any(member is collection.reference for member in members):
-        everyone.append(collection.reference)
-    reference = next(n for n, member in enumerate(everyone) if member is collection.reference)
-    matrix = measure_matrix(collection.with_members(*everyone), resources)
+    reference, home, discretizer = collection.reference, collection.home, collection.discretizer
+    assert reference
+    # A reference that is no member comes last in the matrix.
+    column = next((n for n, member in enumerate(members) if member is reference), count)
+    everyone = collection.with_members(*members, *[reference] * (column == count))
+    matrix = measure_matrix(everyone, resources)
+    own = matrix.space.error_terms.self_kappa
+    norms = np.sqrt(np.abs(own[:count]))
 
-    distances, gaps, neighbours, rivals = np.empty(count), np.empty(count), np.empty(count, int), []
-    own, labels, home = matrix.space.error_terms.self_kappa, collection.labels, collection.home
-    norms, discretizer = np.sqrt(np.abs(own[:count])), collection.discretizer
-    shares = (
-        count > _LARGE_STUDY
-        and discretizer.scale < 0.55 * discretizer.size
-        and not settings.partial
-    )
-    measured, stand_ins = list[int](), np.empty(count, int)
-    for n, row in enumerate(row for strip in matrix.strips() for row in strip):
-        if n < count:
-            if shares and row[measured].min(initial=np.inf) < _SAME_COVERAGE * norms[n]:
-                stand_ins[n] = row[measured].argmin()
-            else:
-                stand_ins[n] = len(measured)
-                measured.append(n)
-            distances[n], row[n] = row[reference], np.inf
-            gaps[n], neighbours[n] = row[:count].min(), row[:count].argmin()
-        elif n < count + len(others):
-            owner, _ = others[n - count]
-            rivals.append(Rival(owner, row[reference], row[owner]))
-    cosines = cosines_of(distances[:, None] ** 2, own[:count], own[[reference]])[:, 0].clip(-1, 1)
-    if collection.discretizer.kernel.conditional:
+    large = count > _LARGE_STUDY and discretizer.scale < 0.55 * discretizer.size
+    near_enough = _SAME_COVERAGE * norms * (large and not settings.partial)
+    (distances, gaps), (neighbours, stand_ins) = np.empty((2, count)), np.empty((2, count), int)
+    measured = np.zeros(len(own), bool)
+    for n, row in zip(range(count), chain.from_iterable(matrix.strips()), strict=False):
+        to_measured = np.where(measured, row, np.inf)
+        measured[n] = not to_measured.min() < near_enough[n]
+        stand_ins[n] = n if measured[n] else to_measured.argmin()
+        distances[n], row[n] = row[column], np.inf
+        gaps[n], neighbours[n] = row[:count].min(), row[:count].argmin()
+    cosines = cosines_of(distances[:, None] ** 2, own[:count], own[[column]])[:, 0].clip(-1, 1)
+    if discretizer.kernel.conditional:
         cosines[:] = np.nan
-    whole = [(collection.uncut or members)[n] for n in measured]
+
+    whole = [*compress(collection.uncut or members, measured)]
     coverage, incomplete = coverage_of(whole, discretizer, resources.workers)
+    places = measured.cumsum()[stand_ins] - 1
+    marks = {
+        "poor fit": _fit_poorly(cosines),
+        "incomplete": incomplete[places],
+        "near tie": _near_ties(collection, distances, norms, resources),
+    }
+    usual_gap = np.median(gaps) if count >= _FEWEST_FOR_A_MEDIAN else 0.0
+    repeated = gaps < np.maximum(_SAME_SPECIMEN * usual_gap, _SAME_SHAPE * norms)
+    flags = []
+    for n, neighbour in enumerate(neighbours):
+        words = [word for word, applies in marks.items() if applies[n]]
+        flags.append("; ".join(words + [f"same as {members[neighbour].label}"] * int(repeated[n])))
     return Alignment(
-        labels,
+        collection.labels,
         [member.transform_to(home) for member in members],
         np.array([motion.mirrored for motion in motions]),
         np.array([motion.scale for motion in motions]),
         distances,
         cosines,
-        flags_of(
-            labels,
-            norms,
-            distances,
-            cosines,
-            gaps,
-            neighbours,
-            rivals,
-            incomplete[stand_ins],
-        ),
-        collection.reference.label,
+        flags,
+        reference.label,
         matrix.settings,
-        coverage[stand_ins],
+        coverage[places],
         collection,
         *carried,
     )
 
 
-class Rival(NamedTuple):
-    """Another pose of a shape."""
-
-    member: int
-    to_reference: float
-    to_best_pose: float
-
-
-def flags_of(
-    labels: Sequence[str],
-    norms: Floats,
-    distances: Floats,
-    cosines: Floats,
-    gaps: Floats,
-    neighbours: Ints,
-    rivals: Sequence[Rival],
-    incomplete: Bools,
-) -> list[str]:
-    """`distances` and `cosines` are to the reference, and `gaps` to the nearest `neighbours`."""
-    enough, misfits = len(labels) >= _FEWEST_FOR_A_MEDIAN, np.sqrt(1 - cosines)
-    poor = cosines < _POOR_COSINE
-    if enough:
+def _fit_poorly(cosines: Floats) -> Bools:
+    poor, misfits = cosines < _POOR_COSINE, np.sqrt(1 - cosines)
+    if len(cosines) >= _FEWEST_FOR_A_MEDIAN:
         poor |= (misfits > _POOR_MISFIT * np.median(misfits)) & (cosines < _GOOD_COSINE)
+    return poor
+
+
+def _near_ties(
+    collection: Collection, distances: Floats, norms: Floats, resources: Resources
+) -> Bools:
+    """Which members have a distinct pose whose D to the reference is nearly as small as theirs."""
+    assert collection.reference
+    members, tied = collection.members, np.zeros(len(distances), bool)
+    rivals = [
+        (n, replace(member, motion=rival))
+        for n, member in enumerate(members)
+        for rival in (member.motion.rivals[:_MOST_RIVALS] if member.motion else ())
+    ]
     # A symmetry gives another pose but the same shape, which is no cause for doubt.
     distinct = np.maximum(_DISTINCT * distances, _SAME_SHAPE * norms)
-    tied = {
-        n
-        for n, to_reference, to_best_pose in rivals
-        if to_reference <= _TIED * distances[n] and to_best_pose > distinct[n]
-    }
-    usual_gap = np.median(gaps) if enough else 0.0
-    repeated = gaps < np.maximum(_SAME_SPECIMEN * usual_gap, _SAME_SHAPE * norms)
-    flags = []
-    for n, neighbour in enumerate(neighbours):
-        marks = {
-            "poor fit": poor[n],
-            "incomplete": incomplete[n],
-            "near tie": n in tied,
-            f"same as {labels[neighbour]}": repeated[n],
-        }
-        flags.append("; ".join(words for words, applies in marks.items() if applies))
-    return flags
+    for start in range(0, len(rivals), _RIVALS_AT_ONCE):
+        numbers, rows = zip(*rivals[start : start + _RIVALS_AT_ONCE], strict=True)
+        owners, columns = np.unique(numbers, return_inverse=True)
+        both = [*rows, *(members[n] for n in owners), collection.reference]
+        sides = replace(collection, members=both, sides=[len(rows), len(owners) + 1])
+        for n, row, own in zip(
+            numbers, measure_matrix(sides, resources).whole(), columns, strict=True
+        ):
+            tied[n] |= row[-1] <= _TIED * distances[n] and row[own] > distinct[n]
+    return tied

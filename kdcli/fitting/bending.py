@@ -11,7 +11,7 @@ one that cannot, such as a blurred mean, is not worth a pinch.
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple
 
@@ -29,7 +29,7 @@ from kdcli.kernels.catalogue import GAUSSIAN, Kernel
 from kdcli.kernels.smoothness import smoothness
 from kdcli.prepare.collection import Collection
 from kdcli.prepare.discretizer import Discretizer
-from kdcli.runtime.workers import Workers
+from kdcli.runtime.workers import SERIAL, Workers
 from kdcli.shapes.cells import cell_masses, extent_of
 from kdcli.shapes.derivatives import MovingAtoms, rules_for
 from kdcli.shapes.quadrature import CellRules, Quadrature
@@ -49,7 +49,9 @@ _ENOUGH_GAIN, _SHRINK, _MOST_TRIES = 1e-4, 0.3, 4
 _SEARCH = Precision(tol=1e-3, cancellation=1.0, separation=0.03, integrates=True)
 # Quadrature errors of many cells average out, and on few cells a fine rule costs little.
 _ERROR_FOR_EACH_CELL, _FINEST_ERROR, _COARSEST_ERROR = 2e-6, 1e-4, 0.02
+_MANY_POINTS = 20_000  # to be worth sharing among the workers
 
+Displace = Callable[[Floats], Floats]
 Objective = Callable[[Shape], tuple[float, Floats]]
 
 
@@ -68,16 +70,23 @@ class Bent:
     points: Floats
     gauges: Floats
 
-    def moved(self, displace: Callable[[Floats], Floats], length: float) -> "Bent":
-        """`length` is one over which the displacement changes."""
+    def moved(self, displace: Displace, length: float) -> "Bent":
+        """`length` is one over which the displacement changes. The points do not move yet."""
         shape = self.shape.replace(vertices=self.shape.vertices + displace(self.shape.vertices))
         if shape.normals is not None:
             shape = shape.replace(normals=_turned_normals(self.shape, displace, 1e-5 * length))
-        points = self.points + displace(self.points) if len(self.points) else self.points
-        return Bent(shape, points, self.gauges + displace(self.gauges))
+        return Bent(shape, self.points, self.gauges + displace(self.gauges))
+
+    def carrying(self, displace: Displace, workers: Workers) -> "Bent":
+        """With the points moved too. They may be many, so this waits until a step is taken."""
+        if not len(self.points):
+            return self
+        parts = np.array_split(self.points, workers.count if len(self.points) > _MANY_POINTS else 1)
+        moves = (workers if parts[1:] else SERIAL).stream(partial(displace, part) for part in parts)
+        return replace(self, points=self.points + np.concatenate([*moves]))
 
 
-def _turned_normals(shape: Shape, displace: Callable[[Floats], Floats], step: float) -> Floats:
+def _turned_normals(shape: Shape, displace: Displace, step: float) -> Floats:
     """A normal turns by the inverse transpose of the Jacobian, and keeps its length."""
     assert shape.normals is not None
     axes, here = np.eye(shape.dimension), displace(shape.vertices)
@@ -92,22 +101,27 @@ def bend(pair: Collection, points: Floats, stiffness: float | None, workers: Wor
     template, target = map(pair.shape, pair.members)
     stages = _stages(pair, template, stiffness)
     bent = Bent(template, points, gauges_on(template.vertices, stages[-1].width))
-    offset = _centroid(target) - _centroid(template)
-    shifted = bent.moved(lambda _: offset, stages[0].width)
-    # No kernel reaches a target that lies far off, but its centroid does.
-    objective = _objective(pair, template, stages[0], workers)
-    bent = min(bent, shifted, key=lambda start: objective(start.shape)[0])
     for stage in stages:
-        shape, count = bent.shape, len(bent.shape.vertices)
-        if stage.kernel.is_gaussian and (coarse := stand_in_for(shape, stage.sigma)) is not None:
-            carrying = Bent(coarse, np.vstack([shape.vertices, bent.points]), bent.gauges)
-            found = _descend(carrying, _objective(pair, coarse, stage, workers, shape), stage)
-            shape = shape.replace(vertices=found.points[:count])
-            bent = Bent(shape, found.points[count:], found.gauges)
-            continue
-        if stage is not stages[0]:
-            objective = _objective(pair, shape, stage, workers)
-        bent = _descend(bent, objective, stage)
+        fine, count = bent.shape, len(bent.shape.vertices)
+        coarse = stand_in_for(fine, stage.sigma) if stage.kernel.is_gaussian else None
+        objective = _objective(pair, fine, coarse, stage, workers)
+        if coarse:  # The fine mesh's vertices are then carried along as points.
+            bent = Bent(coarse, np.vstack([fine.vertices, bent.points]), bent.gauges)
+        if stage is stages[0]:
+            bent = _shifted(bent, _centroid(target) - _centroid(template), objective)
+        bent = _descend(bent, objective, stage, workers)
+        if coarse:
+            bent = Bent(
+                fine.replace(vertices=bent.points[:count]), bent.points[count:], bent.gauges
+            )
+    return bent
+
+
+def _shifted(bent: Bent, offset: Floats, objective: Objective) -> Bent:
+    """If that fits better. No kernel reaches a target that lies far off, but its centroid does."""
+    shape = bent.shape.replace(vertices=bent.shape.vertices + offset)
+    if objective(shape)[0] < objective(bent.shape)[0]:
+        return Bent(shape, bent.points + offset, bent.gauges + offset)
     return bent
 
 
@@ -137,15 +151,16 @@ def _quadrature(discretizer: Discretizer, stage: Stage, cells: int) -> Quadratur
 
 
 def _objective(
-    pair: Collection, start: Shape, stage: Stage, workers: Workers, fine: Shape | None = None
+    pair: Collection, fine: Shape, coarse: Shape | None, stage: Stage, workers: Workers
 ) -> Objective:
     """D² and its gradient at one stage. The cells keep their rules, so that D² is smooth.
 
-    If `start` stands in for a `fine` mesh, the target is changed by as much as those two differ.
+    If `coarse` stands in for the `fine` mesh, the target is changed by as much as those two differ.
     D² is then the fine mesh's at the start, and nearly so after a smooth bend.
     """
     discretizer, settings, target = pair.discretizer, pair.settings, pair.members[1]
     atoms = discretizer.atoms_under(target, _quadrature(discretizer, stage, target.summary.count))
+    start = coarse or fine
     rules = rules_for(start, _quadrature(discretizer, stage, start.count))
     sample = Sample(atoms.positions, rules.points if rules else start.count)
     engine = settings.engine if stage.kernel.is_gaussian else "direct"
@@ -157,7 +172,7 @@ def _objective(
         return MovingAtoms(shape, row, rules, discretizer.origin, settings.normalize)
 
     parts = [atoms]
-    if fine is not None:
+    if coarse:
         own = atoms_of(fine, rules_for(fine, _quadrature(discretizer, stage, fine.count))).atoms
         parts += [atoms_of(start, rules).atoms, own._replace(weights=-own.weights)]
     vector = lifter.lift(parts, workers)
@@ -170,7 +185,7 @@ def _objective(
     return objective
 
 
-def _descend(bent: Bent, objective: Objective, stage: Stage) -> Bent:
+def _descend(bent: Bent, objective: Objective, stage: Stage, workers: Workers) -> Bent:
     """L-BFGS in which each step starts from the bent shape, and not from the template."""
     grid, curvature = SplineGrid.around(bent.shape.vertices, stage.width), Curvature()
 
@@ -190,7 +205,8 @@ def _descend(bent: Bent, objective: Objective, stage: Stage) -> Bent:
             break
         share = min(1, _STEEPEST_STEP / slope) if curvature.is_known else _FIRST_STEP / slope
         for _ in range(_MOST_TRIES):
-            tried = bent.moved(partial(grid.displacements, share * coefficients), stage.width)
+            displace = partial(grid.displacements, share * coefficients)
+            tried = bent.moved(displace, stage.width)
             new_cost, new_gradient = evaluate(tried)
             if new_cost <= cost + _ENOUGH_GAIN * share * np.vdot(step, gradient):
                 break
@@ -198,7 +214,7 @@ def _descend(bent: Bent, objective: Objective, stage: Stage) -> Bent:
         else:
             break
         curvature.learn(share * step, new_gradient - gradient)
-        bent, cost, gradient = tried, new_cost, new_gradient
+        bent, cost, gradient = tried.carrying(displace, workers), new_cost, new_gradient
         history.append(cost)
         if len(history) > _SLOW_STEPS and cost > (1 - _SLOW_GAIN) * history[-1 - _SLOW_STEPS]:
             break

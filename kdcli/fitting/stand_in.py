@@ -5,7 +5,7 @@ import numpy as np
 from kdcli.arrays import sums_by
 from kdcli.shapes.cells import cell_vectors, vertex_sums
 from kdcli.shapes.shape import Shape
-from kdcli.shapes.topology import welded
+from kdcli.shapes.topology import distinct_rows
 
 # A mesh with fewer triangles is quick to bend as it is.
 _LEAST_TRIANGLES = 30_000
@@ -24,8 +24,7 @@ def stand_in_for(shape: Shape, sigma: float) -> Shape | None:
     axes = np.abs(normals).argmax(axis=1)
     facings = 2 * axes + (normals[every, axes] > 0)
     cubes = np.floor((vertices - vertices.min(axis=0)) / (_SIDE * sigma))
-    firsts = welded(np.column_stack([cubes, facings]), every)
-    merged = (firsts == every).cumsum()[firsts] - 1
+    merged = distinct_rows(np.column_stack([cubes, facings]))
     cells = merged[shape.cells]
     cells = cells[(cells != np.roll(cells, 1, axis=1)).all(axis=1)]
     if not 0 < len(cells) < shape.count / 2:

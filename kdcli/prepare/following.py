@@ -20,6 +20,7 @@ from kdcli.prepare.discretizer import Discretizer
 from kdcli.prepare.members import Member
 from kdcli.prepare.searching import anchor_of, search_of
 from kdcli.runtime.workers import Workers
+from kdcli.shapes.vectors import row_norms
 
 # How many of the likest are tried by a member that fits badly, and by one that fits in two ways.
 _NEIGHBOURS, _NEIGHBOURS_IN_A_TIE = 12, 1
@@ -104,9 +105,10 @@ class Followers:
         """For each doubtful member, those to align with it. No pair is there twice."""
         wanted: dict[int, list[int]] = {}
         for n in np.flatnonzero(doubtful).tolist():
-            others = np.flatnonzero(originals & (self.ranks <= self.ranks[n]))[1:]
-            others = others[others != n]
-            others = others[np.square(traits[others] - traits[n]).sum(axis=1).argsort()]
+            allowed = originals & (self.ranks <= self.ranks[n])
+            allowed[[0, n]] = False
+            others = np.flatnonzero(allowed)
+            others = others[row_norms(traits - traits[n])[others].argsort()]
             # A link to one that comes earlier keeps the tree in one piece.
             earlier = others[(others < n) | (self.ranks[others] < self.ranks[n])]
             likest = {*others[: _NEIGHBOURS if poor[n] else _NEIGHBOURS_IN_A_TIE], *earlier[:1]}

@@ -32,6 +32,11 @@ def welded(vertices: Floats, cells: Ints) -> Ints:
     return first.take(cells)
 
 
+def distinct_rows(rows: Floats) -> Ints:
+    """A number for each row, from 0 in order of first appearance. Equal rows share theirs."""
+    return _from_zero(welded(rows, np.arange(len(rows))))
+
+
 def connected(cells: Ints) -> Ints:
     """Each cell's label, shared by all cells that are joined through their vertices."""
     parents, others = np.arange(cells.max() + 1), cells.shape[1] - 1
