@@ -110,3 +110,14 @@ def test_a_later_specimen_joins_the_table_and_far_landmarks_are_named(kd):
     after = pd.read_csv("out/landmarks.csv")
     assert list(after.file) == ["a.ply", "b.ply"] and list(after) == list(before)
     assert after.tip_x[1] == before.tip_x[0]
+
+
+@pytest.mark.parametrize("position", [[1, 2, 3], ""])
+def test_a_skipped_landmark_is_written_as_slicers_schema_allows(kd, position):
+    figures.save(Path("a.ply"), shape := figures.blob(200, 1))
+    document = json.loads(markups(shape.vertices[:4]))
+    document["markups"][0]["controlPoints"][1]["position"] = position
+    Path("a.mrk.json").write_text(json.dumps(document))
+    kd("fit", "a.ply", "a.ply", "--carry", "a.mrk.json", "-o", "out")
+    [markup] = json.loads(Path("out/a.points.mrk.json").read_text())["markups"]
+    assert markup["controlPoints"][1] == {"label": "notch", "positionStatus": "undefined"}

@@ -11,6 +11,7 @@ import figures
 import numpy as np
 import pandas as pd
 import pytest
+import trimesh
 from scipy import stats
 from scipy.spatial import procrustes
 from scipy.spatial.distance import cdist
@@ -131,6 +132,21 @@ def test_the_map_measures_one_wall_of_a_hollow_ball(representation):
     options = {"sigma": 0.3, "tol": 1e-3, "representation": representation}
     found = kdcli.groups(shapes, list("aabb"), witness=True, **options).witness
     assert found.difference == pytest.approx(np.repeat([0.03, 0], 162), abs=0.003)
+
+
+@needs_shared
+def test_a_nucleus_with_a_thin_tail_that_shrank_all_over_shows_that_length_all_over():
+    striatum = kdcli.load(SHARED / "studies/brain_labels/colin27_t1_tal_lin.nii.gz", region=1)
+    mesh = trimesh.Trimesh(striatum.vertices, striatum.cells, process=False)
+    # On a voxel's sharp edge, a step along the normal would move the faces by less.
+    trimesh.smoothing.filter_taubin(mesh, iterations=60)
+    shapes = [
+        kdcli.Shape(mesh.vertices - depth * mesh.vertex_normals, mesh.faces)
+        for depth in (0, 0.002, 0.3, 0.302)
+    ]
+    lengths = kdcli.groups(shapes, list("aabb"), witness=True).witness.difference
+    assert np.median(lengths) == pytest.approx(0.3, rel=0.05)
+    assert np.quantile(lengths, 0.05) > 0.24 and np.quantile(lengths, 0.99) < 0.36
 
 
 def test_the_map_follows_a_wall_that_moves_further_than_it_is_thick():

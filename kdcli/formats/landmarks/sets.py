@@ -128,6 +128,9 @@ def _markups(path: Path) -> Landmarks:
         for (point, turn), position in zip(each, points, strict=True):
             if is_placed(point):
                 point["position"] = (position * turn).tolist()
+            else:  # Slicer also writes "missing" and an empty position, which its schema refuses.
+                point["positionStatus"] = "undefined"
+                point.pop("position", None)
         for markup in markups:
             markup.pop("measurements", None)  # Slicer works them out again.
         return json.dumps(document, indent=2).encode()
