@@ -76,9 +76,10 @@ def _products(rows: Stored, columns: Stored) -> Patch:
 
 
 def _distances(rows: Stored, columns: Stored) -> Patch:
-    a = fetch(rows)
-    b = a if rows is columns else fetch(columns)
-    return Patch(0, 0, squared_distances(np.asarray(a, float), np.asarray(b, float), -0.5))
+    # One array on both sides takes BLAS's symmetric product, here and on a cluster alike.
+    a = np.asarray(fetch(rows), float)
+    b = a if rows is columns else np.asarray(fetch(columns), float)
+    return Patch(0, 0, squared_distances(a, b, -0.5))
 
 
 def squared_distances(a: Floats, b: Floats, factor: float = 1.0) -> Floats:
