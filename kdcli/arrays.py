@@ -1,6 +1,6 @@
 """Names for the array types in signatures, and sums by bin."""
 
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
@@ -10,6 +10,13 @@ _CACHE_LINE = 64
 Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
 Bools = NDArray[np.bool_]
+# For the fields of records that compiled loops take. `real` is float64 or float32.
+Doubles = Annotated[Floats, "f8[::1]"]
+Reals = Annotated[NDArray[Any], "real[::1]"]
+Wholes = Annotated[Ints, "i8[::1]"]
+DoubleRows = Annotated[Floats, "f8[:, ::1]"]
+RealRows = Annotated[NDArray[Any], "real[:, ::1]"]
+WholeRows = Annotated[Ints, "i8[:, ::1]"]
 
 
 def sums_by(bins: Ints, rows: Floats, count: int = 0) -> Floats:

@@ -5,7 +5,6 @@ For a kernel or a σ that no lookup holds, the last steps take the kernel's own 
 
 import math
 from collections.abc import Callable
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -16,7 +15,7 @@ from kdcli.alignment.coarse import PrincipalAxes, coarsened, principal_axes
 from kdcli.alignment.lookup import narrowest_width, tabulate
 from kdcli.alignment.poses import Motions, posed
 from kdcli.arrays import Floats
-from kdcli.engines.direct.field import field_and_slope, field_at
+from kdcli.engines.direct.field import field_at, without_weights
 from kdcli.kernels import smoothness
 from kdcli.kernels.catalogue import Kernel
 from kdcli.runtime.workers import SERIAL
@@ -116,13 +115,16 @@ def exact_overlap(
     """κ between the fixed atoms and the moving ones in a pose, and its moments."""
     points, weights = posed(moving, pose)
     if kernel.derivative is None:
-        at = partial(field_at, kernel, sigma, fixed, workers=SERIAL, error=_FAINT)
+
+        def at(places: Floats) -> Floats:
+            return field_at(kernel, sigma, fixed, without_weights(places), SERIAL, _FAINT)[0]
+
         step = _DIFFERENCE * sigma
         differences = [at(points + offset) - at(points - offset) for offset in step * np.eye(3)]
-        field, slopes = at(points), np.stack(differences, axis=2) / (2 * step)
+        field, forces = at(points), np.einsum("ic,dic->id", weights, differences) / (2 * step)
     else:
-        field, slopes = field_and_slope(kernel, sigma, fixed, points, SERIAL, error=_FAINT)
-    forces, channels = np.einsum("ic,icd->id", weights, slopes), weights.shape[1]
+        field, forces = field_at(kernel, sigma, fixed, Atoms(points, weights), SERIAL, _FAINT)
+    channels = weights.shape[1]
     moments = np.zeros(POSE)
     moments[0, :3, :3], moments[0, 3, :3] = moving.positions.T @ forces, forces.sum(axis=0)
     moments[1, :channels, :channels] = moving.weights.T @ field

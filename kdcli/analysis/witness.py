@@ -9,7 +9,7 @@ from kdcli.engines.accuracy import FINEST_SHARE
 from kdcli.errors import KdcliError
 from kdcli.fitting.pairs import fit_pairs, require_fittable
 from kdcli.formats.opening import naming
-from kdcli.measure.fields import PICTURE_ERROR, field_of
+from kdcli.measure.fields import PICTURE_ERROR, along, field_of, probes_on
 from kdcli.measure.pair import Comparison
 from kdcli.prepare.collection import Collection
 from kdcli.prepare.resources import Resources
@@ -34,7 +34,8 @@ def witness_of(pair: Collection, comparison: Comparison, resources: Resources) -
         # Dividing by a small D magnifies the error.
         error = min(pair.settings.tol, PICTURE_ERROR * distance / (comparison.norm or 1))
         field = field_of(pair, [1 / distance, -1 / distance], max(error, FINEST_SHARE), resources)
-        values = [field.along(shape) for shape in shapes]
+        probes = [probes_on(shape, pair.discretizer) for shape in shapes]
+        values = [along(field, each, resources.workers.local) for each in probes]
     mark = pair.mark("witness", pair.members)
     return Witness([pair.as_result(shape, shape.name, mark) for shape in shapes], values)
 

@@ -3,11 +3,10 @@
 import numpy as np
 
 from kdcli.arrays import Floats
-from kdcli.kernels.assembly import OPERATIONS
 from kdcli.kernels.catalogue import Kernel
-from kdcli.kernels.expression import Tree, parse
+from kdcli.kernels.expression import OPERATIONS, Tree, parse
 
-# Several roundings for each operation, since the assembler regroups products and powers.
+# Several roundings for each operation, since the program unrolls powers and takes reciprocals.
 ROUNDING = 8 * float(np.finfo(np.float64).eps)
 
 
@@ -31,16 +30,16 @@ def error_across_jumps(kernel: Kernel, r: Floats, extent: Floats | float) -> Flo
 def _value_and_error(tree: Tree, r: Floats, r_error: Floats) -> tuple[Floats, Floats]:
     if not isinstance(tree, tuple):
         return (r, r_error) if isinstance(tree, str) else (np.array(tree), np.array(0.0))
-    operation = OPERATIONS[str(tree[0])][1]
+    operation = OPERATIONS[str(tree[0])]
     operands, errors = zip(*(_value_and_error(part, r, r_error) for part in tree[1:]), strict=True)
-    value = operation(*operands)  # type: ignore[operator]
+    value = operation(*operands)
     total = np.zeros_like(value)
     if tree[0] == "<=":
         return value, total
     for i, error in enumerate(errors):
         if error.any():
             above, below = (
-                operation(*operands[:i], operands[i] + shift, *operands[i + 1 :])  # type: ignore[operator]
+                operation(*operands[:i], operands[i] + shift, *operands[i + 1 :])
                 for shift in (error, -error)
             )
             # One side may leave the domain, as in the root of a rounded zero.

@@ -13,10 +13,12 @@ from numpy.polynomial import legendre
 
 from kdcli.arrays import Floats
 from kdcli.definiteness.survey import ORDER, TO_LEGENDRE, WEIGHTS, Survey, panel_nodes
-from kdcli.definiteness.waves import LARGEST_PHASE, WAVE_ERROR, radial_wave
+from kdcli.errors import imported
 
 # Further up, a dip that the lower dimensions lack is smaller than the rounding of the integral.
 HIGHEST_DIMENSION = 64
+LARGEST_PHASE = 512
+WAVE_ERROR = 1e-12
 _LOWER_DIMENSIONS = (1, 2, 3, 4, 5, 6, 8, 12, 16, 24, 32)
 
 # In units of the reach, so that one table of waves serves every reach.
@@ -54,6 +56,13 @@ class _Projection:
     moments: Floats  # (panel, node)
     mass: Floats  # ∫ |K| on each panel
     error: Floats  # ∫ |error of K| on each panel
+
+
+def radial_wave(dimension: int, t: Floats) -> Floats:
+    """Ω_d(t), the mean of cos(t u₁) over unit vectors u: cos t, J₀(t), sin(t)/t for d = 1, 2, 3."""
+    if dimension == 1:
+        return np.cos(t)
+    return np.asarray(imported("scipy.special").hyp0f1(dimension / 2, -(t**2) / 4))
 
 
 def dimensions_up_to(dimension: int) -> list[int]:

@@ -4,18 +4,18 @@ With u the field of A - B, an atom (x, a) of A has ∂D²/∂a = 2 u(x) and ∂D
 """
 
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import lru_cache, partial
 from itertools import pairwise
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 
 from kdcli.arrays import Floats, Ints
 from kdcli.engines import planning, tuning
 from kdcli.engines.accuracy import Loss, Precision
-from kdcli.engines.direct.field import field_and_slope, field_at
-from kdcli.engines.gauss.adjoint import Tables, field_in_boxes
+from kdcli.engines.direct.field import field_at, without_weights
+from kdcli.engines.gauss.adjoint import Sums, field_in_boxes
 from kdcli.engines.gauss.binning import Bins, bin_atoms
 from kdcli.engines.gauss.blocks import merged, rank_places
 from kdcli.engines.gauss.lattice import Lattice
@@ -27,7 +27,7 @@ from kdcli.kernels.catalogue import Kernel
 from kdcli.runtime import simd
 from kdcli.runtime.jit import jit
 from kdcli.runtime.simd import LANES, load, pointer
-from kdcli.runtime.workers import SERIAL, Workers
+from kdcli.runtime.workers import Workers
 from kdcli.shapes.atoms import Atoms
 
 # The lattice reaches this many widths from the origin, where box numbers are still exact.
@@ -37,8 +37,6 @@ _SKIPPED_SHARE = 0.01
 # A vector, the one that is held against it, and the pieces of that one.
 _VECTORS_IN_MEMORY = 3
 
-Result = TypeVar("Result")
-
 
 class Residual(NamedTuple):
     """What is left of some atoms A once the fixed atoms B are taken away."""
@@ -47,11 +45,6 @@ class Residual(NamedTuple):
     squared: float  # D²
     values: Floats  # (n, c): the field of A - B at A's atoms
     slopes: Floats  # (n, d): the slope of <a, that field> at each
-
-
-def without_weights(points: Floats) -> Atoms:
-    """Probes that ask for values alone."""
-    return Atoms(np.ascontiguousarray(points), np.empty((len(points), 0)))
 
 
 def choose_lifter(
@@ -73,142 +66,98 @@ def choose_lifter(
         if fits and (
             engine == "expansion" or cost.seconds < tuning.SLOPES_COST * direct.cost.seconds
         ):
-            return _everywhere(
-                len(pair.low), sigma, lattice.spacing, lattice.stride, lattice.error
-            ), [loss]
+            boxes = lattice.spacing, lattice.stride, lattice.error
+            return partial(LatticeField, _everywhere(len(pair.low), sigma, *boxes)), [loss]
         if engine == "expansion":
             raise KdcliError(planning.TOO_NARROW)
-    return DirectLifter(kernel, sigma, _SKIPPED_SHARE * precision.twins), direct.losses
+    return partial(DirectField, kernel, sigma, _SKIPPED_SHARE * precision.twins), direct.losses
 
 
 @lru_cache(maxsize=16)
-def _everywhere(
-    dimension: int, width: float, spacing: float, stride: int, error: float
-) -> "LatticeLifter":
+def _everywhere(dimension: int, width: float, spacing: float, stride: int, error: float) -> Lattice:
     """A lattice without walls, so that one lifting serves wherever other shapes go."""
     far = np.full(dimension, _FARTHEST * width)
-    lattice = Lattice(width, 1.0, -far, far, spacing, stride, error)
-    return LatticeLifter(lattice, Tables.of(lattice.grid))
-
-
-@dataclass(frozen=True, eq=False)
-class DirectLifter:
-    kernel: Kernel
-    sigma: float
-    error: float  # pairs are skipped where the kernel is below this share of its peak
-
-    def lift(self, parts: Iterable[Atoms], workers: Workers) -> "DirectField":
-        return DirectField(self, Atoms(*map(np.concatenate, zip(*parts, strict=True))))
+    return Lattice(width, 1.0, -far, far, spacing, stride, error)
 
 
 class DirectField:
-    """The atoms themselves."""
+    """The atoms themselves. Pairs are skipped where the kernel is below `error` of its peak."""
 
-    def __init__(self, lifter: DirectLifter, atoms: Atoms) -> None:
-        self._lifter, self._atoms, self._self_kappa = lifter, atoms, np.nan
+    def __init__(
+        self, kernel: Kernel, sigma: float, error: float, parts: Iterable[Atoms], workers: Workers
+    ) -> None:
+        self._atoms = Atoms(*map(np.concatenate, zip(*parts, strict=True)))
+        self._field_of = partial(field_at, kernel, sigma, error=error)
+        self.self_kappa = np.nan  # until the first residual, since a field alone never needs it
 
-    @property
-    def self_kappa(self) -> float:
-        return self._own_sum(SERIAL)
-
-    def _own_sum(self, workers: Workers) -> float:
-        """It is summed on first use, since a field alone never needs it."""
-        if np.isnan(self._self_kappa):
-            values, _ = self.probe(without_weights(self._atoms.positions), workers)
-            self._self_kappa = float((values * self._atoms.weights).sum())
-        return self._self_kappa
-
-    def probe(self, probes: Atoms, workers: Workers) -> tuple[Floats, Floats]:
-        """The field (m, c) and the slope of <weights, field> (m, d), if there are weights."""
-        lifter = self._lifter
-        given = lifter.kernel, lifter.sigma, self._atoms, probes.positions, workers
-        if not probes.weights.shape[1]:
-            return field_at(*given, error=lifter.error), np.zeros(probes.positions.shape)
-        values, slopes = field_and_slope(*given, error=lifter.error)
-        return values, np.einsum("ic,icd->id", probes.weights, slopes)
+    def probe(self, probes: Atoms, workers: Workers) -> Sums:
+        return self._field_of(self._atoms, probes, workers)
 
     def residual(self, atoms: Atoms, workers: Workers, slopes: bool) -> Residual:
         """Without `slopes`, only the two sums are meant to be read."""
+        if np.isnan(self.self_kappa):
+            values, _ = self.probe(without_weights(self._atoms.positions), workers)
+            self.self_kappa = float((values * self._atoms.weights).sum())
         probes = atoms if slopes else without_weights(atoms.positions)
-        own = self._lifter.lift([atoms], workers).probe(probes, workers)
-        fixed = self.probe(probes, workers)
+        own, fixed = self._field_of(atoms, probes, workers), self.probe(probes, workers)
         aa, ab = (float((values * atoms.weights).sum()) for values, _ in (own, fixed))
-        squared = (aa - ab) + (self._own_sum(workers) - ab)
-        return Residual(aa, squared, own[0] - fixed[0], own[1] - fixed[1])
+        return Residual(
+            aa, (aa - ab) + (self.self_kappa - ab), own[0] - fixed[0], own[1] - fixed[1]
+        )
 
 
-@dataclass(frozen=True, eq=False)
-class LatticeLifter:
-    lattice: Lattice
-    tables: Tables
-
-    def lift(self, parts: Iterable[Atoms], workers: Workers) -> "LatticeField":
-        """The vector of the parts' sum."""
-        total: list[Swept] = []
-        for atoms in parts:
-            total = [merged(total + self.pieces(atoms, self.bins(atoms), workers))]
-        return LatticeField(self, total[0], atoms.weights.shape[1])
-
-    def bins(self, atoms: Atoms) -> Bins:
-        bins = bin_atoms(atoms.positions, self.lattice.grid, True)
-        side = self.lattice.stride * self.lattice.spacing
-        if np.abs(bins.boxes).max() * side > _FARTHEST / 2:
-            raise KdcliError(
-                f"a shape lies over {_FARTHEST / 2:.0e} σ from the origin; use `--engine direct`"
-            )
-        return bins
-
-    def pieces(self, atoms: Atoms, bins: Bins, workers: Workers) -> list[Swept]:
-        """They are cut alike for any number of workers, so their sum has the same digits."""
-        grid, runs = self.lattice.grid, self.lattice.pieces(bins, True)
-        if len(runs) == 1 and _work(bins)[-1] > tuning.WORTH_HALVING:
-            runs = _runs(bins, 2)
-        return _run([partial(sweep, atoms, bins, grid, *run) for run in runs], workers)
-
-
-@dataclass(frozen=True, eq=False)
 class LatticeField:
-    lifter: LatticeLifter
-    blocks: Swept
-    channels: int
+    """The vector of the parts' sum."""
 
-    @property
-    def self_kappa(self) -> float:
-        return float(self.blocks.squares.sum())
+    def __init__(self, lattice: Lattice, parts: Iterable[Atoms], workers: Workers) -> None:
+        total: list[Swept] = []
+        self._lattice = lattice
+        for atoms in parts:
+            total = [merged(total + self.pieces(atoms, self._bins(atoms), workers))]
+        self._blocks, self._channels = total[0], atoms.weights.shape[1]
+        self.self_kappa = float(self._blocks.squares.sum())
 
-    def probe(
-        self, probes: Atoms, workers: Workers, bins: Bins | None = None
-    ) -> tuple[Floats, Floats]:
-        lifter, (places, values, _) = self.lifter, self.blocks
-        bins = bins or lifter.bins(probes)
-        out = np.empty((len(probes.positions), self.channels)), np.zeros(probes.positions.shape)
-        task = partial(field_in_boxes, lifter.lattice.grid, lifter.tables, (places, values), probes)
-        _run([partial(task, bins, run, out) for run in _runs(bins, workers.count)], workers)
-        return out
+    def probe(self, probes: Atoms, workers: Workers) -> Sums:
+        return self._field(self._blocks, probes, self._bins(probes), workers)
 
     def residual(self, atoms: Atoms, workers: Workers, slopes: bool) -> Residual:
-        bins, fixed = self.lifter.bins(atoms), self.blocks
-        moving = merged(self.lifter.pieces(atoms, bins, workers))
+        bins, fixed = self._bins(atoms), self._blocks
+        moving = merged(self.pieces(atoms, bins, workers))
         self_kappa = float(moving.squares.sum())
         ranks, _ = rank_places(np.concatenate([fixed.places, moving.places]))
         of_fixed, of_moving = np.split(ranks, [len(fixed.places)])
         _, in_fixed, in_moving = np.intersect1d(of_fixed, of_moving, True, True)
         _subtract_blocks(moving.values, moving.squares, in_moving, fixed.values, in_fixed)
         # The blocks that the atoms do not reach count in D², but have no field at the atoms.
-        difference = replace(self, blocks=moving)
-        squared = difference.self_kappa + float(np.delete(fixed.squares, in_fixed).sum())
-        nothing = np.empty((0, 0))
-        probed = difference.probe(atoms, workers, bins) if slopes else (nothing, nothing)
+        squared = float(moving.squares.sum() + np.delete(fixed.squares, in_fixed).sum())
+        probed = self._field(moving, atoms, bins, workers) if slopes else np.empty((2, 0, 0))
         return Residual(self_kappa, squared, *probed)
 
+    def pieces(self, atoms: Atoms, bins: Bins, workers: Workers) -> list[Swept]:
+        """They are cut alike for any number of workers, so their sum has the same digits."""
+        grid, runs = self._lattice.grid, self._lattice.pieces(bins, True)
+        if len(runs) == 1 and _work(bins)[-1] > tuning.WORTH_HALVING:
+            runs = _runs(bins, 2)
+        return workers.run([partial(sweep, atoms, bins, grid, *run) for run in runs])
 
-# A shape's vector in the form that one engine keeps, and what makes it.
+    def _bins(self, atoms: Atoms) -> Bins:
+        bins = bin_atoms(atoms.positions, self._lattice.grid, True)
+        if np.abs(bins.boxes).max() * self._lattice.stride * self._lattice.spacing > _FARTHEST / 2:
+            raise KdcliError(
+                f"a shape lies over {_FARTHEST / 2:.0e} σ from the origin; use `--engine direct`"
+            )
+        return bins
+
+    def _field(self, blocks: Swept, probes: Atoms, bins: Bins, workers: Workers) -> Sums:
+        out = np.empty((len(probes.positions), self._channels)), np.zeros(probes.positions.shape)
+        task = partial(field_in_boxes, self._lattice.grid, blocks, probes, bins, out)
+        workers.run([partial(task, run) for run in _runs(bins, workers.count)])
+        return out
+
+
+# A shape's vector in the form that one engine keeps, and what makes it from atoms and workers.
 Field = DirectField | LatticeField
-Lifter = DirectLifter | LatticeLifter
-
-
-def _run(tasks: list[partial[Result]], workers: Workers) -> list[Result]:
-    return list((workers if len(tasks) > 1 else SERIAL).stream(tasks))
+Lifter = partial[DirectField] | partial[LatticeField]
 
 
 def _work(bins: Bins) -> Ints:

@@ -175,7 +175,7 @@ def _objective(
     if coarse:
         own = atoms_of(fine, rules_for(fine, _quadrature(discretizer, stage, fine.count))).atoms
         parts += [atoms_of(start, rules).atoms, own._replace(weights=-own.weights)]
-    vector = lifter.lift(parts, workers)
+    vector = lifter(parts, workers)
 
     def objective(shape: Shape) -> tuple[float, Floats]:
         moving = atoms_of(shape, rules)

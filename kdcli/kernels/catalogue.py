@@ -71,7 +71,7 @@ class Kernel:
         if self.derivative is None:
             names = ", ".join(name for name, row in BUILT_IN.items() if row.derivative)
             raise KdcliError(f"the kernel {self.name!r} has no gradient; use one of {names}")
-        return _program(f"({self.derivative}) * {float(sigma) ** -2!r}", sigma)
+        return _program(self.derivative, sigma, is_derivative=True)
 
     def profile(self, r: ArrayLike) -> Floats:
         """K(r), by the code that the direct engine runs."""
@@ -153,10 +153,12 @@ def find_kernel(text: str) -> Kernel:
 
 
 @lru_cache(maxsize=64)
-def _program(formula: str, sigma: float) -> "Program":
-    from kdcli.kernels.assembly import assemble  # The help lists the kernels, and needs no numba.
+def _program(formula: str, sigma: float, is_derivative: bool = False) -> "Program":
+    # The help lists the kernels, and needs no numba.
+    from kdcli.kernels.program import PER_SIGMA_SQUARED, Program
 
-    return assemble(parse(formula), float(sigma))
+    tree = parse(formula)
+    return Program.of(("*", tree, PER_SIGMA_SQUARED) if is_derivative else tree, float(sigma))
 
 
 def scan_radii() -> Floats:

@@ -3,7 +3,11 @@
 import ast
 import math
 import warnings
+from collections.abc import Callable
 from functools import reduce
+from typing import Any
+
+import numpy as np
 
 from kdcli.errors import KdcliError
 
@@ -17,8 +21,19 @@ ALLOWED = (
     "and exp, sqrt, log, sin, cos, abs, min, max"
 )
 
-_NAMES: dict[str, Tree] = {"r": "r", "pi": math.pi, "e": math.e}
 _UNARY = ("exp", "sqrt", "log", "sin", "cos", "abs")
+OPERATIONS: dict[str, Callable[..., Any]] = {
+    "+": np.add,
+    "-": np.subtract,
+    "*": np.multiply,
+    "/": np.divide,
+    "**": np.power,
+    "<=": lambda a, b: np.heaviside(b - a, 1.0),
+    "min": np.minimum,
+    "max": np.maximum,
+    **{name: getattr(np, name) for name in _UNARY},
+}
+_NAMES: dict[str, Tree] = {"r": "r", "pi": math.pi, "e": math.e}
 _BINARY = {ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.Div: "/", ast.Pow: "**"}
 
 

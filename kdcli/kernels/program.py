@@ -1,136 +1,142 @@
-"""A kernel as a short list of vector instructions, and the loop that runs them.
+"""A kernel's expression as machine code, which turns squared distances into the kernel's values.
 
-Each instruction sweeps a whole tile of squared distances, so choosing it costs nothing, and one
-compiled loop serves every kernel. A new expression needs no compilation.
+The tree is first rewritten in quicker operations, and each of those is an instruction of LLVM,
+numba's compiler. That takes a few milliseconds, and the loops of the direct sum only call the
+result, so a new expression does not compile them again.
 """
 
+import ctypes
+import itertools
 import math
-from typing import NamedTuple
+from collections.abc import Sequence
+from functools import cache
+from typing import Any, NamedTuple, cast
 
 import numpy as np
+from llvmlite import ir
+from numba.core import cgutils
 
-from kdcli.arrays import Floats, Ints, aligned_zeros
+from kdcli.arrays import Floats
+from kdcli.kernels.expression import OPERATIONS, Tree
 from kdcli.runtime import simd
-from kdcli.runtime.jit import inner, jit
-from kdcli.runtime.simd import LANES, Pointer, load, splat, store
+from kdcli.runtime.jit import machine_code
+from kdcli.runtime.simd import LANES, LOG2_E
 
-# The values in one register.
-SPAN = 1024
+_LARGEST_UNROLLED_POWER = 64
+# What an operation costs for one value on one core. Those not listed are nearly free.
+_NANOSECONDS = {"/": 0.4, "sqrt": 0.7, "exp": 0.6, "log": 6.0, "sin": 12.0, "cos": 12.0, "**": 16.0}
 
-(ADD, SUB, MUL, DIV, MIN, MAX, AT_MOST, SQRT, ABS) = range(9)
-(EXP2, LOG, SIN, COS, POW) = range(9, 14)  # EXP2 is 2^(a b)
-# Horner's rule in a. The constants from b on are a count, then the terms, highest first.
-POLYNOMIAL = 14
+# LLVM's names for operations. The other functions have the same name there.
+_ARITHMETIC = {"+": "fadd", "-": "fsub", "*": "fmul", "/": "fdiv"}
+_INTRINSICS = {"**": "pow", "abs": "fabs"}
 
-_NANOSECONDS = {DIV: 0.4, SQRT: 0.7, EXP2: 0.6, LOG: 6.0, SIN: 12.0, COS: 12.0, POW: 16.0}
+# Beside r, a tree may hold the squared distance, and numbers that are given only when it runs.
+_SQUARE, _NUMBERS = "square", [f"number {n}" for n in range(64)]
+_SIGMA, _PER_SIGMA, PER_SIGMA_SQUARED, *COEFFICIENTS = _NUMBERS
+_R, _R_SQUARED = ("*", ("sqrt", _SQUARE), _PER_SIGMA), ("*", _SQUARE, PER_SIGMA_SQUARED)
+# A point exactly σ away must land on r = 1, and a reciprocal could round it across.
+_EXACT_R = ("/", ("sqrt", _SQUARE), _SIGMA)
+
+_Function = ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * 3, ctypes.c_int64)
+_serial = itertools.count()
 
 
 class Program(NamedTuple):
-    """Rows of (operation, target, a, b). An operand i ≥ 0 is a register, and -1-i a constant.
+    tree: Tree
+    numbers: Floats
 
-    Register 0 holds the squared distances at the start, and the kernel's values at the end.
-    """
+    @classmethod
+    def of(cls, tree: Tree, sigma: float, coefficients: Sequence[float] = ()) -> "Program":
+        """K(distance / σ). `coefficients` are the values of the tree's COEFFICIENTS."""
+        r = _EXACT_R if "'<='" in repr(tree) else _R
+        return cls(_quickened(tree, r), np.array([sigma, 1 / sigma, sigma**-2, *coefficients]))
 
-    code: Ints
-    constants: Floats
-
-    def memory(self) -> Floats:
-        """The registers, then each constant across a vector's lanes."""
-        size = (int(self.code[:, 1].max()) + 1) * SPAN
-        memory = aligned_zeros(size + LANES * len(self.constants))
-        memory[size:] = np.repeat(self.constants[::-1], LANES)
-        return memory
+    @property
+    def address(self) -> int:
+        """Of a function (out, squares, numbers, count), for `simd.call`."""
+        return _compiled(self.tree)
 
     def nanoseconds(self) -> float:
-        """About what one value costs on one core."""
-        terms = self.constants[-1 - self.code[self.code[:, 0] == POLYNOMIAL, 3]].sum()
-        costs = (_NANOSECONDS.get(operation, 0.1) for operation in self.code[:, 0].tolist())
-        return sum(costs) + 0.045 * float(terms)
+        return sum(_NANOSECONDS.get(str(step[0]), 0.02) for step in _steps(self.tree))
 
     def __call__(self, squared_distances: Floats) -> Floats:
-        values = np.array(squared_distances, dtype=np.float64, order="C")
-        apply_in_place(self.code, self.memory(), values.reshape(-1))
-        return values
+        count = np.size(squared_distances)
+        values = np.append(squared_distances, np.zeros(-count % LANES))
+        at = values.ctypes.data
+        _Function(self.address)(at, at, self.numbers.ctypes.data, len(values))
+        return values[:count].reshape(np.shape(squared_distances))
 
 
-@inner
-def run(code: Ints, memory: Pointer, memory_size: int, count: int) -> None:
-    """Run a program on the first `count` values, rounded up to whole vectors."""
-    for line in range(len(code)):
-        operation, first, second = code[line, 0], code[line, 2], code[line, 3]
-        out = simd.advance(memory, code[line, 1] * SPAN)
-        a = simd.advance(memory, first * SPAN if first >= 0 else memory_size + first * LANES)
-        b = simd.advance(memory, second * SPAN if second >= 0 else memory_size + second * LANES)
-        # A constant stays put while a register moves on.
-        p, q = np.int64(first >= 0), np.int64(second >= 0)
-        if operation == EXP2:
-            for i in range(0, count, LANES):
-                store(out, i, simd.exp2(load(a, i * p) * load(b, i * q)))
-        elif operation == ADD:
-            for i in range(0, count, LANES):
-                store(out, i, load(a, i * p) + load(b, i * q))
-        elif operation == SUB:
-            for i in range(0, count, LANES):
-                store(out, i, load(a, i * p) - load(b, i * q))
-        elif operation == MUL:
-            for i in range(0, count, LANES):
-                store(out, i, load(a, i * p) * load(b, i * q))
-        elif operation == DIV:
-            for i in range(0, count, LANES):
-                store(out, i, load(a, i * p) / load(b, i * q))
-        elif operation == SQRT:
-            for i in range(0, count, LANES):
-                store(out, i, simd.sqrt(load(a, i * p)))
-        elif operation == POLYNOMIAL:
-            _horner(out, a, b, count)
-        elif operation <= ABS:
-            for i in range(0, count, LANES):
-                x, y = load(a, i * p), load(b, i * q)
-                if operation == MIN:
-                    store(out, i, simd.minimum(x, y))
-                elif operation == MAX:
-                    store(out, i, simd.maximum(x, y))
-                elif operation == AT_MOST:
-                    store(out, i, simd.at_most(x, y))
-                else:
-                    store(out, i, simd.absolute(x))
-        else:
-            for i in range(count):
-                if operation == LOG:
-                    out[i] = math.log(a[i * p])
-                elif operation == SIN:
-                    out[i] = math.sin(a[i * p])
-                elif operation == COS:
-                    out[i] = math.cos(a[i * p])
-                else:
-                    out[i] = math.pow(a[i * p], b[i * q])
+def _quickened(tree: Tree, r: Tree) -> Tree:
+    """With its constants worked out, and without the roots and quotients that it can spare."""
+    if not isinstance(tree, tuple):
+        return r if tree == "r" else tree
+    name, operands = str(tree[0]), [_quickened(operand, r) for operand in tree[1:]]
+    if all(isinstance(operand, float) for operand in operands):
+        with np.errstate(all="ignore"):
+            return float(OPERATIONS[name](*operands))
+    match name, *operands:
+        case "*", a, b if a == b == _R:
+            return _R_SQUARED
+        case "/", a, float(b) if b:
+            return "*", a, 1 / b
+        case "**", a, float(b) if a == _R and b % 2 == 0:
+            return _quickened(("**", _R_SQUARED, b / 2), r)
+        case "**", a, float(b) if abs(b) <= _LARGEST_UNROLLED_POWER and (2 * b).is_integer():
+            return ("/", 1.0, ("unrolled", a, -b)) if b < 0 else ("unrolled", a, b)
+        case "**", float(a), b if a > 0:
+            return "exp", ("*", b, math.log(a))
+    return name, *operands
 
 
-@inner
-def _horner(out: Pointer, x: Pointer, table: Pointer, count: int) -> None:
-    # Four vectors at a time hide the latency. SPAN is a multiple of four vectors.
-    for i in range(0, count, 4 * LANES):
-        x0, x1, x2, x3 = load(x, i), load(x, i + 8), load(x, i + 16), load(x, i + 24)
-        y0 = y1 = y2 = y3 = splat(0.0)
-        for term in range(1, int(table[0]) + 1):
-            c = splat(table[-term * LANES])
-            y0, y1 = simd.fma(y0, x0, c), simd.fma(y1, x1, c)
-            y2, y3 = simd.fma(y2, x2, c), simd.fma(y3, x3, c)
-        store(out, i, y0)
-        store(out, i + 8, y1)
-        store(out, i + 16, y2)
-        store(out, i + 24, y3)
+def _steps(tree: Tree) -> set[tuple[Tree, ...]]:
+    """Its distinct operations. LLVM works out a repeated one only once."""
+    return {tree}.union(*map(_steps, tree[1:])) if isinstance(tree, tuple) else set()
 
 
-@jit("void(i8[:, ::1], f8[::1], f8[::1])")
-def apply_in_place(code: Ints, memory: Floats, values: Floats) -> None:
-    """Replace squared distances by the kernel's values."""
-    register = simd.pointer(memory)
-    for start in range(0, len(values), SPAN):
-        count = min(SPAN, len(values) - start)
-        part = simd.advance(simd.pointer(values), start)
-        for i in range(count):
-            register[i] = part[i]
-        run(code, register, len(memory), count)
-        for i in range(count):
-            part[i] = register[i]
+@cache
+def _compiled(tree: Tree) -> int:
+    function = ir.Function(ir.Module(), simd.CALLED, f"kdcli_kernel_{next(_serial)}")
+    builder = ir.IRBuilder(function.append_basic_block())
+    out, squares, numbers, count = function.args
+    with cgutils.for_range_slice(builder, count.type(0), count, count.type(LANES)) as (at, _):
+        square = simd.emit_load(builder, squares, at)
+        simd.emit_store(builder, out, at, _emit(builder, square, numbers, tree))
+    builder.ret_void()
+    return machine_code(function)
+
+
+def _emit(builder: Any, square: Any, numbers: Any, tree: Tree) -> Any:
+    """The instructions for one vector of squared distances."""
+    if isinstance(tree, str):
+        if tree == _SQUARE:
+            return square
+        return simd.emit_load_splat(builder, numbers, ir.IntType(64)(_NUMBERS.index(tree)))
+    if not isinstance(tree, tuple):
+        return simd.emit_constant(tree)
+    operands = [_emit(builder, square, numbers, operand) for operand in tree[1:]]
+    match tree[0]:
+        case "+" | "-" | "*" | "/" as name:
+            # The flag lets a product and a sum become one instruction.
+            return getattr(builder, _ARITHMETIC[name])(*operands, flags=["contract"])
+        case "unrolled":
+            return _emit_power(builder, operands[0], cast(float, tree[2]))
+        case "exp":
+            return simd.emit_exp2(builder, builder.fmul(*operands, simd.emit_constant(LOG2_E)))
+        case "<=" | "min" | "max" as name:
+            holds = builder.fcmp_ordered(">" if name == "max" else "<=", *operands)
+            choices = map(simd.emit_constant, (1, 0)) if name == "<=" else operands
+            either_is_nan = builder.fcmp_unordered("uno", *operands)
+            answer = builder.select(holds, *choices)
+            return builder.select(either_is_nan, simd.emit_constant(math.nan), answer)
+    return simd.emit_call(_INTRINSICS.get(str(tree[0]), str(tree[0])), builder, *operands)
+
+
+def _emit_power(builder: Any, base: Any, exponent: float) -> Any:
+    """By repeated squaring, for a whole number of halves."""
+    if exponent < 1:
+        return simd.emit_call("sqrt", builder, base) if exponent else simd.emit_constant(1)
+    if exponent % 2 == 0:
+        half = _emit_power(builder, base, exponent / 2)
+        return builder.fmul(half, half)
+    return builder.fmul(_emit_power(builder, base, exponent - 1), base)

@@ -1,14 +1,15 @@
 """The field of a weighted sum of members, u = Σ factor · κ(·, member), at any points."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
 from kdcli.arrays import Floats
 from kdcli.engines.accuracy import Precision
-from kdcli.engines.fields import DirectLifter, Field, Lifter, choose_lifter, without_weights
+from kdcli.engines.direct.field import without_weights
+from kdcli.engines.fields import DirectField, Field, Lifter, choose_lifter
 from kdcli.measure.compression import combined_atoms
 from kdcli.prepare.collection import Collection
 from kdcli.prepare.discretizer import Discretizer
@@ -24,32 +25,13 @@ from kdcli.shapes.shape import Shape
 PICTURE_ERROR = 1e-4
 
 
-@dataclass(frozen=True)
-class PlacedField:
-    """Points are in the collection's frame, as `Member.shape` gives them."""
-
-    vector: Field
-    discretizer: Discretizer
-    workers: Workers
-
-    def at(self, points: Floats) -> Floats:
-        """(m, c)."""
-        probes = without_weights(points - self.discretizer.origin)
-        return self.vector.probe(probes, self.workers)[0]
-
-    def along(self, shape: Shape) -> Floats:
-        """At each vertex, the part of the field that lies along the shape."""
-        directions = vertex_directions(shape, self.discretizer.settings.representation_row)
-        return np.asarray(np.vecdot(self.at(shape.vertices), directions))
-
-
 def field_of(
     collection: Collection, factors: Sequence[float], error: float, resources: Resources
-) -> PlacedField:
-    """Good to `error` of the members' gross norms."""
+) -> Field:
+    """Good to `error` of the members' gross norms. Its probes are measured from the origin."""
     discretizer, workers = collection.discretizer, resources.workers.local
     lifter = lifter_for(collection, error)
-    if isinstance(lifter, DirectLifter):
+    if lifter.func is DirectField:
         # A direct sum pays for every atom, so it starts from as few as will do.
         parts = iter(combined_atoms(collection, [factors], error, resources))
     else:
@@ -59,27 +41,32 @@ def field_of(
             if factor or not any(factors)
             for atoms, _ in discretizer.source(member, error / 2).chunks()
         )
-    return PlacedField(lifter.lift(parts, workers), discretizer, workers)
+    return lifter(parts, workers)
+
+
+def probes_on(shape: Shape, discretizer: Discretizer) -> Atoms:
+    """Its vertices, each with the direction of the shape there."""
+    directions = vertex_directions(shape, discretizer.settings.representation_row)
+    return Atoms(shape.vertices - discretizer.origin, directions)
+
+
+def along(field: Field, probes: Atoms, workers: Workers) -> Floats:
+    """At each probe, the part of the field that lies along its direction."""
+    values, _ = field.probe(without_weights(probes.positions), workers)
+    return np.asarray(np.vecdot(values, probes.weights))
 
 
 def field_along(collection: Collection, shape: Shape, error: float) -> Callable[[Member], Floats]:
     """A function that gives any member's own field along one shape, at its vertices."""
-    directions = vertex_directions(shape, collection.settings.representation_row)
-    lifter = lifter_for(collection, error)
-    return partial(_field_along, collection.discretizer, lifter, error, shape.vertices, directions)
+    how, lifter = collection.discretizer, lifter_for(collection, error)
+    return partial(_field_along, how, lifter, error, probes_on(shape, how))
 
 
 def _field_along(
-    discretizer: Discretizer,
-    lifter: Lifter,
-    error: float,
-    points: Floats,
-    directions: Floats,
-    member: Member,
+    discretizer: Discretizer, lifter: Lifter, error: float, probes: Atoms, member: Member
 ) -> Floats:
     atoms = discretizer.atoms_under(member, discretizer.quadrature(member, error / 2))
-    field = PlacedField(lifter.lift([atoms], SERIAL), discretizer, SERIAL)
-    return np.asarray(np.vecdot(field.at(points), directions))
+    return along(lifter([atoms], SERIAL), probes, SERIAL)
 
 
 def lifter_for(collection: Collection, error: float) -> Lifter:

@@ -59,7 +59,7 @@ class LiftedTarget:
         # Only a Gaussian has a second engine to turn to.
         engine = attempt.engine if how.kernel.is_gaussian else shapes.settings.engine
         lifter, losses = choose_lifter(how.kernel, how.sigma, precision, pair, engine)
-        vector, gross = lifter.lift([atoms], workers), gross_sizes(atoms, losses)
+        vector, gross = lifter([atoms], workers), gross_sizes(atoms, losses)
         return _Lifted(replace(attempt, misses=0), pair, vector, losses, gross)
 
     def measure(

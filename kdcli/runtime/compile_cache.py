@@ -23,7 +23,7 @@ from kdcli.runtime.progress import note
 _PACKAGE = Path(__file__).parent.parent
 _IMPORT = re.compile(r"(?m)^from (kdcli[\w.]*) import (\([^)]*|.*)")
 _USES_THE_COMPILER = re.compile(r"(?m)^(import numba|from numba|from kdcli.runtime.(jit|simd) )")
-_HAS_A_LOOP = re.compile(r"(?m)^@jit\(|= jit_for_both\(")
+_HAS_A_LOOP = re.compile(r"(?m)^@jit(_for_both)?\(")
 _CHECKSUM = "checksum"
 
 

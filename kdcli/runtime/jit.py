@@ -1,16 +1,18 @@
 """The compiler's options, and the decorators that compiled loops are written with."""
 
+import re
 import threading
 from collections.abc import Callable
 from contextlib import suppress
 from functools import wraps
 from importlib import import_module
-from types import FunctionType
 from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
 from llvmlite import binding
+from numba.core.compiler_lock import global_compiler_lock
+from numba.core.registry import cpu_target
 
 from kdcli.errors import KdcliError
 from kdcli.runtime import compile_cache
@@ -20,8 +22,8 @@ if numba.config.DISABLE_JIT:
     raise KdcliError("kdcli's loops run only when compiled; unset NUMBA_DISABLE_JIT")
 
 Function = TypeVar("Function", bound=Callable[..., Any])
-# As text, or as a tuple of numba's types, which can name the fields of an argument.
-Signature = str | tuple[Any, ...]
+# A record's other fields are arrays, whose annotations say what numba calls them.
+_SCALARS = {int: "i8", float: "f8", bool: "b1"}
 
 # Division vectorises only under numpy's error model. No fastmath: sums keep their order.
 # Loops never allocate, and without reference counts there is a sixth less to compile.
@@ -31,8 +33,11 @@ _building = threading.RLock()
 _builders: list[Callable[[], Any]] = []
 
 
-def jit(signature: Signature) -> Callable[[Function], Function]:
-    """Compile a loop on first use, for one signature, and keep it on disk."""
+def jit(signature: str, real: str = "f8") -> Callable[[Function], Function]:
+    """Compile a loop on first use, for one signature, and keep it on disk.
+
+    Beside numba's own types, the signature may name a NamedTuple of the loop's module, and `real`.
+    """
 
     def decorate(function: Function) -> Function:
         compiled: Callable[..., Any] | None = None
@@ -40,7 +45,7 @@ def jit(signature: Signature) -> Callable[[Function], Function]:
         def build() -> Callable[..., Any]:
             nonlocal compiled
             with _building:
-                compiled = compiled or _build(function, signature)
+                compiled = compiled or _build(function, signature, real)
             return compiled
 
         @wraps(function)
@@ -57,16 +62,9 @@ def jit(signature: Signature) -> Callable[[Function], Function]:
     return decorate
 
 
-def jit_for_both(
-    function: Function, signature: Callable[[Any], Signature]
-) -> tuple[Function, Function]:
-    """A loop for float64 and for float32, each under a name of its own in the compile cache."""
-
-    def compiled_for(real: Any) -> Function:
-        copy = FunctionType(function.__code__, function.__globals__, f"{function.__name__}_{real}")
-        return cast(Function, jit(signature(real))(copy))
-
-    return compiled_for(numba.float64), compiled_for(numba.float32)
+def jit_for_both(signature: str) -> Callable[[Function], dict[int, Function]]:
+    """A loop with `real` as float64 and one with it as float32, by the bytes in a number."""
+    return lambda function: {size: jit(signature, f"f{size}")(function) for size in (8, 4)}
 
 
 def inner(function: Function) -> Function:
@@ -89,6 +87,14 @@ def precompile() -> int:
             build()
             advance(1)
     return len(_builders)
+
+
+def machine_code(function: Any) -> int:
+    """The address of a function in LLVM's language, compiled for this processor."""
+    with global_compiler_lock:
+        library = cpu_target.target_context.codegen().create_library(function.name)
+        library.add_ir_module(function.module)
+        return int(library.get_pointer_to_function(function.name))
 
 
 def processor_features() -> str:
@@ -121,10 +127,22 @@ def _keep_on_disk(dispatcher: Any) -> None:
         cache.load_overload = load_quickly
 
 
-def _build(function: Callable[..., Any], signature: Signature) -> Callable[..., Any]:
+def _typed(signature: str, function: Callable[..., Any], real: str) -> Any:
+    """The signature in numba's types. numba reads its own from text in the same way."""
+    names = {**vars(numba.types), "real": getattr(numba.types, real)}
+    for name in re.findall(r"\w+", signature):
+        if hasattr(record := function.__globals__.get(name), "_fields"):
+            kinds = record.__annotations__.values()
+            fields = [eval(_SCALARS.get(kind) or kind.__metadata__[0], names) for kind in kinds]
+            names[name] = numba.types.BaseTuple.from_types(fields, record)
+    return eval(signature, names)
+
+
+def _build(function: Callable[..., Any], text: str, real: str) -> Callable[..., Any]:
+    signature = _typed(text, function, real)
     dispatcher = numba.njit(**OPTIONS)(function)
     processor = numba.config.CPU_NAME or binding.get_host_cpu_name()
-    compiler = f"{numba.__version__} {processor} {processor_features()}"
+    compiler = f"{numba.__version__} {processor} {processor_features()} {real}"
     with compile_cache.entry(function, compiler) as folder:
         if folder:
             theirs, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(folder)

@@ -8,9 +8,9 @@ turns one kind into the other.
 import math
 import operator
 from collections.abc import Callable
+from functools import partial, reduce
 from typing import Any
 
-import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
@@ -24,6 +24,18 @@ Vector = Any
 _REALS = ir.VectorType(ir.DoubleType(), LANES)
 _WORDS = ir.VectorType(ir.IntType(64), LANES)
 _FIRST = ir.IntType(32)(0)
+CALLED = ir.FunctionType(ir.VoidType(), [*[ir.DoubleType().as_pointer()] * 3, ir.IntType(64)])
+# 2^f on [-1/2, 1/2], highest power first: Taylor's series, economised with Chebyshev polynomials.
+_EXP2_TERMS = (
+    *(
+        7.072586214552878e-09,
+        1.0205905949645673e-07,
+        1.3215442586429473e-06,
+        1.5252672922171358e-05,
+    ),
+    *(0.00015403530441738844, 0.0013333558200798775, 0.009618129107606885, 0.05550410866465165),
+    *(0.24022650695910097, 0.6931471805599462, 1.0),
+)
 
 
 class _VectorType(types.Type):  # type: ignore[misc]
@@ -67,10 +79,9 @@ def _primitive(result: Any, *parameters: Any) -> Callable[[Callable[..., Any]], 
             lambda context, a, b: typed(a, b),
             lambda context, a, b, c: typed(a, b, c),
             lambda context, a, b, c, d: typed(a, b, c, d),
+            lambda context, a, b, c, d, e: typed(a, b, c, d, e),
         ]
-        typer = typers[len(parameters) - 1]
-        typer.__name__ = emit.__name__
-        return intrinsic(typer)
+        return intrinsic(typers[len(parameters) - 1])
 
     return decorate
 
@@ -125,11 +136,16 @@ def _advance_typer(context: Any, base: Any, offset: Any) -> Any:
 advance: Any = intrinsic(_advance_typer)
 
 
-def _call(builder: Any, name: str, *values: Any) -> Any:
+def _intrinsic(builder: Any, name: str, result: Any, *values: Any) -> Any:
+    kind = ir.FunctionType(result, [value.type for value in values])
+    return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), values)
+
+
+def emit_call(name: str, builder: Any, *values: Any) -> Any:
+    """One of LLVM's functions, on each lane."""
     vector = values[0].type
     name = f"llvm.{name}.v{vector.count}{vector.element.intrinsic_name}"
-    kind = ir.FunctionType(vector, [vector] * len(values))
-    return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), values)
+    return _intrinsic(builder, name, vector, *values)
 
 
 def emit_constant(value: float) -> Any:
@@ -141,7 +157,9 @@ def vector_address(builder: Any, base: Any, offset: Any, lanes: int = LANES) -> 
     return builder.bitcast(builder.gep(base, [offset]), vector.as_pointer())
 
 
-def _converted(builder: Any, vector: Any, element: Any) -> Any:
+def _like(builder: Any, base: Any, vector: Any) -> Any:
+    """The vector in the precision of the pointer."""
+    element = base.type.pointee
     if vector.type.element == element:
         return vector
     convert = builder.fpext if element == ir.DoubleType() else builder.fptrunc
@@ -158,45 +176,71 @@ def emit_splat(builder: Any, value: Any, lanes: int = LANES) -> Any:
     return _shuffle(builder, builder.insert_element(zeros, value, _FIRST), [0] * lanes)
 
 
-def emit_fma(builder: Any, a: Any, b: Any, c: Any) -> Any:
-    """a b + c."""
-    return _call(builder, "fmuladd", a, b, c)
+def _pick(relation: str, builder: Any, a: Any, b: Any) -> Any:
+    return builder.select(builder.fcmp_ordered(relation, a, b), a, b)
 
 
-def _larger(builder: Any, a: Any, b: Any) -> Any:
-    return builder.select(builder.fcmp_ordered(">", a, b), a, b)
-
-
-def _smaller(builder: Any, a: Any, b: Any) -> Any:
-    return builder.select(builder.fcmp_ordered("<", a, b), a, b)
-
-
-@_primitive(_SAME, _EITHER, types.int64)
-def load(builder: Any, base: Any, offset: Any) -> Any:
+def emit_load(builder: Any, base: Any, offset: Any) -> Any:
     return builder.load(vector_address(builder, base, offset), align=4)
 
 
-@_primitive(_SAME, _EITHER, types.int64)
-def load_splat(builder: Any, base: Any, offset: Any) -> Any:
+def emit_load_splat(builder: Any, base: Any, offset: Any) -> Any:
     """One value, in every lane."""
     return emit_splat(builder, builder.load(builder.gep(base, [offset])))
 
 
-@_primitive(_SAME, _EITHER, _EITHER)
-def like(builder: Any, base: Any, vector: Any) -> Any:
-    """The vector in the precision of the pointer."""
-    return _converted(builder, vector, base.type.pointee)
+def emit_store(builder: Any, base: Any, offset: Any, vector: Any) -> None:
+    builder.store(_like(builder, base, vector), vector_address(builder, base, offset), align=4)
+
+
+def emit_prefetch(builder: Any, base: Any, offset: Any) -> None:
+    """Start to fetch a value's cache line. Any address will do."""
+    for_reading, keep, data = map(ir.IntType(32), (0, 3, 1))
+    address = builder.bitcast(builder.gep(base, [offset]), ir.IntType(8).as_pointer())
+    _intrinsic(builder, "llvm.prefetch.p0", ir.VoidType(), address, for_reading, keep, data)
+
+
+def emit_exp2(builder: Any, power: Any) -> Any:
+    """2^power within 1e-15. `math.exp` would stay a scalar call."""
+    # Adding this rounds to a whole number, and leaves its biased exponent in the low bits.
+    magic = emit_constant(1.5 * 2**52 + 1023)
+    power = _pick(">", builder, emit_constant(-1023), power)
+    power = _pick("<", builder, emit_constant(1024), power)
+    rounded = builder.fadd(power, magic)
+    fraction = builder.fsub(power, builder.fsub(rounded, magic))
+    # Even and odd terms run as two chains, which halves the wait for each result.
+    square = builder.fmul(fraction, fraction)
+    even, odd = (
+        reduce(lambda rest, term: emit_fma(builder, rest, square, term), map(emit_constant, terms))
+        for terms in (_EXP2_TERMS[0::2], _EXP2_TERMS[1::2])
+    )
+    exponent = builder.shl(builder.bitcast(rounded, _WORDS), ir.Constant(_WORDS, [52] * LANES))
+    return builder.fmul(emit_fma(builder, odd, fraction, even), builder.bitcast(exponent, _REALS))
+
+
+emit_fma = partial(emit_call, "fmuladd")
+
+load = _primitive(_SAME, _EITHER, types.int64)(emit_load)
+load_splat = _primitive(_SAME, _EITHER, types.int64)(emit_load_splat)
+store = _primitive(types.void, _EITHER, types.int64, _EITHER)(emit_store)
+prefetch = _primitive(types.void, _EITHER, types.int64)(emit_prefetch)
+like = _primitive(_SAME, _EITHER, _EITHER)(_like)
+splat = _primitive(_vector, types.float64)(emit_splat)
+fma = _primitive(_SAME, _EITHER, _SAME, _SAME)(emit_fma)  # a b + c
+floor = _primitive(_vector, _vector)(partial(emit_call, "floor"))
+exp2 = _primitive(_vector, _vector)(emit_exp2)
+# These take one instruction, and are for numbers that cannot be NaN.
+greater = _primitive(_vector, _vector, _vector)(partial(_pick, ">"))
+lesser = _primitive(_vector, _vector, _vector)(partial(_pick, "<"))
 
 
 @_primitive(_vector, _reals, types.int64, types.int64)
 def load_some(builder: Any, base: Any, offset: Any, count: Any) -> Any:
     """At most `count` values, and zeros after them. It reads nothing past those."""
-    limits = _shuffle(builder, builder.insert_element(_WORDS(None), count, _FIRST), [0] * LANES)
-    wanted = builder.icmp_signed("<", ir.Constant(_WORDS, list(range(LANES))), limits)
+    lanes = ir.Constant(_WORDS, list(range(LANES)))
+    wanted = builder.icmp_signed("<", lanes, emit_splat(builder, count))
     values = vector_address(builder, base, offset), ir.IntType(32)(8), wanted, emit_constant(0)
-    kind = ir.FunctionType(_REALS, [value.type for value in values])
-    name = f"llvm.masked.load.v{LANES}f64.p0"
-    return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), values)
+    return _intrinsic(builder, f"llvm.masked.load.v{LANES}f64.p0", _REALS, *values)
 
 
 @_primitive(_vector, _reals, types.CPointer(types.int32), types.int64)
@@ -210,16 +254,9 @@ def load_listed(builder: Any, base: Any, rows: Any, pitch: Any) -> Any:
     return values
 
 
-@_primitive(types.void, _EITHER, types.int64, _EITHER)
-def store(builder: Any, base: Any, offset: Any, vector: Any) -> None:
-    vector = _converted(builder, vector, base.type.pointee)
-    builder.store(vector, vector_address(builder, base, offset), align=4)
-
-
 @_primitive(types.void, _EITHER, types.int64, _SAME)
 def accumulate(builder: Any, base: Any, offset: Any, vector: Any) -> None:
-    address = vector_address(builder, base, offset)
-    builder.store(builder.fadd(builder.load(address, align=4), vector), address, align=4)
+    emit_store(builder, base, offset, builder.fadd(emit_load(builder, base, offset), vector))
 
 
 @_primitive(_reals, types.int64)
@@ -227,26 +264,16 @@ def at_address(builder: Any, address: Any) -> Any:
     return builder.inttoptr(address, ir.DoubleType().as_pointer())
 
 
-def emit_prefetch(builder: Any, base: Any, offset: Any) -> None:
-    """Start to fetch a value's cache line. Any address will do."""
-    for_reading, keep, data = map(ir.IntType(32), (0, 3, 1))
-    address = builder.bitcast(builder.gep(base, [offset]), ir.IntType(8).as_pointer())
-    values = address, for_reading, keep, data
-    kind = ir.FunctionType(ir.VoidType(), [value.type for value in values])
-    builder.call(cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0"), values)
-
-
-prefetch = _primitive(types.void, _EITHER, types.int64)(emit_prefetch)
+@_primitive(types.void, types.int64, _reals, _reals, _reals, types.int64)
+def call(builder: Any, address: Any, *arguments: Any) -> None:
+    """The function of type CALLED at an address."""
+    builder.call(builder.inttoptr(address, CALLED.as_pointer()), arguments)
 
 
 @_primitive(types.void, _EITHER, types.int64, _EITHER, types.int64)
 def transpose(builder: Any, out: Any, out_pitch: Any, source: Any, pitch: Any) -> None:
     """Eight rows of eight values."""
-
-    def address(base: Any, step: Any, number: int) -> Any:
-        return vector_address(builder, base, builder.mul(step, ir.IntType(64)(number)))
-
-    rows = [builder.load(address(source, pitch, i), align=4) for i in range(LANES)]
+    rows = [emit_load(builder, source, builder.mul(pitch, pitch.type(i))) for i in range(LANES)]
     for bit in (1, 2, 4):
         low = [i ^ bit | LANES if i & bit else i for i in range(LANES)]
         high = [i | LANES if i & bit else i | bit for i in range(LANES)]
@@ -255,10 +282,7 @@ def transpose(builder: Any, out: Any, out_pitch: Any, source: Any, pitch: Any) -
             for i in range(LANES)
         ]
     for i, row in enumerate(rows):
-        builder.store(row, address(out, out_pitch, i), align=4)
-
-
-splat = _primitive(_vector, types.float64)(emit_splat)
+        emit_store(builder, out, builder.mul(out_pitch, pitch.type(i)), row)
 
 
 @_primitive(_NUMBER, _EITHER)
@@ -266,78 +290,3 @@ def total(builder: Any, vector: Any) -> Any:
     for step in (4, 2, 1):
         vector = builder.fadd(vector, _shuffle(builder, vector, [i ^ step for i in range(LANES)]))
     return builder.extract_element(vector, _FIRST)
-
-
-fma = _primitive(_SAME, _EITHER, _SAME, _SAME)(emit_fma)
-
-
-@_primitive(_vector, _vector)
-def floor(builder: Any, a: Any) -> Any:
-    return _call(builder, "floor", a)
-
-
-@_primitive(_vector, _vector)
-def sqrt(builder: Any, a: Any) -> Any:
-    return _call(builder, "sqrt", a)
-
-
-@_primitive(_vector, _vector)
-def absolute(builder: Any, a: Any) -> Any:
-    return _call(builder, "fabs", a)
-
-
-# For numbers that cannot be NaN, these take one instruction.
-greater = _primitive(_vector, _vector, _vector)(_larger)
-lesser = _primitive(_vector, _vector, _vector)(_smaller)
-
-
-@_primitive(_vector, _vector, _vector)
-def maximum(builder: Any, a: Any, b: Any) -> Any:
-    """NaN if either is."""
-    return builder.select(builder.fcmp_unordered("uno", a, a), a, _larger(builder, a, b))
-
-
-@_primitive(_vector, _vector, _vector)
-def minimum(builder: Any, a: Any, b: Any) -> Any:
-    """NaN if either is."""
-    return builder.select(builder.fcmp_unordered("uno", a, a), a, _smaller(builder, a, b))
-
-
-@_primitive(_vector, _vector, _vector)
-def at_most(builder: Any, a: Any, b: Any) -> Any:
-    """1 where a ≤ b, else 0; NaN if either is."""
-    answer = builder.select(builder.fcmp_ordered("<=", a, b), emit_constant(1), emit_constant(0))
-    return builder.select(builder.fcmp_unordered("uno", a, b), emit_constant(math.nan), answer)
-
-
-def _exp2_coefficients() -> list[float]:
-    """(2^f - 1)/f on [-1/2, 1/2], economised to degree 9, so that 2^0 is exactly 1."""
-    series = np.array([math.log(2) ** (n + 1) / math.factorial(n + 1) / 2**n for n in range(16)])
-    chebyshev = np.eye(16)
-    for n in range(2, 16):
-        chebyshev[n] = 2 * np.roll(chebyshev[n - 1], 1) - chebyshev[n - 2]
-    for n in range(15, 9, -1):
-        series -= series[n] / chebyshev[n, n] * chebyshev[n]
-    return [1.0, *(series[:10] * 2.0 ** np.arange(10))]
-
-
-@_primitive(_vector, _vector)
-def exp2(builder: Any, power: Any) -> Any:
-    """2^power within 1e-15. `math.exp` would stay a scalar call."""
-    # Adding this rounds to a whole number, and leaves its biased exponent in the low bits.
-    magic = emit_constant(1.5 * 2**52 + 1023)
-    power = _larger(builder, emit_constant(-1023), _smaller(builder, emit_constant(1024), power))
-    rounded = builder.fadd(power, magic)
-    fraction = builder.fsub(power, builder.fsub(rounded, magic))
-    # Even and odd terms run as two chains, which halves the wait for each result.
-    square = builder.fmul(fraction, fraction)
-    coefficients = _exp2_coefficients()
-    chains = []
-    for terms in (coefficients[0::2], coefficients[1::2]):
-        value = emit_constant(terms[-1])
-        for term in terms[-2::-1]:
-            value = emit_fma(builder, value, square, emit_constant(term))
-        chains.append(value)
-    exponent = builder.shl(builder.bitcast(rounded, _WORDS), ir.Constant(_WORDS, [52] * LANES))
-    mantissa = emit_fma(builder, chains[1], fraction, chains[0])
-    return builder.fmul(mantissa, builder.bitcast(exponent, _REALS))

@@ -50,6 +50,10 @@ class Workers:
                 advance(1)
                 yield result
 
+    def run(self, tasks: Sequence[Callable[[], Result]]) -> list[Result]:
+        """All of the results, with no progress shown. A lone task stays in the caller's thread."""
+        return list((self if len(tasks) > 1 else SERIAL).stream(tasks))
+
     def stream(
         self, tasks: Iterable[Callable[[], Result]], ahead: int | None = None, each: int = 4
     ) -> Iterator[Result]:

@@ -187,7 +187,7 @@ def test_pooled_sums_are_good_to_a_hundredth(make):
         exact = combined_atoms(members, factors, 1e-5, resources)
     for rough, fine in zip(pooled, exact, strict=True):
         sums = [
-            (field_at(GAUSSIAN, 0.3, a, b.positions, SERIAL) * b.weights).sum()
+            (field_at(GAUSSIAN, 0.3, a, b, SERIAL, 1e-12)[0] * b.weights).sum()
             for a, b in ((rough, rough), (rough, fine), (fine, fine))
         ]
         assert sums[0] - 2 * sums[1] + sums[2] < 0.01**2 * sums[2]

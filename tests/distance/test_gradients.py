@@ -10,7 +10,7 @@ import reference
 import kdcli
 from kdcli import KdcliError, Shape, Target, gradient
 from kdcli.api.calling import session
-from kdcli.engines.fields import LatticeLifter
+from kdcli.engines.fields import LatticeField
 from kdcli.kernels.catalogue import BUILT_IN
 from kdcli.measure.fields import field_along, field_of
 from kdcli.prepare.intake import gather
@@ -139,12 +139,12 @@ def test_what_has_no_gradient_says_so():
 
 def test_a_target_is_lifted_once_however_far_the_other_shape_moves(monkeypatch):
     a, b = figures.blob(200, 1), figures.blob(300, 2)
-    target, lifts, lift = Target(b, sigma=0.4, engine="expansion"), [], LatticeLifter.pieces
+    target, lifts, lift = Target(b, sigma=0.4, engine="expansion"), [], LatticeField.pieces
     moved = [figures.moved(a, shift=shift) for shift in (0, 0.5, -30, 1e6)]
     moved += [figures.moved(b, shift=1e-7), b]
     with monkeypatch.context() as patched:
         patched.setattr(
-            LatticeLifter,
+            LatticeField,
             "pieces",
             lambda *given, **named: lifts.append(1) or lift(*given, **named),
         )
@@ -209,7 +209,9 @@ def test_the_field_of_a_sum_and_its_slope(dimension, engine):
     with session({"sigma": sigma, "engine": engine}) as (settings, resources):
         collection = gather([shapes], settings, resources)
         field = field_of(collection, factors, 1e-8, resources)
-        found = field.vector.probe(Atoms(probes - field.discretizer.origin, weights), field.workers)
+        found = field.probe(
+            Atoms(probes - collection.discretizer.origin, weights), resources.workers
+        )
         each = [*map(field_along(collection, Shape(probes), 1e-4), collection.members)]
     assert np.allclose(found[0][:, 0], factors @ values, atol=1e-7, rtol=0)
     assert np.allclose(found[1], weights * np.tensordot(factors, slopes, 1), atol=3e-6, rtol=0)

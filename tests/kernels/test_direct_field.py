@@ -5,7 +5,7 @@ import pytest
 import reference
 
 from kdcli import KdcliError
-from kdcli.engines.direct.field import field_and_slope, field_at
+from kdcli.engines.direct.field import field_at, without_weights
 from kdcli.kernels.catalogue import BUILT_IN, find_kernel
 from kdcli.runtime.workers import SERIAL
 from kdcli.shapes.atoms import Atoms
@@ -27,16 +27,22 @@ def test_the_field_and_its_slope(name, dimension, channels, sigma):
     atoms = Atoms(random.random((601, dimension)), random.normal(size=(601, channels)))
     # Some points lie on atoms. Central differences give a cusp no slope at its tip either.
     points = np.vstack([random.random((140, dimension)), atoms.positions[:5]])
-    values, slopes = field_and_slope(BUILT_IN[name], sigma, atoms, points, SERIAL)
+    probes = Atoms(points, random.uniform(-1, 1, (len(points), channels)) / channels)
+    values, slopes = field_at(BUILT_IN[name], sigma, atoms, probes, SERIAL, 1e-12)
     assert values == pytest.approx(plain_field(name, sigma, atoms, points), abs=1e-10)
-    assert (field_at(BUILT_IN[name], sigma, atoms, points, SERIAL) == values).all()
+    alone, _ = field_at(BUILT_IN[name], sigma, atoms, without_weights(points), SERIAL, 1e-12)
+    assert (alone == values).all()
     for axis, step in enumerate(1e-7 * np.eye(dimension)):
         ahead, behind = (plain_field(name, sigma, atoms, points + s) for s in (step, -step))
-        assert slopes[:, :, axis] == pytest.approx((ahead - behind) / 2e-7, abs=1e-5)
+        expected = np.vecdot(ahead - behind, probes.weights) / 2e-7
+        assert slopes[:, axis] == pytest.approx(expected, abs=1e-5)
 
 
 def test_a_kernel_with_no_gradient_has_a_field_but_no_slope():
     atoms, points = Atoms(np.array([[0.0], [1.5]]), np.array([[1.0], [2.0]])), np.array([[0.7]])
-    assert field_at(find_kernel("box"), 1.0, atoms, points, SERIAL).item() == 3
+    assert (
+        field_at(find_kernel("box"), 1.0, atoms, without_weights(points), SERIAL, 1e-12)[0].item()
+        == 3
+    )
     with pytest.raises(KdcliError, match="'box' has no gradient; use one of gaussian"):
-        field_and_slope(find_kernel("box"), 1.0, atoms, points, SERIAL)
+        field_at(find_kernel("box"), 1.0, atoms, atoms, SERIAL, 1e-12)

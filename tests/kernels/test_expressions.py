@@ -5,9 +5,9 @@ import pytest
 
 from kdcli.definiteness.rounding import rounding_error
 from kdcli.errors import KdcliError
-from kdcli.kernels.assembly import assemble
 from kdcli.kernels.catalogue import find_kernel
 from kdcli.kernels.expression import DEEPEST_NESTING, LONGEST_TEXT, parse
+from kdcli.kernels.program import Program
 
 NUMPY = {name: getattr(np, name) for name in ("exp", "sqrt", "log", "sin", "cos", "abs")}
 NUMPY |= {"min": np.minimum, "max": np.maximum, "pi": np.pi, "e": np.e}
@@ -38,7 +38,7 @@ def test_random_expressions_agree_with_numpy(seed):
     for _ in range(150):
         text, sigma = random_expression(random, 6), random.choice([1, 0.7, 2.5])
         if len(text) <= LONGEST_TEXT:
-            values = assemble(parse(text), sigma)(distances**2)
+            values = Program.of(parse(text), sigma)(distances**2)
             expected = by_numpy(text, distances / sigma)
             np.testing.assert_allclose(values, expected, rtol=1e-9, atol=1e-9, err_msg=text)
 

@@ -4,9 +4,8 @@ import numpy as np
 import pytest
 from scipy import special
 
-from kdcli.definiteness.spectrum import spectra
+from kdcli.definiteness.spectrum import LARGEST_PHASE, WAVE_ERROR, radial_wave, spectra
 from kdcli.definiteness.survey import survey_of
-from kdcli.definiteness.waves import LARGEST_PHASE, WAVE_ERROR, radial_wave
 from kdcli.kernels.catalogue import find_kernel
 
 

@@ -4,16 +4,15 @@ from functools import partial
 
 import numpy as np
 
-from kdcli.arrays import Floats, Ints
+from kdcli.arrays import Floats
 from kdcli.engines.direct import tiles
-from kdcli.engines.direct.pair_loops import column_sums, distances, near
+from kdcli.engines.direct.pair_loops import Job, apply_kernel, column_sums, distances, list_near
 from kdcli.engines.direct.summation import TASK_SECONDS, pair_seconds
-from kdcli.engines.direct.tiles import BOXED, GROUP, TILE
+from kdcli.engines.direct.tiles import TILE, Tiles
 from kdcli.kernels import smoothness
 from kdcli.kernels.catalogue import Kernel
-from kdcli.kernels.program import Program, run
 from kdcli.runtime.jit import inner, jit
-from kdcli.runtime.simd import LANES, Pointer, accumulate, advance, load, pointer, splat, store
+from kdcli.runtime.simd import LANES, Pointer, accumulate, advance, fma, load, pointer, splat
 from kdcli.runtime.workers import Workers
 from kdcli.shapes.atoms import Atoms
 
@@ -21,139 +20,73 @@ from kdcli.shapes.atoms import Atoms
 _LEAST_TASK_SECONDS = 1e-3
 
 
+def without_weights(points: Floats) -> Atoms:
+    """Probes that ask for values alone."""
+    return Atoms(np.ascontiguousarray(points), np.empty((len(points), 0)))
+
+
 def field_at(
-    kernel: Kernel,
-    sigma: float,
-    atoms: Atoms,
-    points: Floats,
-    workers: Workers,
-    *,
-    error: float = 1e-12,
-) -> Floats:
-    """(m, c): the field at each point. Pairs are skipped where K is below `error` of its peak."""
-    return _sums(kernel, sigma, None, atoms, points, workers, error)[:, :, 0]
-
-
-def field_and_slope(
-    kernel: Kernel,
-    sigma: float,
-    atoms: Atoms,
-    points: Floats,
-    workers: Workers,
-    *,
-    error: float = 1e-12,
+    kernel: Kernel, sigma: float, atoms: Atoms, probes: Atoms, workers: Workers, error: float
 ) -> tuple[Floats, Floats]:
-    """The field (m, c) and its gradient (m, c, d). An atom has no slope at its own position."""
-    sums = _sums(kernel, sigma, kernel.derivative_program(sigma), atoms, points, workers, error)
-    return sums[:, :, 0], 2 * sums[:, :, 1:]
+    """The field (m, c), and the slope of <weights, field> (m, d) if the probes have weights.
 
-
-def _sums(
-    kernel: Kernel,
-    sigma: float,
-    derivative: Program | None,
-    atoms: Atoms,
-    points: Floats,
-    workers: Workers,
-    error: float,
-) -> Floats:
-    """(m, c, 1 + d): Σ K a, and with a derivative Σ (p - x) K' a along each axis."""
-    (count, dimension), channels = points.shape, atoms.weights.shape[1]
+    Pairs are skipped where K is below `error` of its peak. An atom has no slope at its own place.
+    """
+    (count, dimension), channels = probes.positions.shape, atoms.weights.shape[1]
     reach = sigma * smoothness.reach(kernel, error * smoothness.peak(kernel, 1.0))
-    program, outputs = kernel.program(sigma), 1 + dimension if derivative else 1
-    sources = tiles.pack(atoms, reach / 8)
-    groups = tiles.merged_boxes(sources.boxes, np.arange(0, len(sources.boxes), GROUP))
-    order = tiles.spatial_order(points, reach / 8)
-    targets = tiles.pack_in_order(Atoms(np.ascontiguousarray(points), np.empty((count, 0))), order)
+    program = kernel.program(sigma)
+    derivative = kernel.derivative_program(sigma) if probes.weights.shape[1] else program
+    sources = tiles.pack(atoms, tiles.spatial_order(atoms.positions, reach))
+    order = tiles.spatial_order(probes.positions, reach)
+    targets = tiles.pack(probes, order)
+    tiled = np.zeros((len(targets.sizes), channels + dimension, TILE))
 
     # Each task takes a run of target tiles: an eighth of them, within the limits on its time.
-    per_pair = pair_seconds(dimension, channels * outputs, program.nanoseconds())
+    per_pair = pair_seconds(dimension, channels, program.nanoseconds())
     per_tile = TILE**2 * len(sources.sizes) * per_pair
-    seconds = np.clip(per_tile * len(targets.sizes) / 8, _LEAST_TASK_SECONDS, TASK_SECONDS)
+    seconds = np.clip(per_tile * len(tiled) / 8, _LEAST_TASK_SECONDS, TASK_SECONDS)
     length = max(int(seconds / per_tile), 1)
-    task = partial(_sum_run, program, derivative or program, outputs, reach, sources, groups)
-    tasks = [
-        partial(task, targets.data[start : start + length], targets.boxes[start : start + length])
-        for start in range(0, len(targets.sizes), length)
-    ]
-    tiled = np.concatenate(list(workers.map(tasks, "field")))
-    sums = np.empty((count, channels, outputs))
-    sums[order] = tiled.transpose(0, 3, 1, 2).reshape(-1, channels, outputs)[:count]
-    return sums
+
+    def sum_run(start: int) -> None:
+        job, slope = (Job.of(each, reach, dimension, sources) for each in (program, derivative))
+        _sum_tiles(job, slope, sources, targets.run(start, length), tiled[start : start + length])
+
+    list(workers.local.map([partial(sum_run, i) for i in range(0, len(tiled), length)], "field"))
+    sums = np.empty((count, channels + dimension))
+    sums[order] = tiled.mT.reshape(-1, channels + dimension)[:count]
+    return sums[:, :channels].copy(), 2 * sums[:, channels:]
 
 
-def _sum_run(
-    program: Program,
-    derivative: Program,
-    outputs: int,
-    reach: float,
-    sources: tiles.Tiles,
-    groups: Floats,
-    targets: Floats,
-    target_boxes: Floats,
-) -> Floats:
-    sums = np.zeros((len(targets), sources.data.shape[1] - targets.shape[1], outputs, TILE))
-    programs = program.code, program.memory(), derivative.code, derivative.memory()
-    data, boxes, sizes, _ = sources
-    _sum_tiles(*programs, reach, data, boxes, groups, sizes, targets, target_boxes, sums)
-    return sums
-
-
-@jit(
-    "void(i8[:, ::1], f8[::1], i8[:, ::1], f8[::1], f8, f8[:, :, ::1], f8[:, ::1], f8[:, ::1],"
-    " i8[::1], f8[:, :, ::1], f8[:, ::1], f8[:, :, :, ::1])"
-)
-def _sum_tiles(
-    code: Ints,
-    memory: Floats,
-    derivative_code: Ints,
-    derivative_memory: Floats,
-    reach: float,
-    sources: Floats,
-    boxes: Floats,
-    groups: Floats,
-    sizes: Ints,
-    targets: Floats,
-    target_boxes: Floats,
-    sums: Floats,
-) -> None:
-    """`sums` is indexed by target tile, channel, output and lane."""
-    values, derivatives = pointer(memory), pointer(derivative_memory)
-    dimension, channels, outputs = targets.shape[1], sums.shape[1], sums.shape[2]
-    for t in range(len(targets)):
-        y = advance(pointer(targets), t * dimension * TILE)
-        box = advance(pointer(target_boxes), 2 * BOXED * t)
-        out = advance(pointer(sums), t * channels * outputs * TILE)
-        for g in range(len(groups)):
-            if not near(advance(pointer(groups), 2 * BOXED * g), box, reach):
-                continue
-            for s in range(g * GROUP, min((g + 1) * GROUP, len(sources))):
-                if not near(advance(pointer(boxes), 2 * BOXED * s), box, reach):
-                    continue
-                x = advance(pointer(sources), s * sources.shape[1] * TILE)
-                weights, rows = advance(x, dimension * TILE), (sizes[s] + 3) // 4 * 4
-                distances(values, x, y, rows, dimension)
-                if outputs > 1:
-                    for at in range(0, rows * TILE, LANES):
-                        store(derivatives, at, load(values, at))
-                    run(derivative_code, derivatives, len(derivative_memory), rows * TILE)
-                run(code, values, len(memory), rows * TILE)
-                for output in range(outputs):
-                    if output:
-                        axis = (output - 1) * TILE
-                        _times_steps(values, derivatives, advance(x, axis), advance(y, axis), rows)
-                    for channel in range(channels):
-                        at = (channel * outputs + output) * TILE
-                        s0, s1, s2, s3 = column_sums(values, advance(weights, channel * TILE), rows)
-                        accumulate(out, at, s0)
-                        accumulate(out, at + LANES, s1)
-                        accumulate(out, at + 2 * LANES, s2)
-                        accumulate(out, at + 3 * LANES, s3)
+@jit("void(Job, Job, Tiles, Tiles, f8[:, :, ::1])")
+def _sum_tiles(job: Job, derivative: Job, sources: Tiles, targets: Tiles, sums: Floats) -> None:
+    """For each target tile, `sums` has a row for each channel, and then one for each axis."""
+    values, pulls, dimension = pointer(job.room), pointer(derivative.room), job.dimension
+    channels = sums.shape[1] - dimension
+    for t in range(len(sums)):
+        y, out = pointer(targets.data[t]), pointer(sums[t])
+        for s in job.near[: list_near(job, targets, t, sources, 0)]:
+            x, rows = pointer(sources.data[s]), (sources.sizes[s] + 3) // 4 * 4
+            distances(values, x, y, rows, dimension)
+            if targets.data.shape[1] > dimension:
+                apply_kernel(derivative, values, rows)
+                _add_slopes(advance(out, channels * TILE), pulls, x, y, rows, dimension, channels)
+            apply_kernel(job, values, rows)
+            for channel in range(channels):
+                weights = advance(x, (dimension + channel) * TILE)
+                for n, part in enumerate(column_sums(values, weights, rows)):
+                    accumulate(out, channel * TILE + n * LANES, part)
 
 
 @inner
-def _times_steps(out: Pointer, factors: Pointer, x: Pointer, y: Pointer, rows: int) -> None:
-    """out[i, j] = factors[i, j] (y_j - x_i). The difference is exactly 0 at a cusp's tip."""
+def _add_slopes(
+    out: Pointer, pulls: Pointer, x: Pointer, y: Pointer, rows: int, dimension: int, channels: int
+) -> None:
+    """Σ K' <a_i, b_j> (y_j - x_i) over i, from K' in `pulls`. The step is 0 at a cusp's tip."""
     for i in range(rows):
         for j in range(0, TILE, LANES):
-            store(out, i * TILE + j, load(factors, i * TILE + j) * (load(y, j) - splat(x[i])))
+            product = splat(0.0)
+            for at in range(dimension * TILE, (dimension + channels) * TILE, TILE):
+                product = fma(splat(x[at + i]), load(y, at + j), product)
+            pull = product * load(pulls, i * TILE + j)
+            for at in range(0, dimension * TILE, TILE):
+                accumulate(out, at + j, pull * (load(y, at + j) - splat(x[at + i])))

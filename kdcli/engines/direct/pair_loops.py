@@ -6,12 +6,12 @@ distances, the kernel's program, and the weights. So one loop serves every dimen
 
 from typing import NamedTuple
 
-from numba import types
+import numpy as np
 
-from kdcli.arrays import Floats, Ints
+from kdcli.arrays import DoubleRows, Doubles, Floats, Wholes, aligned_empty
 from kdcli.engines.accuracy import dropped_in_a_loop
-from kdcli.engines.direct.tiles import BOXED, GROUP, TILE
-from kdcli.kernels.program import run
+from kdcli.engines.direct.tiles import BOXED, GROUP, TILE, Tiles
+from kdcli.kernels.program import Program
 from kdcli.runtime import simd
 from kdcli.runtime.jit import inlined, inner, jit
 from kdcli.runtime.simd import LANES, Pointer, Vector, advance, fma, load, pointer, splat, store
@@ -20,13 +20,45 @@ from kdcli.runtime.simd import LANES, Pointer, Vector, advance, fma, load, point
 ALL, CROSS, OWN = range(3)
 
 
+class Job(NamedTuple):
+    """A kernel, to be summed against some tiles."""
+
+    kernel: int  # the address of its program
+    numbers: Doubles  # which the program reads
+    room: Doubles  # for its values on one pair of tiles
+    reach: float
+    dimension: int
+    groups: DoubleRows  # the boxes of the tiles' groups
+    near: Wholes  # room for a list of the tiles
+
+    @classmethod
+    def of(cls, program: Program, reach: float, dimension: int, tiles: Tiles) -> "Job":
+        room, near = aligned_empty(TILE**2), np.empty_like(tiles.sizes)
+        return cls(
+            program.address, program.numbers, room, reach, dimension, tiles.merged_boxes(), near
+        )
+
+
 @inlined
-def near(a: Pointer, b: Pointer, reach: float) -> bool:
+def _near(a: Floats, i: int, b: Floats, j: int, reach: float) -> bool:
+    """Whether box i of a and box j of b come within reach."""
     square = 0.0
     for axis in range(BOXED):
-        gap = max(a[axis] - b[BOXED + axis], b[axis] - a[BOXED + axis], 0.0)
+        gap = max(a[i, axis] - b[j, BOXED + axis], b[j, axis] - a[i, BOXED + axis], 0.0)
         square += gap * gap
     return square <= reach * reach
+
+
+@inner
+def list_near(job: Job, a: Tiles, i: int, b: Tiles, first: int) -> int:
+    """List the tiles of b, from the first on, that are near tile i of a, and count them."""
+    count = 0
+    for group in range(first // GROUP, len(job.groups)):
+        if _near(a.boxes, i, job.groups, group, job.reach):
+            for tile in range(max(group * GROUP, first), min((group + 1) * GROUP, len(b.boxes))):
+                job.near[count] = tile
+                count += _near(a.boxes, i, b.boxes, tile, job.reach)
+    return count
 
 
 @inlined
@@ -82,58 +114,29 @@ def _weighted_sum(
     return float(simd.total(lanes))
 
 
-class Run(NamedTuple):
-    """A run of tiles in memory, as in `Tiles`, with a box for each group of them."""
-
-    data: Floats
-    boxes: Floats
-    groups: Floats
-    sizes: Ints
-    owners: Ints
+@inlined
+def apply_kernel(job: Job, squares: Pointer, rows: int) -> None:
+    """Its values go to the job's room."""
+    simd.call(job.kernel, pointer(job.room), squares, pointer(job.numbers), rows * TILE)
 
 
-class Job(NamedTuple):
-    code: Ints  # the kernel's program
-    memory: Floats  # its registers, of which the first takes the squared distances
-    reach: float
-    dimension: int
-    mode: int
-    triangle: bool  # whether the two runs are one, whose pairs count once
-
-
-_ROWS, _WORDS = types.f8[:, ::1], types.i8[::1]
-_RUN = types.BaseTuple.from_types((types.f8[:, :, ::1], _ROWS, _ROWS, _WORDS, _WORDS), Run)
-_JOB = types.BaseTuple.from_types(
-    (types.i8[:, ::1], types.f8[::1], types.f8, types.i8, types.i8, types.b1), Job
-)
-
-
-@jit((_JOB, _RUN, _RUN, types.f8[:, :, ::1]))
-def sum_pairs(job: Job, a: Run, b: Run, sums: Floats) -> None:
+@jit("void(Job, Tiles, Tiles, i8, b1, f8[:, :, ::1])")
+def sum_pairs(job: Job, a: Tiles, b: Tiles, mode: int, triangle: bool, sums: Floats) -> None:
     """Add κ for each pair of owners to sums[0], and what rounding drops from it to sums[1].
 
-    OWN writes a single column.
+    OWN writes a single column. With `triangle`, the two runs are one, whose pairs count once.
     """
-    code, memory, reach, dimension, mode, triangle = job
-    values, pitch, own = pointer(memory), a.data.shape[1] * TILE, mode == OWN
-    for g in range(len(a.groups)):
-        for h in range(g if triangle else 0, len(b.groups)):
-            group = advance(pointer(b.groups), 2 * BOXED * h)
-            if not near(advance(pointer(a.groups), 2 * BOXED * g), group, reach):
+    values, own = pointer(job.room), mode == OWN
+    for s in range(len(a.data)):
+        x, rows = pointer(a.data[s]), (a.sizes[s] + 3) // 4 * 4
+        for t in job.near[: list_near(job, a, s, b, s * triangle)]:
+            if mode != ALL and own != (a.owners[s] == b.owners[t]):
                 continue
-            for s in range(g * GROUP, min((g + 1) * GROUP, len(a.data))):
-                box, rows = advance(pointer(a.boxes), 2 * BOXED * s), (a.sizes[s] + 3) // 4 * 4
-                x = advance(pointer(a.data), s * pitch)
-                for t in range(max(h * GROUP, s * triangle), min((h + 1) * GROUP, len(b.data))):
-                    if mode != ALL and own != (a.owners[s] == b.owners[t]):
-                        continue
-                    if not near(box, advance(pointer(b.boxes), 2 * BOXED * t), reach):
-                        continue
-                    y = advance(pointer(b.data), t * pitch)
-                    distances(values, x, y, rows, dimension)
-                    run(code, values, len(memory), rows * TILE)
-                    term = _weighted_sum(values, x, y, rows, dimension, pitch)
-                    term *= 2.0 if own and not (triangle and s == t) else 1.0
-                    i, j = a.owners[s] - a.owners[0], 0 if own else b.owners[t] - b.owners[0]
-                    sums[1, i, j] += dropped_in_a_loop(sums[0, i, j], term)
-                    sums[0, i, j] += term
+            y = pointer(b.data[t])
+            distances(values, x, y, rows, job.dimension)
+            apply_kernel(job, values, rows)
+            term = _weighted_sum(values, x, y, rows, job.dimension, a.data.shape[1] * TILE)
+            term *= 2.0 if own and not (triangle and s == t) else 1.0
+            i, j = a.owners[s] - a.owners[0], 0 if own else b.owners[t] - b.owners[0]
+            sums[1, i, j] += dropped_in_a_loop(sums[0, i, j], term)
+            sums[0, i, j] += term

@@ -1,13 +1,14 @@
 """Atoms packed for the direct sum: tiles of near neighbours, with a row for each coordinate."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 
-from kdcli.arrays import Floats, Ints, aligned_zeros
+from kdcli.arrays import DoubleRows, Floats, Ints, Wholes, aligned_empty, with_columns
 from kdcli.runtime import simd
 from kdcli.runtime.jit import inner, jit
+from kdcli.runtime.memory import read_rows, rows_of
 from kdcli.shapes.atoms import Atoms
 
 TILE = 32
@@ -20,53 +21,55 @@ BOXED = 3
 class Tiles(NamedTuple):
     """One shape or several. A last tile is filled with copies of an atom that weigh nothing."""
 
-    data: Floats  # (tiles, d + c, TILE)
-    boxes: Floats  # (tiles, 2 BOXED): the low corner, then the high one
-    sizes: Ints  # the atoms in each tile
-    owners: Ints  # the shape that each tile belongs to, rising from 0
+    data: Annotated[Any, "f8[:, :, ::1]"]  # (tiles, d + c, TILE), in memory or on disk
+    boxes: DoubleRows  # (tiles, 2 BOXED): the low corner, then the high one
+    sizes: Wholes  # the atoms in each tile
+    owners: Wholes  # the shape that each tile belongs to, rising from 0
+
+    def run(self, start: int, length: int) -> "Tiles":
+        stop = min(start + length, len(self.sizes))
+        own = slice(start, stop)
+        return Tiles(
+            rows_of(self.data, start, stop), self.boxes[own], self.sizes[own], self.owners[own]
+        )
+
+    def merged_boxes(self, length: int = GROUP) -> Floats:
+        """One box for each run of this many tiles."""
+        starts = np.arange(0, len(self.boxes), length)
+        low, high = self.boxes[:, :BOXED], self.boxes[:, BOXED:]
+        return np.hstack([np.minimum.reduceat(low, starts), np.maximum.reduceat(high, starts)])
 
 
-def pack(atoms: Atoms, small: float) -> Tiles:
-    return pack_in_order(atoms, spatial_order(atoms.positions, small))
-
-
-def pack_in_order(atoms: Atoms, order: Ints) -> Tiles:
-    count, rows = -(-len(order) // TILE), atoms.positions.shape[1] + atoms.weights.shape[1]
-    data = aligned_zeros(count * rows * TILE).reshape(count, rows, TILE)
-    boxes = np.zeros((count, 2 * BOXED))
-    _fill(atoms.positions, atoms.weights, order, data, boxes)
-    sizes = np.full(count, TILE)
-    sizes[-1] = len(order) - TILE * (count - 1)
+def pack(atoms: Atoms, order: Ints) -> Tiles:
+    count, dimension = -(-len(order) // TILE), atoms.positions.shape[1]
+    rows = np.hstack(atoms).take(order.take(np.arange(count * TILE), mode="clip"), axis=0)
+    rows[len(order) :, dimension:] = 0
+    data = aligned_empty(rows.size).reshape(count, -1, TILE)
+    data[:] = rows.reshape(count, TILE, -1).mT
+    boxes = np.hstack(
+        [with_columns(end(data[:, :dimension], 2), BOXED) for end in (np.min, np.max)]
+    )
+    sizes = np.minimum(len(order) - TILE * np.arange(count), TILE)
     return Tiles(data, boxes, sizes, np.zeros(count, np.int64))
 
 
 def join(shapes: Sequence[Tiles]) -> Tiles:
     if len(shapes) == 1:
         return shapes[0]
-    counts = [len(tiles.data) for tiles in shapes]
-    layout = (sum(counts), *shapes[0].data.shape[1:])
-    data = aligned_zeros(int(np.prod(layout))).reshape(layout)
-    return Tiles(
-        np.concatenate([tiles.data for tiles in shapes], out=data),
-        np.concatenate([tiles.boxes for tiles in shapes]),
-        np.concatenate([tiles.sizes for tiles in shapes]),
-        np.repeat(np.arange(len(shapes)), counts),
-    )
+    parts, boxes, sizes, _ = zip(*shapes, strict=True)
+    data = read_rows([(part, 0, len(part)) for part in parts])
+    owners = np.repeat(np.arange(len(shapes)), [len(part) for part in parts])
+    return Tiles(data, np.concatenate(boxes), np.concatenate(sizes), owners)
 
 
-def merged_boxes(boxes: Floats, starts: Ints) -> Floats:
-    low, high = boxes[:, :BOXED], boxes[:, BOXED:]
-    return np.hstack([np.minimum.reduceat(low, starts), np.maximum.reduceat(high, starts)])
-
-
-def spatial_order(positions: Floats, small: float) -> Ints:
-    """The order of a k-d tree's leaves, which are tiles or at most `small` across.
+def spatial_order(positions: Floats, reach: float) -> Ints:
+    """The order of a k-d tree's leaves, which are tiles or lie well within the kernel's reach.
 
     Unlike a curve through a grid, it is unmoved by a stray point.
     """
     order = np.arange(len(positions))
-    if len(order) > 4 * TILE and small < np.inf:
-        _split(positions[:, :BOXED].T.copy(), order, small, np.empty((128, 2), np.int64))
+    if len(order) > 4 * TILE and reach < np.inf:
+        _split(positions[:, :BOXED].T.copy(), order, reach / 8, np.empty((128, 2), np.int64))
     return order
 
 
@@ -119,23 +122,3 @@ def _select(axes: Floats, order: Ints, axis: int, left: int, right: int, middle:
             left = i
         if middle < i:
             right = j
-
-
-@jit("void(f8[:, ::1], f8[:, ::1], i8[::1], f8[:, :, ::1], f8[:, ::1])")
-def _fill(positions: Floats, weights: Floats, order: Ints, data: Floats, boxes: Floats) -> None:
-    dimension = positions.shape[1]
-    for tile in range(len(data)):
-        size = min(TILE, len(order) - tile * TILE)
-        for lane in range(TILE):
-            atom = np.uint64(order[tile * TILE + min(lane, size - 1)])
-            for axis in range(dimension):
-                data[tile, axis, lane] = positions[atom, axis]
-            if lane < size:
-                for channel in range(weights.shape[1]):
-                    data[tile, dimension + channel, lane] = weights[atom, channel]
-        for axis in range(min(dimension, BOXED)):
-            low = high = data[tile, axis, 0]
-            for lane in range(size):
-                x = data[tile, axis, lane]
-                low, high = (x if x < low else low), (x if x > high else high)
-            boxes[tile, axis], boxes[tile, BOXED + axis] = low, high

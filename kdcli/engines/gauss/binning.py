@@ -4,10 +4,9 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from numba import typeof, types
 
 from kdcli.arrays import Floats, Ints
-from kdcli.engines.gauss.grid import FLAT, Axis, Grid
+from kdcli.engines.gauss.grid import Axis, Grid
 from kdcli.runtime.jit import jit
 from kdcli.runtime.simd import advance, pointer
 
@@ -15,7 +14,6 @@ from kdcli.runtime.simd import advance, pointer
 MOST_ATOMS_IN_A_BOX = 1 << 15
 # A region is 2^REGION_BITS boxes along each axis. The sweeps take one at a time.
 REGION_BITS = 7
-AXES_TYPE = typeof((FLAT[0],) * 3)
 _BATCH = 256
 # The sweeps read up to this many entries past the end of `order`.
 _READ_AHEAD = 128
@@ -55,16 +53,7 @@ def bin_atoms(positions: Floats, grid: Grid, regions: bool) -> Bins:
     return Bins(order[:-_READ_AHEAD], starts, boxes, walls)
 
 
-@jit(
-    (
-        types.f8[:, ::1],
-        AXES_TYPE,
-        types.i4[::1],
-        *[types.i8[:, ::1]] * 2,
-        types.i4[::1],
-        types.i2[::1],
-    )
-)
+@jit("i8(f8[:, ::1], UniTuple(Axis, 3), i4[::1], i8[:, ::1], i8[:, ::1], i4[::1], i2[::1])")
 def _find_boxes(
     positions: Floats,
     axes: tuple[Axis, Axis, Axis],

@@ -6,7 +6,6 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
-from numba import types
 from numpy.typing import DTypeLike
 
 from kdcli.arrays import Floats, Ints, aligned_zeros
@@ -55,7 +54,7 @@ def merged(pieces: Sequence[Swept]) -> Swept:
     values = np.zeros((len(counts), like.shape[1]), like.dtype)
     for piece in pieces:
         rows, start = ranks[start : start + len(piece.places)], start + len(piece.places)
-        (_add_doubles if like.itemsize == 8 else _add_singles)(values, rows, piece.values)
+        _add_rows[like.itemsize](values, rows, piece.values)
     return Swept(places, values, _squares(values))
 
 
@@ -98,16 +97,12 @@ def without_faint(layers: Sequence[Swept], share: float) -> Swept:
     return Swept(places.take(kept, axis=0), values, squares[kept])
 
 
+@jit_for_both("void(real[:, ::1], i8[::1], real[:, ::1])")
 def _add_rows(out: Floats, rows: Ints, values: Floats) -> None:
     size = values.shape[1]
     for i in range(len(rows)):
         for k in range(0, size, LANES):
             simd.accumulate(pointer(out), rows[i] * size + k, load(pointer(values), i * size + k))
-
-
-_add_doubles, _add_singles = jit_for_both(
-    _add_rows, lambda real: (real[:, ::1], types.i8[::1], real[:, ::1])
-)
 
 
 def pair_sums(pieces: Sequence[Sequence[Swept]], frontier: float, workers: Workers) -> Floats:
@@ -124,7 +119,7 @@ def pair_sums(pieces: Sequence[Sequence[Swept]], frontier: float, workers: Worke
     firsts = np.flatnonzero(np.diff(table[:, :3], axis=0).any(axis=1)) + 1
     step = max(_TASK_VALUES // size, len(firsts) // 16, 1)
     tasks = [partial(_sums, part, size) for part in np.split(table, firsts[step::step])]
-    return sum(workers.stream(tasks) if len(tasks) > 1 else [tasks[0]()], np.zeros(4))
+    return sum(workers.run(tasks), np.zeros(4))
 
 
 def _sums(table: Ints, size: int) -> Floats:

@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kdcli.arrays import Floats, Ints, aligned_zeros
+from kdcli.arrays import Floats, Ints, WholeRows, Wholes, aligned_zeros
 from kdcli.runtime.products import NODE_TILE, ROWS
 from kdcli.runtime.simd import LANES
 
@@ -53,10 +53,10 @@ class Staircase(NamedTuple):
     multiplied in groups of ROWS.
     """
 
-    terms: Ints  # (3,) along each axis
-    pairs: Ints  # (groups · ROWS, 3): j, k, and the pair's rank in the order of (j, k)
-    depths: Ints  # for each group, the terms in l
-    runs: Ints  # for each j, the terms in k
+    terms: Wholes  # (3,) along each axis
+    pairs: WholeRows  # (groups · ROWS, 3): j, k, and the pair's rank in the order of (j, k)
+    depths: Wholes  # for each group, the terms in l
+    runs: Wholes  # for each j, the terms in k
 
 
 def staircase(half_sides: Sequence[float], error: float) -> Staircase:
@@ -135,7 +135,7 @@ class Grid(NamedTuple):
     ) -> "Grid":
         """From each axis and its tables. With a stride, all of its boxes share one table."""
         count, terms, features = np.max([table.shape for _, table in axes], axis=0)
-        size = (3, count, terms, padded(features, LANES) + 2 * LANES)
+        size = (3, count, padded(terms, ROWS), padded(features, LANES) + 2 * LANES)
         tables = aligned_zeros(math.prod(size)).reshape(size)
         for room, (_, table) in zip(tables[..., LANES:], axes, strict=True):
             room[tuple(map(slice, table.shape))] = table

@@ -251,7 +251,7 @@ class Lattice(Term[Blocks, list[Blocks]]):
                 weights = np.vstack([-a.weights if owner else a.weights for owner, a in taken])
                 taken = [(0, Atoms(positions, weights))]
             binning = [partial(bin_atoms, atoms.positions, self.grid, True) for _, atoms in taken]
-            bins = list(workers.stream(binning) if len(taken) > 1 else [binning[0]()])
+            bins = workers.run(binning)
             # Chunks are slices along the first coordinate, which is x only if no axis is flat.
             later = (min(rests) - x.anchor) * x.scale - 1 if x.source == 0 else -math.inf
             tasks = []

@@ -12,9 +12,9 @@ import numpy as np
 
 from kdcli.arrays import Floats
 from kdcli.engines.gauss.grid import chebyshev_points
-from kdcli.kernels.assembly import assemble
 from kdcli.kernels.catalogue import Kernel
-from kdcli.kernels.program import Program
+from kdcli.kernels.expression import Tree
+from kdcli.kernels.program import COEFFICIENTS, Program
 from kdcli.shapes.rules import gauss_rule
 
 # Gaussians wider than the shapes are nearly polynomials there. A Gauss rule of n points for them
@@ -120,8 +120,11 @@ def remainder(
     powers = np.polynomial.chebyshev.cheb2poly(series[:terms])
     # Past the reach x stays at 1, where this makes the polynomial vanish.
     powers[0] -= powers.sum()
-    x = ("-", ("min", ("*", "r", 2 / reach), 2.0), 1.0)
-    program = assemble(("polynomial", x, *powers[::-1].tolist()), sigma)
+    x = ("-", ("min", ("*", "r", 2.0), 2.0), 1.0)
+    horner: Tree = COEFFICIENTS[0]
+    for coefficient in COEFFICIENTS[1:terms]:
+        horner = "+", ("*", horner, x), coefficient
+    program = Program.of(horner, sigma * reach, powers[::-1].tolist())
     r = reach * np.linspace(0, 1, 200) ** 2
     error = np.abs(program((sigma * r) ** 2) - mixture.tail(first, r)).max()
     return program, reach, float(error)

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import DTypeLike
 
-from kdcli.arrays import Ints, aligned_zeros
+from kdcli.arrays import Ints, Reals, Wholes, aligned_zeros
 from kdcli.engines.gauss.grid import Axis, Staircase, padded
 from kdcli.runtime import simd
 from kdcli.runtime.jit import inlined, inner
@@ -24,13 +24,14 @@ BATCH = 32
 class Batch(NamedTuple):
     """Room for a batch of atoms. Compiled code sees the arrays as pointers."""
 
-    weights: Pointer  # (channels, BATCH), times the fading factor
-    polynomials: Pointer  # (3, most terms, BATCH)
-    by_term: Pointer  # (l and channel, BATCH): T_l(z) times the weight
-    by_atom: Pointer  # its transpose
-    by_pair: Pointer  # (pairs, BATCH): T_j(x) T_k(y)
-    moments: Pointer  # (groups of pairs, vectors of l and channel, ROWS, LANES)
-    term_starts: Pointer  # (channels, l from the last down): where each lies in a pair's moments
+    fades: Reals  # (BATCH,): the fading factor
+    weights: Reals  # (channels, BATCH), times the fading factor
+    polynomials: Reals  # (3, most terms, BATCH)
+    by_term: Reals  # (l and channel, BATCH): T_l(z) times the weight
+    by_atom: Reals  # its transpose
+    by_pair: Reals  # (pairs, BATCH): T_j(x) T_k(y)
+    moments: Reals  # (groups of pairs, vectors of l and channel, ROWS, LANES)
+    term_starts: Wholes  # (channels, l from the last down): where each lies in a pair's moments
     channels: int
     pairs: int
     row_length: int  # of the moments of one pair
@@ -39,7 +40,7 @@ class Batch(NamedTuple):
 
 def empty_batch(steps: Staircase, channels: int, gain: float, dtype: DTypeLike) -> Batch:
     pairs, row = len(steps.pairs), padded(int(steps.terms[2]) * channels, LANES)
-    rows = channels, 3 * max(steps.terms.tolist()), row, row, pairs
+    rows = 1, channels, 3 * max(steps.terms.tolist()), row, row, pairs
     starts = [BATCH * count for count in accumulate(rows, initial=0)]
     room = aligned_zeros(starts[-1] + pairs * row, dtype)
     term_starts = _term_starts(int(steps.terms[2]), channels)
@@ -90,6 +91,7 @@ def fill(
             power = fma(t * splat(-LOG2_E * axis.half_side * axis.half_side), t, power)
             store(polynomials, n * most + i, t)
         fade = simd.exp2(power) * splat(batch.gain)
+        store(batch.fades, i, fade)
         for channel in range(channels):
             weight = simd.load_listed(advance(weights, channel), listed, channels)
             store(batch.weights, channel * BATCH + i, fade * weight)

@@ -7,12 +7,11 @@ import math
 from collections.abc import Sequence
 from functools import partial, reduce
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from numba import types
 
-from kdcli.arrays import Floats, Ints, aligned_zeros
+from kdcli.arrays import Doubles, Floats, Ints, RealRows, Reals, Wholes, aligned_zeros
 from kdcli.engines.accuracy import dropped_in_a_loop
 from kdcli.engines.gauss.blocks import Blocks, rank_places
 from kdcli.engines.term import Patch, Task
@@ -50,15 +49,15 @@ class _Slab(NamedTuple):
 class _Side(NamedTuple):
     """A slab in memory. The blocks at place p are `order[starts[p] : starts[p + 1]]`."""
 
-    values: Pointer
-    factors: Pointer
-    owners: Pointer
-    order: Pointer
-    starts: Pointer
+    values: RealRows
+    factors: Doubles
+    owners: Wholes
+    order: Wholes
+    starts: Wholes
     # Room for the blocks at one place, and for each one's shape and sum of squares.
-    blocks: Pointer
-    shapes: Pointer
-    squares: Pointer
+    blocks: Reals
+    shapes: Wholes
+    squares: Doubles
 
 
 def product_tasks(rows: Sequence[Blocks], columns: Sequence[Blocks], single: bool) -> list[Task]:
@@ -99,7 +98,7 @@ def _slab_product(single: bool, unit: float, places: int, *slabs: _Slab) -> Patc
     size = sides[0].values.shape[1]
     room = aligned_zeros((size + ROWS) * _PANEL, sides[0].values.dtype)
     total = np.zeros((1 if single else 2, len(slabs[0].values), len(slabs[-1].values)))
-    add_products = _add_in_single if single else _add_in_double
+    add_products = _add_products[room.itemsize]
     add_products(sides[0], sides[-1], room, places, size, len(slabs) == 1, single, unit, total)
     return Patch(0, 0, reduce(np.add, total))
 
@@ -143,6 +142,7 @@ def _add(entry: Pointer, term: float, total: Floats) -> None:
         entry[total.shape[1] * total.shape[2]] += dropped_in_a_loop(before, term)
 
 
+@jit_for_both("void(_Side, _Side, real[::1], i8, i8, b1, b1, f8, f8[:, :, ::1])")
 def _add_products(
     row_arrays: _Side,
     column_arrays: _Side,
@@ -189,14 +189,3 @@ def _add_products(
                         if by_differences:
                             kappa = (a.squares[m] + b.squares[n] - kappa) / 2
                         _add(advance(row, b.shapes[n]), unit * (unit * kappa), total)
-
-
-def _signature(real: types.Float) -> tuple[Any, ...]:
-    doubles, words = types.f8[::1], types.i8[::1]
-    reals = real[::1]
-    fields = real[:, ::1], doubles, words, words, words, reals, words, doubles
-    side = types.BaseTuple.from_types(fields, _Side)
-    return side, side, reals, types.i8, types.i8, types.b1, types.b1, types.f8, types.f8[:, :, ::1]
-
-
-_add_in_double, _add_in_single = jit_for_both(_add_products, _signature)

@@ -12,14 +12,14 @@ everything that reaches a node before they store it, so each value is written on
 """
 
 import math
-from typing import Any, NamedTuple, cast
+from typing import NamedTuple, cast
 
 import numpy as np
-from numba import njit, types
+from numba import njit
 from numpy.typing import DTypeLike
 
-from kdcli.arrays import Floats, Ints, aligned_empty
-from kdcli.engines.gauss.binning import AXES_TYPE, Bins
+from kdcli.arrays import Doubles, Floats, Ints, RealRows, Reals, WholeRows, Wholes, aligned_empty
+from kdcli.engines.gauss.binning import Bins
 from kdcli.engines.gauss.grid import Axis, Grid, Staircase
 from kdcli.engines.gauss.moments import BATCH, Batch, add_moments, empty_batch, fill
 from kdcli.runtime import simd
@@ -40,12 +40,12 @@ class Queues(NamedTuple):
     Queue q holds the entries from heads[q] to tails[q], counted from q · capacity.
     """
 
-    values: Pointer  # the data of all entries
-    heads: Pointer
-    tails: Pointer
-    nodes: Pointer  # for each entry, the first node that it reaches
-    table_starts: Pointer  # the place in the tables that node 0 would have
-    value_starts: Pointer
+    values: Reals  # the data of all entries
+    heads: Wholes
+    tails: Wholes
+    nodes: Wholes  # for each entry, the first node that it reaches
+    table_starts: Wholes  # the place in the tables that node 0 would have
+    value_starts: Wholes
     capacity: int
     entry_size: int
     window: int  # the nodes that an entry reaches
@@ -55,12 +55,12 @@ class Queues(NamedTuple):
 class Layout(NamedTuple):
     """The tables, and the blocks that a run of boxes may reach, counted from the lowest."""
 
-    tables: Pointer
+    tables: Reals
     pitch: int  # from one term of a table to the next
     table_size: int
     table_count: int  # for each axis
-    corner: Pointer  # (3,) the lowest block
-    pair_starts: Pointer  # where each pair (j, k) goes in a chunk of a column
+    corner: Wholes  # (3,) the lowest block
+    pair_starts: Wholes  # where each pair (j, k) goes in a chunk of a column
     strips: int  # along y
     chunks: int  # along z
     planes: int  # that are kept at once
@@ -68,9 +68,9 @@ class Layout(NamedTuple):
 
 
 class Swept(NamedTuple):
-    places: Ints  # (blocks, 3), sorted
-    values: np.ndarray  # (blocks, x · y · channels · z)
-    squares: Floats  # each block's sum of squares
+    places: WholeRows  # (blocks, 3), sorted
+    values: RealRows  # (blocks, x · y · channels · z)
+    squares: Doubles  # each block's sum of squares
 
 
 def sweep(
@@ -132,7 +132,7 @@ def sweep(
     room, size = min(math.prod(spans), (stop - start) * math.prod(reached)), math.prod(block_shape)
     values = aligned_empty(room * size, dtype).reshape(room, size)
     out = Swept(np.empty((room, 3), np.int64), values, np.empty(room))
-    count = (_sweep if values.itemsize == 8 else _sweep_single)(
+    count = _sweep_boxes[values.itemsize](
         *(*atoms, bins.order, bins.starts[start : stop + 1], boxes, grid.axes, steps),
         *(empty_batch(steps, channels, gain, dtype), layout, along_y, along_x, out),
     )
@@ -289,6 +289,10 @@ def _along_x(
     return count
 
 
+@jit_for_both(
+    "i8(f8[:, ::1], f8[:, ::1], i4[::1], i8[::1], i8[:, ::1], UniTuple(Axis, 3), Staircase, Batch,"
+    " Layout, Queues, Queues, Swept)"
+)
 def _sweep_boxes(
     positions: Floats,
     weights: Floats,
@@ -349,19 +353,3 @@ def _sweep_boxes(
             count = _along_x(strips, layout, next_x, shape, pointer(out), count)
             next_x += strips.side
     return count
-
-
-def _signature(real: types.Float) -> tuple[Any, ...]:
-    reals, doubles, words, word = real[::1], types.f8[::1], types.i8[::1], types.i8
-    named = types.BaseTuple.from_types
-    queues = named([reals, *[words] * 5, *[word] * 4], Queues)
-    return (
-        *(types.f8[:, ::1], types.f8[:, ::1], types.i4[::1], words, types.i8[:, ::1], AXES_TYPE),
-        named([words, types.i8[:, ::1], words, words], Staircase),
-        named([*[reals] * 6, words, *[word] * 3, types.f8], Batch),
-        named([reals, *[word] * 3, words, words, *[word] * 4], Layout),
-        *(queues, queues, named([types.i8[:, ::1], real[:, ::1], doubles], Swept)),
-    )
-
-
-_sweep, _sweep_single = jit_for_both(_sweep_boxes, _signature)
