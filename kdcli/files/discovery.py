@@ -54,17 +54,16 @@ def find_files(
     >>> [path.name for path in kdcli.find_files("sample_data/solids", glob="knot*.obj")]
     ['knot_1.obj', 'knot_3.obj']
     """
-    paths = [paths] if isinstance(paths, str | os.PathLike) else paths
+    given = [*map(Path, [paths] if isinstance(paths, str | os.PathLike) else paths)]
     glob = [glob] if isinstance(glob, str) else glob
     outputs = run_files().outputs
     files: list[Path] = []
     named: list[Path] = []
-    paths = [*map(Path, paths)]
-    companions = {path for path in paths if _is_companion(path, kind)}
-    for path in map(Path, paths):
+    companions = {path for path in given if _is_companion(path, kind)}
+    for path in given:
         if os.path.isdir(path):
             files += _shapes_in(path, recursive, glob, kind)
-        elif path in companions and len(companions) < len(paths):  # The shell's * matched it.
+        elif path in companions and len(companions) < len(given):  # The shell's * matched it.
             note(f"skipped {path}: a material, a texture or other data{_mask_hint([path.name])}")
         # Shapes and embeddings can be inputs, so to skip and then replace one could lose it.
         elif outputs and identity(path) in outputs and earlier_output(path) not in (None, *USABLE):

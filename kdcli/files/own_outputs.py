@@ -38,10 +38,7 @@ USABLE = *SPECIMENS, EMBEDDING, MEAN, ROLES["mean"], ROLES["axis"], CARRIED
 VERSION_KEY, PLOT_MAKER = "kdcli_version", "Drawn by kdcli"
 # The first columns of each table of results.
 _TABLES: dict[tuple[str, ...], str] = {
-    **{
-        ("a", "b", quantity): PAIRS
-        for quantity in ("distance", "squared_distance", "gram", "cosine")
-    },
+    **{("a", "b", name): PAIRS for name in ("distance", "squared_distance", "gram", "cosine")},
     ("query", "rank", "neighbor"): "a table of neighbours",
     ("file", "cluster", "distance", "central"): "a table of clusters",
     ("file", "kind", "dimension", "count"): "a table from info",
@@ -66,8 +63,7 @@ def earlier_output(path: Path) -> str | None:
         from kdcli.formats.npz import EMBEDDING_KEY, MEAN_KEYS, array_names
 
         names = array_names(path)
-        stored = names >= {EMBEDDING_KEY, "features", "labels"}
-        if names >= MEAN_KEYS or stored:
+        if names >= MEAN_KEYS or names >= {EMBEDDING_KEY, "features", "labels"}:
             return MEAN if names >= MEAN_KEYS else EMBEDDING
     if _carried_with(path) and mark_of(path).role:
         return CARRIED
@@ -79,11 +75,8 @@ def earlier_output(path: Path) -> str | None:
     if head.startswith("\ufffdNUMPY"):
         return "an array with labels" if _fits_its_labels(path) else None
     if ending in (".png", ".svg", ".pdf"):
-        return (
-            "a plot"
-            if PLOT_MAKER.encode() in head_of(path) + head_of(path, from_end=True)
-            else None
-        )
+        ends = head_of(path) + head_of(path, from_end=True)
+        return "a plot" if PLOT_MAKER.encode() in ends else None
     return ROLES.get(mark_of(path).role) if head.startswith("# kdcli") else _result_table(head)
 
 

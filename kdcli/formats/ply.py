@@ -6,7 +6,7 @@ reverse edges, so files with those are read from their elements.
 
 import io
 import re
-from struct import calcsize, unpack_from
+from struct import Struct
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -53,10 +53,12 @@ class Element(NamedTuple):
 
 def read(file: ShapeFile) -> Geometry:
     elements, is_text, start = _header(file.data)
-    body = (
-        _text_as_doubles(file.data, start, elements) if is_text else memoryview(file.data)[start:]
+    body = memoryview(file.data)[start:]
+    if is_text:
+        body = _text_as_doubles(file.data, start, elements)
+    found = _triangle_mesh(body, elements, is_text) or _any_cells(
+        _elements(body, elements, is_text)
     )
-    found = _triangle_mesh(body, elements) or _any_cells(_elements(body, elements, is_text))
     found.frame, found.is_scan = frame_in(file.data[:start]), True
     used = {*"xyz", WEIGHT, *CORNER_LISTS}
     if found.faces is None and found.lines is None:
@@ -68,7 +70,7 @@ def read(file: ShapeFile) -> Geometry:
     return found
 
 
-def _triangle_mesh(body: memoryview, elements: list[Element]) -> Geometry | None:
+def _triangle_mesh(body: memoryview, elements: list[Element], is_text: bool) -> Geometry | None:
     """trimesh's reading, if the file is of the kind that it reads right."""
     match elements:
         case [("vertex", vertices, properties), ("face", faces, [(_, index, str(length))])]:
@@ -83,7 +85,7 @@ def _triangle_mesh(body: memoryview, elements: list[Element]) -> Geometry | None
     lengths = np.frombuffer(body, face, faces, start)["length"]
     if (lengths != 3).any():
         return None
-    if lengths.dtype.kind == "f" and lengths.flags.writeable:  # trimesh needs whole numbers there.
+    if is_text:  # The lengths are doubles too, and trimesh needs whole numbers there.
         length, lengths.view(np.int64)[:] = "q", 3
     # With no comments, and no names that would make trimesh build colours or split texture seams.
     names[3:] = (f"other{column}" for column in range(3, len(names)))
@@ -248,21 +250,24 @@ def _alike(body: memoryview, element: Element) -> tuple[list[Column], int] | Non
 def _row_by_row(body: memoryview, element: Element, count: int) -> tuple[list[Column], int]:
     """The first `count` rows, and their bytes."""
     position, noun = 0, _plural(element.name)
-    layout = [(item, length, bytearray(), list[int]()) for _, item, length in element.properties]
+    layout = [
+        (Struct(item), Struct(length) if length else None, bytearray(), list[int]())
+        for _, item, length in element.properties
+    ]
     for row in range(count):
         for item, length, stored, sizes in layout:
             size = 1
-            if length and (position := position + calcsize(length)) <= len(body):
-                [size] = unpack_from(length, body, position - calcsize(length))
+            if length and (position := position + length.size) <= len(body):
+                [size] = length.unpack_from(body, position - length.size)
                 if not (size >= 0 and size % 1 == 0):
                     raise damaged(f"row {row + 1} of the {noun} has a list of length {size:g}")
                 sizes.append(int(size))
-            start, position = position, position + int(size) * calcsize(item)
-            stored.extend(body[start:position])
+            start, position = position, position + int(size) * item.size
+            stored += body[start:position]
         if position > len(body):
             raise cut_short(element.rows, noun, row)
     columns: list[Column] = []
     for item, length, stored, sizes in layout:
-        values = np.frombuffer(stored, item)
+        values = np.frombuffer(stored, item.format)
         columns.append(Runs(values, np.array(sizes)) if length else values)
     return columns, position

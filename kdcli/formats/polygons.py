@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from kdcli.arrays import Floats, Ints
+from kdcli.arrays import Floats, Ints, with_columns
 from kdcli.formats.cells import Runs
 
 # A triangle may face backwards by this share of its polygon's area and still count as flat.
@@ -15,7 +15,7 @@ def triangulate(vertices: Floats, polygons: Runs) -> tuple[Ints, int]:
     A fan from the first corner is what other tools make, so it is kept wherever it does not fold.
     """
     sizes = polygons.sizes
-    points = np.pad(vertices, ((0, 0), (0, 3 - min(3, vertices.shape[1]))))[:, :3]
+    points = with_columns(vertices, 3)
     triangles = np.empty((len(polygons.indices) - 2 * len(sizes), 3), np.int64)
     starts = polygons.starts
     first_triangles = starts - 2 * np.arange(len(sizes))
@@ -41,7 +41,10 @@ def _split_alike(points: Floats, corners: Ints) -> tuple[Ints, int]:
         others = split[folded]
         for row, polygon in enumerate(corners[folded]):
             others[row] = _clip_ears(points, polygon)
-    mended = ~_folds(points, others) & _same_boundary(points, others, split[folded])
+    # The summed normal depends on the boundary alone, so every true split has the fan's.
+    found, wanted = (_normals(points, each).sum(axis=1) for each in (others, split[folded]))
+    same_boundary = ((found - wanted) ** 2).sum(axis=1) <= 1e-6 * (wanted**2).sum(axis=1)
+    mended = same_boundary & ~_folds(points, others)
     split[folded[mended]] = others[mended]
     return split, int(np.count_nonzero(~mended))
 
@@ -64,12 +67,6 @@ def _folds(points: Floats, split: Ints) -> np.ndarray:
     backwards = ((normals * total).sum(axis=2) < -ROUNDING * squared).any(axis=1)
     cancelled = squared[:, 0] < ROUNDING * (normals**2).sum(axis=(1, 2))
     return np.asarray(backwards | cancelled)
-
-
-def _same_boundary(points: Floats, split: Ints, fans: Ints) -> np.ndarray:
-    """The summed normal depends on the boundary alone, so every true split has the fan's."""
-    found, wanted = _normals(points, split).sum(axis=1), _normals(points, fans).sum(axis=1)
-    return np.asarray(((found - wanted) ** 2).sum(axis=1) <= 1e-6 * (wanted**2).sum(axis=1))
 
 
 def _clip_ears(points: Floats, polygon: Ints) -> Ints:

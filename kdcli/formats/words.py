@@ -11,6 +11,7 @@ from kdcli.formats.opening import DAMAGED, damaged, excerpt
 from kdcli.formats.scanner import scan_words
 from kdcli.formats.text import NUMBER, check_text, decode
 
+_CHUNK = 1 << 18  # Counting goes a piece at a time, so that its arrays stay in the cache.
 # A # starts a comment, except in 1.#INF and its like.
 _COMMENT = re.compile(rb"#(?<!\.#)[^\r\n]*")
 _WORD = re.compile(rb"[^\0- ]+")
@@ -121,9 +122,13 @@ class Words:
 
 def _room(codes: np.ndarray) -> tuple[int, int]:
     """At least as many as there are words, and lines, in a text."""
-    blank = codes <= ord(" ")
-    words = np.count_nonzero(blank[:-1] > blank[1:])
-    return int(words) + 1, int(np.count_nonzero(codes <= ord("\r"))) + 1
+    words = lines = 1
+    for start in range(0, len(codes), _CHUNK):
+        piece = codes[start : start + _CHUNK + 1]
+        blank = piece <= ord(" ")
+        words += int(np.count_nonzero(blank[:-1] > blank[1:]))
+        lines += int(np.count_nonzero(piece <= ord("\r")))
+    return words, lines
 
 
 def _split(line: bytes) -> list[bytes]:

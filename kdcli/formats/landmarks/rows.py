@@ -39,7 +39,13 @@ def read_specimens(header: list[str], rows: Iterable[Row], reading: Reading) -> 
     rows = list(rows)
     if rows and all(len(fields) == len(header) + 1 for _, fields in rows):
         header = ["", *header]  # R's write.table gives the row names no header.
+    if not rows:
+        raise KdcliError("it has a header but no rows; export it again")
     landmarks, specimens = landmark_columns(header), []
+    others = np.setdiff1d(range(len(header)), landmarks).tolist()
+    naming = [at for at in others if plain_name(header[at]) in _NAMES] or others[:1]
+    if reading.split_by is not None:
+        naming = chosen_columns([reading.split_by], header, "`--split-by`")
     for number, fields in rows:
         if len(fields) != len(header):
             raise KdcliError(
@@ -47,13 +53,6 @@ def read_specimens(header: list[str], rows: Iterable[Row], reading: Reading) -> 
                 "give every row the same columns"
             )
         cells = [Row(number, [fields[at] for at in columns]) for columns in landmarks]
-        specimens.append(Specimen(points_of(cells, len(landmarks[0]))))
-    if not specimens:
-        raise KdcliError("it has a header but no rows; export it again")
-    others = np.setdiff1d(range(len(header)), landmarks).tolist()
-    naming = [at for at in others if plain_name(header[at]) in _NAMES] or others[:1]
-    if reading.split_by is not None:
-        naming = chosen_columns([reading.split_by], header, "`--split-by`")
-    for specimen, (_, fields) in zip(specimens, rows, strict=True):
-        specimen.name = fields[naming[0]] if naming else ""
+        name = fields[naming[0]] if naming else ""
+        specimens.append(Specimen(points_of(cells, len(landmarks[0])), name=name))
     return parts(specimens, reading)

@@ -77,27 +77,26 @@ class Landmarks(NamedTuple):
 
 
 def read_landmarks(path: Path) -> Landmarks:
-    read = {".mrk.json": _markups, ".json": _markups, ".fcsv": _fcsv}.get(ending_of(path))
-    found = None if read else _named_rows(path)
-    if not found:
+    if not (found := _named_rows(path)):
         shape = load(path, kind="points")  # which names any fault, and knows every format
-        if not read and any("lacks" in warning for warning in shape.warnings):
+        if ending_of(path) in (".mrk.json", ".json", ".fcsv"):
+            found = _fcsv(path) if ending_of(path) == ".fcsv" else _markups(path)
+        elif any("lacks" in warning for warning in shape.warnings):
             raise KdcliError(
                 f"{path}: it lacks some landmarks, and their places would be lost; save it as "
                 "Slicer markups, or as a table with the columns name,x,y,z"
             )
-        found = (
-            read(path) if read else Landmarks.numbered(shape.vertices)._replace(frame=shape.frame)
-        )
+        else:
+            found = Landmarks.numbered(shape.vertices)._replace(frame=shape.frame)
     return found._replace(source=os.fspath(path))
 
 
 def _named_rows(path: Path) -> Landmarks | None:
     """A table whose header is x,y and perhaps z, with or without a column of names."""
+    if ending_of(path) not in (".csv", ".tsv"):
+        return None
     with suppress(KdcliError, ValueError, OSError, csv.Error):
-        lines = (
-            decode(read_bytes(path)).split("\n") if ending_of(path) in (".csv", ".tsv") else [""]
-        )
+        lines = decode(read_bytes(path)).split("\n")
         # A row of empty cells is a landmark that was not placed.
         cells = csv.reader(filter(str.strip, lines), delimiter=max("\t;,", key=lines[0].count))
         (_, header), *rows = enumerate(cells, 1)
@@ -105,12 +104,9 @@ def _named_rows(path: Path) -> Landmarks | None:
         axes = [header.index(axis) for axis in "xy" + "z" * ("z" in header)]
         rows = [(number, fields + [""] * len(header)) for number, fields in rows]
         points = points_of([Row(n, [own[at].strip() for at in axes]) for n, own in rows], len(axes))
-        named = [header.index(name) for name in _NAME_COLUMNS if name in header]
-        return (
-            Landmarks(points, [own[named[0]] for _, own in rows])
-            if named
-            else Landmarks.numbered(points)
-        )
+        if named := [header.index(name) for name in _NAME_COLUMNS if name in header]:
+            return Landmarks(points, [own[named[0]] for _, own in rows])
+        return Landmarks.numbered(points)
     return None
 
 
@@ -135,9 +131,7 @@ def _markups(path: Path) -> Landmarks:
             markup.pop("measurements", None)  # Slicer works them out again.
         return json.dumps(document, indent=2).encode()
 
-    points = np.array(
-        [turn * (point["position"] if is_placed(point) else np.nan) for point, turn in each]
-    )
+    points = np.array([turn * (p["position"] if is_placed(p) else np.nan) for p, turn in each])
     names = [str(point.get("label", n + 1)) for n, (point, _) in enumerate(each)]
     return Landmarks(points, names, frame, "", ".mrk.json", encode)
 

@@ -23,11 +23,9 @@ _STATUS_COLUMN, _NOT_PLACED = 14, (["0"], ["1"], ["3"])
 _MISSING = np.full(3, np.nan)
 
 
-def read_fcsv(file: ShapeFile) -> Geometry:
+def read_fcsv(file: ShapeFile) -> list[Geometry]:
     _, points, frame = fcsv_rows(file.data)
-    [found] = parts([Specimen(points)], file.reading)
-    found.frame = frame
-    return found
+    return parts([Specimen(points, frame=frame)], file.reading)
 
 
 def fcsv_rows(data: bytes) -> tuple[list[Row], Floats, str]:
@@ -63,11 +61,9 @@ def read_json(file: ShapeFile) -> list[Geometry]:
     if not file.reading.split:
         landmarks = np.concatenate([each.landmarks for each in specimens])
         curves = [curve for each in specimens for curve in each.curves]
-        specimens = [Specimen(landmarks, curves, [x for each in specimens for x in each.loops])]
-    shapes = parts(specimens, file.reading)
-    for found in shapes:
-        found.frame = frame
-    return shapes
+        loops = [loop for each in specimens for loop in each.loops]
+        specimens = [Specimen(landmarks, curves, loops, frame=frame)]
+    return parts(specimens, file.reading)
 
 
 def _specimen(markup: dict[str, Any], frame: str) -> Specimen:
@@ -75,15 +71,13 @@ def _specimen(markup: dict[str, Any], frame: str) -> Specimen:
     kind = markup.get("type", "Fiducial")
     if kind not in ("Fiducial", "Line", "Angle", "Curve", "ClosedCurve"):
         raise KdcliError(f"a markup of type {excerpt(kind)} is not a shape; save points or curves")
-    rows = [
-        point["position"] if is_placed(point) else _MISSING
-        for point in markup.get("controlPoints", [])
-    ]
+    rows = [p["position"] if is_placed(p) else _MISSING for p in markup.get("controlPoints", [])]
     points = np.array(rows, float).reshape(len(rows), 3)
     if frame_of_markup(markup) != frame:
         points *= TO_OTHER_FRAME
-    specimen = Specimen(points if kind == "Fiducial" else points[:0], name=markup.get("name", ""))
+    specimen = Specimen(points, name=markup.get("name", ""), frame=frame)
     if kind != "Fiducial":
+        specimen.landmarks = points[:0]
         (specimen.loops if kind == "ClosedCurve" else specimen.curves).append(points)
     return specimen
 

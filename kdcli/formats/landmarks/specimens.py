@@ -30,6 +30,7 @@ class Specimen:
     loops: list[Floats] = field(default_factory=list)  # closed curves
     name: str = ""
     unit: str | None = None
+    frame: str | None = None
 
     @property
     def arrays(self) -> list[Floats]:
@@ -37,23 +38,20 @@ class Specimen:
 
     def geometry(self, reading: Reading) -> Geometry:
         """Curves win over landmarks, as lines win over points in every format."""
-        arrays = [points[~np.isnan(points).any(axis=1)] for points in self.arrays]
-        missing = sum(map(len, self.arrays)) - sum(map(len, arrays))
-        lack = (
-            f"{self.name or 'it'} lacks {counted(missing, 'landmark')}, which adds to its distances"
-        )
-        notes, warnings = [], [lack] if missing else []
-        landmarks, *lines = arrays
+        landmarks, *lines = [points[~np.isnan(points).any(axis=1)] for points in self.arrays]
+        found = Geometry(np.concatenate([landmarks, *lines]), frame=self.frame, unit=self.unit)
+        if missing := sum(map(len, self.arrays)) - len(found.vertices):
+            lack = counted(missing, "landmark")
+            found.warnings.append(f"{self.name or 'it'} lacks {lack}, which adds to its distances")
         if reading.kind == "points" or not any(map(len, lines)):
-            return Geometry(np.concatenate(arrays), warnings=warnings, unit=self.unit)
+            return found
         if len(landmarks):
             count = counted(len(landmarks), "landmark")
-            notes.append(f"took the curves and left out {count}; `--kind points` takes both")
+            found.notes.append(f"took the curves and left out {count}; `--kind points` takes both")
         for at in range(len(self.curves), len(lines)):
             lines[at] = np.concatenate([lines[at], lines[at][:1]])
-        sizes = [len(line) for line in lines if len(line)]
-        found = Geometry(np.concatenate(lines), lines=Runs.in_order(sizes), unit=self.unit)
-        found.notes, found.warnings, found.traced = notes, warnings, True
+        found.vertices, found.traced = np.concatenate(lines), True
+        found.lines = Runs.in_order([len(line) for line in lines if len(line)])
         return found
 
 
@@ -83,10 +81,8 @@ def parts(
 
 def content_lines(text: str) -> list[tuple[int, str]]:
     """The lines that say something, with their numbers, less a spreadsheet's empty cells."""
-    lines = (
-        (number, line.strip().strip(_PADDING)) for number, line in enumerate(text.split("\n"), 1)
-    )
-    return [(number, line) for number, line in lines if line]
+    lines = (line.strip().strip(_PADDING) for line in text.split("\n"))
+    return [(number, line) for number, line in enumerate(lines, 1) if line]
 
 
 def points_in(lines: Sequence[tuple[int, str]], dimension: int) -> Floats:

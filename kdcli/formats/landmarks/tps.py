@@ -1,7 +1,6 @@
 """Rohlf's TPS files: `KEY=value` lines, some of which are followed by a point on each line."""
 
 import re
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import PureWindowsPath
 
@@ -35,7 +34,7 @@ class _Entry:
 
 
 def read(file: ShapeFile) -> list[Geometry]:
-    records = list(_records(decode(file.data)))
+    records = _records(decode(file.data))
     specimens = [_specimen(record) for record in records]
     arrays = [points for specimen in specimens for points in specimen.arrays]
     placed = np.concatenate([points[(points != _SKIPPED).any(axis=1)].ravel() for points in arrays])
@@ -56,27 +55,25 @@ def read(file: ShapeFile) -> list[Geometry]:
     return parts(specimens, file.reading, images)
 
 
-def _records(text: str) -> Iterator[list[_Entry]]:
+def _records(text: str) -> list[list[_Entry]]:
     """The entries of each specimen."""
-    record: list[_Entry] = []
+    records: list[list[_Entry]] = []
     for number, line in content_lines(text):
         match = _KEY.fullmatch(line)
         if match and match[1].upper() in _DIMENSIONS:
-            if record:
-                yield record
-            count, *name = match[2].split(None, 1) or [""]  # An ID may replace this name.
-            record = [_Entry(number, match[1].upper(), count, name="".join(name))]
+            count, *name = match[2].split(None, 1) or [""]  # A later ID may replace this name.
+            records.append([_Entry(number, match[1].upper(), count, name="".join(name))])
         elif line.startswith("#"):
             continue
-        elif not record:
+        elif not records:
             raise damaged(f"line {number} is {excerpt(line)}, where LM= should be")
         elif match:
-            record.append(_Entry(number, match[1].upper(), match[2]))
+            records[-1].append(_Entry(number, match[1].upper(), match[2]))
         else:
-            record[-1].rows.append((number, line))
-    if not record:
+            records[-1][-1].rows.append((number, line))
+    if not records:
         raise damaged("it has no line LM=, so it holds no specimen")
-    yield record
+    return records
 
 
 def _specimen(record: list[_Entry]) -> Specimen:
@@ -107,11 +104,10 @@ def _specimen(record: list[_Entry]) -> Specimen:
 
 def _scale(specimen: Specimen, entry: _Entry | None) -> None:
     """SCALE is the length of one pixel, in a unit that the file does not name."""
-    if not entry or entry.value in ("", "NA"):
-        specimen.unit = PIXELS
-        return
-    specimen.unit = UNNAMED
-    if not 0 < (scale := coordinate(entry.value)) < np.inf:
-        raise entry.fault("is not a positive number; measure the scale again")
-    for points in specimen.arrays:
-        points *= scale
+    specimen.unit = PIXELS
+    if entry and entry.value not in ("", "NA"):
+        if not 0 < (scale := coordinate(entry.value)) < np.inf:
+            raise entry.fault("is not a positive number; measure the scale again")
+        specimen.unit = UNNAMED
+        for points in specimen.arrays:
+            points *= scale

@@ -1,6 +1,7 @@
 """Lines of a table to fields: which character divides them, and what is a comment."""
 
 import csv
+import io
 import re
 from collections.abc import Iterator, Sequence
 from itertools import islice
@@ -36,6 +37,12 @@ class Lines(Sequence[str]):
 
     def __len__(self) -> int:
         return len(self.starts) - 1
+
+    def __iter__(self) -> Iterator[str]:
+        lines = io.BytesIO(self.data)
+        return (
+            lines.readline().decode(errors="replace").removesuffix("\n") for _ in range(len(self))
+        )
 
     def __getitem__(self, index: Any) -> Any:
         at = range(len(self))[index]
@@ -123,7 +130,7 @@ def split(line: str, delimiter: str, for_names: bool = False) -> list[str]:
 
 def rows_of(lines: Sequence[str], delimiter: str, start: int = 0) -> Iterator[Row]:
     """The rows from lines[start] on that are neither empty nor comments."""
-    numbered = ((at + 1, lines[at]) for at in range(start, len(lines)))
+    numbered = enumerate(islice(lines, start, None), start + 1)
     opens_quote = re.compile(rf'(?:^|{re.escape(delimiter)}) ?"(?:[^"]|"")*+$')
     for number, line in numbered:
         if not has_content(line):

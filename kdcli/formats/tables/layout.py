@@ -137,7 +137,7 @@ def _header(above: Sequence[Row], sample: Sequence[Row], delimiter: str) -> Row 
     filled = [at for at, field in enumerate(first) if field]
     # A title that a spreadsheet padded with delimiters has no word over most columns.
     if len(names) == len(first) and all(names[at] for at in filled[1:]):
-        if _is_pandas_header(names) or _are_words(names):
+        if _is_pandas_header(names) or not any(map(is_number, names)):
             return above[-1]
         if delimiter != SPACES:
             raise KdcliError(
@@ -158,15 +158,10 @@ def _hidden_header(lines: Sequence[str], first: Row, delimiter: str) -> Row | No
             names = split(text, candidate)
             # A column of row numbers is often headed # alone.
             numbered = line.startswith(f"#{delimiter}") and candidate == delimiter != SPACES
-            if len(names) == len(first.fields) and (
-                names_coordinates(names) or (numbered and all(names[1:]) and _are_words(names))
-            ):
+            is_header = numbered and all(names[1:]) and not any(map(is_number, names))
+            if len(names) == len(first.fields) and (is_header or names_coordinates(names)):
                 return Row(number, names)
     return None
-
-
-def _are_words(fields: Sequence[str]) -> bool:
-    return not any(map(is_number, fields))
 
 
 def _headers(header: Row | None, sample: Sequence[Row], lines: Sequence[str]) -> list[str | None]:

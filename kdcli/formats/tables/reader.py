@@ -206,9 +206,7 @@ def _full_rows(lines: Lines, layout: Layout) -> Iterator[Row]:
 def _refuse_total(lines: Lines, delimiter: str) -> None:
     """A spreadsheet's last row may sum the others, with its label in a column that is ignored."""
     last = next(at for at in reversed(range(len(lines))) if delimited.has_content(lines[at]))
-    labels = [
-        word for word in re.split(f'[{delimiter}\t"]', lines[last]) if _SUMMARY.fullmatch(word)
-    ]
+    labels = list(filter(_SUMMARY.fullmatch, re.split(f'[{delimiter}\t"]', lines[last])))
     if labels and not any(labels[0] in line for line in lines[max(last - 20, 1) : last]):
         raise KdcliError(
             f"line {last + 1} is labelled {excerpt(labels[0])}, so it may not be a point; "

@@ -183,7 +183,7 @@ def _after_header(data: bytes) -> _Cursor:
         data = data.replace(b"\r", b"\n")
     cursor = _Cursor(data, header.end(), is_text)
     if (dataset := cursor.word().upper()) not in ("POLYDATA", "UNSTRUCTURED_GRID"):
-        raise KdcliError(f"its data set is {excerpt(dataset)}; save its surface as POLYDATA")
+        raise KdcliError(f"its data set is {excerpt(dataset)}; extract a surface, as POLYDATA")
     return cursor
 
 
