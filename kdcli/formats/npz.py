@@ -147,7 +147,8 @@ def _records(array: NDArray[Any], names: tuple[str, ...], reading: Reading) -> l
     nested = any(fields[at].ndim > 1 for at in roles.naming)
     if nested or set(texts) & set(roles.numeric) or not len(array):
         raise KdcliError("its fields are not single numbers; save a plain (n, d) array")
-    keys = {at: Keys.of(fields[at].astype(str).tolist()) for at in roles.naming}
+    with decoding("NPY"):  # Damaged text may hold codes that are no characters.
+        keys = {at: Keys.of(fields[at].astype(str).tolist()) for at in roles.naming}
     table = np.column_stack([fields[at] for at in roles.numeric])
     return assemble(roles, table, keys, reading, None)
 

@@ -97,3 +97,9 @@ def test_the_cell_outlines_are_those_between_the_blank_lines():
     blocks = path.read_text().strip().split("\n\n")
     assert len(shapes) == len(blocks) == 650
     assert np.array_equal(shapes[-1].vertices, np.loadtxt(blocks[-1].splitlines()))
+
+
+def test_a_record_whose_name_is_not_text_is_refused(parts):
+    records = np.array([("a", 1, 2)], [("tooth", "<U1"), ("x", "f4"), ("y", "f4")])
+    with pytest.raises(KdcliError, match="not valid NPY"):
+        parts("a.npy", npy(records).replace(b"a\0\0\0", b"\xff" * 4), split_by="tooth")
