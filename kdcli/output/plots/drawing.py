@@ -37,28 +37,41 @@ def draw_shape(
     values, one for each vertex, run from blue at -limit to red at limit (by default their peak).
     colour is a matplotlib colour for the whole shape, or (n, 3) for its vertices.
     """
-    seen, cells = view.project(positions_in_space(shape)), drawn_cells(shape)
     if values is not None:
         colour = diverging_colours(values, limit or float(np.abs(values).max()) or 1.0)
-    elif colour is None:
+    middle = view.project(view.centre)[:2]
+    inches = float(max(axes.get_window_extent().size)) / axes.figure.dpi
+    paint_shape(axes, shape, view, colour, middle, inches)
+    (left, bottom), (right, top) = middle - view.half_size, middle + view.half_size
+    axes.set(xlim=(left, right), ylim=(bottom, top), aspect="equal")
+    axes.set(xticks=[], yticks=[], frame_on=False)
+
+
+def paint_shape(
+    axes: Axes, shape: Shape, view: View, colour: Any, middle: Floats, inches: float
+) -> None:
+    """With the view's centre at `middle`, and about this large on the page."""
+    seen, cells = view.project(positions_in_space(shape)), drawn_cells(shape)
+    seen = seen + np.append(middle - view.project(view.centre)[:2], 0)
+    if colour is None:
         colour = _BONE if shape.order > 1 else _INK
     plain = np.ndim(colour) < 2
     colours = np.broadcast_to(to_rgb(colour) if plain else colour, seen.shape)
-    middle = view.project(view.centre)[:2]
-    low, high = middle - view.half_size, middle + view.half_size
-    inches = float(max(axes.get_window_extent().size)) / axes.figure.dpi
     if shape.order > 1:
-        pixel = max(high - low) / max(inches * axes.figure.dpi * _OVERSAMPLING, 64)
-        width, height = np.ceil((high - low) / pixel).astype(int).tolist()
+        low, sides = middle - view.half_size, 2 * view.half_size
+        pixel = max(sides) / max(inches * axes.figure.dpi * _OVERSAMPLING, 64)
+        width, height = np.ceil(sides / pixel).astype(int).tolist()
         image = surface_image((seen - [*low, 0]) / pixel - 0.5, cells, colours, width, height)
         extent = (low[0], low[0] + width * pixel, low[1], low[1] + height * pixel)
         axes.imshow(image, origin="lower", extent=extent)
     else:
+        # Strays lie outside the view, where a neighbour may be drawn.
+        cells = cells[
+            (np.abs(seen[:, :2] - middle) <= view.half_size).all(axis=1)[cells].any(axis=1)
+        ]
         cells = cells[np.argsort(seen[cells, 2].sum(axis=1), kind="stable")]
         painter = _draw_segments if shape.order else draw_points
         painter(axes, seen[cells, :2], colours[cells].mean(axis=1), min(inches / 4, 1), not plain)
-    axes.set(xlim=(low[0], high[0]), ylim=(low[1], high[1]), aspect="equal")
-    axes.set(xticks=[], yticks=[], frame_on=False)
 
 
 def draw_points(axes: Axes, corners: Floats, colours: Floats, size: float, edged: bool) -> None:
@@ -76,7 +89,7 @@ def draw_points(axes: Axes, corners: Floats, colours: Floats, size: float, edged
 
 def _draw_segments(axes: Axes, corners: Floats, colours: Floats, size: float, edged: bool) -> None:
     few = len(corners) <= _MOST_AS_VECTORS
-    width = max(size * min(100 / len(corners) ** 0.5, 3.5), 0.5)
+    width = max(size * min(100 / max(len(corners), 1) ** 0.5, 3.5), 0.5)
     layers = [(_OUTLINE, width + 0.6)] * (few and edged) + [(colours, width)]
     for colour, thickness in layers:
         lines = LineCollection(

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from matplotlib import rc_context, rcParams
+from matplotlib import rc_context
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 
@@ -37,7 +37,9 @@ _STYLE: dict[Any, Any] = {
     "axes.spines.top": False,
     "axes.spines.right": False,
     "savefig.dpi": "figure",
-    "savefig.bbox": "tight",
+    "savefig.bbox": "standard",
+    "figure.autolayout": False,
+    "figure.constrained_layout.use": False,
 }
 
 
@@ -55,10 +57,19 @@ def new_figure(
         # matplotlib's own wrapping reads dollar signs as a formula, whatever the style says.
         figure.suptitle(textwrap.fill(printable(title), int(_TITLE_LETTERS_PER_INCH * inches[0])))
         yield figure
-        if options.get("layout") == "none":  # Trimming the margins draws everything twice.
-            rcParams["savefig.bbox"] = "standard"
+        # matplotlib would draw everything once more, only to find the margins that it can trim.
+        box = fix_layout(figure).padded(0.1) if options.get("layout", True) else None
         with open_output(path) as stream:
-            figure.savefig(stream, format=file_format, metadata=_METADATA[file_format])
+            metadata = _METADATA[file_format]
+            figure.savefig(stream, format=file_format, metadata=metadata, bbox_inches=box)
+
+
+def fix_layout(figure: Figure) -> Any:
+    """Give everything its final place. Returns the box that holds it all."""
+    if engine := figure.get_layout_engine():
+        engine.execute(figure)
+        figure.set_layout_engine(None)
+    return figure.get_tightbbox()
 
 
 def plain_label(label: str, length: int = LONGEST_LABEL) -> str:

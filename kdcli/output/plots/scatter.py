@@ -12,7 +12,7 @@ from scipy.spatial import ConvexHull, QhullError
 from kdcli.analysis.sheets import numbered
 from kdcli.arrays import Bools, Floats, sums_by, with_columns
 from kdcli.measure.principal import Scores
-from kdcli.output.plots.figure import LONGEST_LABEL, new_figure, plain_label
+from kdcli.output.plots.figure import LONGEST_LABEL, fix_layout, new_figure, plain_label
 from kdcli.output.text import shortened
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart. Markers differ too, for print.
@@ -92,8 +92,7 @@ def name_scores(
     x, y = points[list(ringed)].T
     axes.scatter(x, y, _area(points) + 80, facecolors="none", edgecolors="black")
     # Names are placed in pixels, so the layout is fixed now.
-    figure.draw_without_rendering()
-    figure.set_layout_engine("none")
+    fix_layout(figure)
     most, offsets = _MOST_NAMES_TRIED, points
     if groups is not None and len(points) > _MOST_ALL_NAMED:
         # Those far from their own group deserve a look, and not a whole group that stands apart.

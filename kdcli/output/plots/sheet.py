@@ -4,8 +4,10 @@ import math
 from collections.abc import Sequence
 from pathlib import Path
 
+import numpy as np
+
 from kdcli.analysis.aligning import Alignment
-from kdcli.output.plots.drawing import draw_shape
+from kdcli.output.plots.drawing import paint_shape
 from kdcli.output.plots.figure import new_figure, plain_label
 from kdcli.output.plots.views import views_of
 from kdcli.output.text import caption, printable, shortened
@@ -37,21 +39,22 @@ def contact_sheet(path: Path, found: Alignment, sides: Sequence[str]) -> None:
     pitch = cell * proportion + _CAPTION
     width, height = columns * cell, rows * pitch + _TITLE
     letters, dpi = int(_LETTERS_PER_INCH * cell), 200 if rows < 8 else 120
-    # The cells are placed by hand: a layout engine takes seconds over this many axes.
-    with new_figure(path, (width, height), "", layout="none", dpi=dpi) as figure:
+    # All share one axes, in the shapes' units, since an axes for each would take seconds to make.
+    unit = float((2 * view.half_size / [cell, pitch - _CAPTION]).max())  # to an inch
+    with new_figure(path, (width, height), "", layout=None, dpi=dpi) as figure:
+        axes = figure.add_axes((0, 0, 1, 1), xlim=(0, width * unit), ylim=(0, height * unit))
+        axes.set_axis_off()
         for place, (number, shape) in enumerate(zip(chosen, shapes, strict=True)):
             row, column = divmod(place, columns)
-            left, bottom = column / columns, ((rows - 1 - row) * pitch + _CAPTION) / height
-            axes = figure.add_axes((left, bottom, 1 / columns, (pitch - _CAPTION) / height))
-            flag = found.flags[number]
-            draw_shape(axes, shape, view, colour=_FLAGGED_SHAPE if flag else None)
-            axes.set_axis_off()
+            across, bottom = (column + 0.5) * cell, (rows - 1 - row) * pitch + _CAPTION
+            flag, middle = found.flags[number], np.array([across, bottom + (pitch - _CAPTION) / 2])
+            paint_shape(axes, shape, view, _FLAGGED_SHAPE if flag else None, middle * unit, cell)
             roles = ["reference"] * (found.labels[number] == found.reference)
             roles += ["mirrored"] * int(found.mirrored[number])
             lines = [plain_label(found.labels[number], letters), ", ".join(roles), flag]
             figure.text(
-                left + 0.5 / columns,
-                bottom,
+                across / width,
+                bottom / height,
                 "\n".join(shortened(line, letters) for line in lines if line),
                 color=_FLAGGED_TEXT if flag else "black",
                 fontsize=7,
