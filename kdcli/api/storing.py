@@ -6,9 +6,8 @@ from pathlib import Path
 from kdcli.analysis.mean import Mean
 from kdcli.embedding.stored import Embedding
 from kdcli.errors import KdcliError
+from kdcli.files.own_outputs import SHAPE_SUFFIXES
 from kdcli.output.archives import write_archive
-from kdcli.output.atomic import write_bytes
-from kdcli.output.means import mean_bytes
 from kdcli.output.shapes import write_shape
 from kdcli.shapes.shape import Shape
 
@@ -30,9 +29,11 @@ def save(path: str | os.PathLike[str], result: Embedding | Mean | Shape) -> None
     12
     """
     file = Path(path)
-    if isinstance(result, Mean):
-        write_bytes(file, mean_bytes(file, result))
-    elif isinstance(result, Embedding):
+    if isinstance(result, Mean) and file.suffix.lower() in SHAPE_SUFFIXES:
+        if result.mesh is None:
+            raise KdcliError(f"{file}: this mean has no mesh; make it with mesh=True, or use .npz")
+        write_shape(file, result.mesh)
+    elif isinstance(result, Mean | Embedding):
         write_archive(file, result.arrays())
     elif type(result) is Shape:
         write_shape(file, result)

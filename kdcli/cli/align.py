@@ -39,7 +39,6 @@ _TOL = option(
         "-o --output DIR",
         "Write the aligned shapes into this folder. The table is printed either way.",
         FOLDER,
-        "folder",
     ),
     options.plot("every shape in its new pose"),
     options.VIEW,

@@ -34,6 +34,7 @@ def option(usage: str, help: str, type: Any = None, name: str = "", **details: A
     if declared.choices:
         type = click.Choice(declared.choices, case_sensitive=False)
     details |= {"is_flag": True} if declared.is_switch else {"metavar": declared.metavar}
+    name = "folder" if type in (FOLDER, FOLDER_IF_LABELLED) else name
     names = [*declared.flags, name] if name else declared.flags
     return click.Option(names, help=for_shell(help), type=type, **details)
 

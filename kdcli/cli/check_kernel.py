@@ -36,7 +36,6 @@ _KERNEL, _MATRIX = "Testing a kernel", "Testing a matrix"
         "--counterexample DIR",
         "Write two point sets with D² < 0 as DIR/a.csv and DIR/b.csv.",
         FOLDER,
-        "folder",
     ),
     option("--plot FILE", "Draw the profile and the spectrum (.png, .svg or .pdf).", PLOT),
     _MATRIX,

@@ -51,7 +51,6 @@ def _ranges(text: str) -> list[list[float]]:
         "Write the shapes at two standard deviations either way along the first two axes, "
         "or as many as --dim, up to six.",
         FOLDER,
-        "folder",
     ),
     *options.labels("Its groups colour the plot."),
     options.ADJUST,

@@ -40,7 +40,6 @@ _MOST_DRAWN = 8
         "-o --output DIR",
         "Write each bent template here, under its target's name. Distances are always printed.",
         FOLDER,
-        "folder",
     ),
     options.plot(f"what is left of the distance, for up to {_MOST_DRAWN} targets,"),
     options.VIEW,

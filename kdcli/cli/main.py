@@ -7,6 +7,7 @@ import sys
 import traceback
 from collections.abc import Sequence
 from contextlib import suppress
+from difflib import get_close_matches
 from glob import glob
 from importlib import import_module
 from itertools import pairwise
@@ -41,22 +42,14 @@ class _LazyGroup(Command, click.Group):
         return list(COMMANDS)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        if cmd_name not in COMMANDS:
-            return None
-        command: click.Command = import_module(f"kdcli.cli.{cmd_name.replace('-', '_')}").command
-        return command
-
-    def resolve_command(
-        self, ctx: click.Context, args: list[str]
-    ) -> tuple[str | None, click.Command | None, list[str]]:
-        # click suggests only among the commands that it has already loaded.
-        if args[0] not in COMMANDS and not ctx.resilient_parsing:
-            from difflib import get_close_matches
-
-            guesses = get_close_matches(args[0], COMMANDS, n=1)
+        if cmd_name in COMMANDS:
+            module = import_module(f"kdcli.cli.{cmd_name.replace('-', '_')}")
+            return cast(click.Command, module.command)
+        if not ctx.resilient_parsing:  # click suggests only among the commands that it has loaded.
+            guesses = get_close_matches(cmd_name, COMMANDS, n=1)
             hint = f"; did you mean '{guesses[0]}'?" if guesses else ""
-            ctx.fail(f"there is no command '{args[0]}'{hint}")
-        return super().resolve_command(ctx, args)
+            ctx.fail(f"there is no command '{cmd_name}'{hint}")
+        return None
 
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         self.format_commands(ctx, formatter)

@@ -3,13 +3,18 @@
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from kdcli.cli import options
 from kdcli.cli.base import FOLDER_IF_LABELLED, INPUT, option
 from kdcli.cli.running import Run, subcommand
 from kdcli.errors import KdcliError
 from kdcli.files.names import numbered_apart, safe_name
+from kdcli.output.archives import archive_bytes
 from kdcli.output.atomic import write_bytes
-from kdcli.output.shapes import check_shape_path
+from kdcli.output.records import write_records
+from kdcli.output.shapes import check_shape_path, encoded
+from kdcli.output.text import records_of
 from kdcli.runtime.progress import note
 
 _FILE_TYPES = ("ply", "obj", "vtk", "npz")
@@ -32,7 +37,6 @@ _FILE_TYPES = ("ply", "obj", "vtk", "npz")
         "Write the mean as a mesh or curve (.ply, .obj, .vtk), or exactly (.npz). With --labels "
         "this is a directory. Distances to the mean are printed either way.",
         FOLDER_IF_LABELLED,
-        "folder",
     ),
     option(
         f"--file-type {'|'.join(_FILE_TYPES)}",
@@ -57,7 +61,6 @@ def command(
     """
     from kdcli.analysis.mean import Averaging
     from kdcli.analysis.sheets import read_labels
-    from kdcli.output.means import mean_bytes, write_distances
     from kdcli.prepare.checks import describe_kind
 
     column, suffix, folder = read_labels(**sheet), f".{file_type or 'ply'}", run.folder
@@ -76,14 +79,27 @@ def command(
         files = folder.reserve(names, averaging.marks())
     means = averaging.means(with_meshes, run.resources, exact=suffix == ".npz")
     for file, mean in zip(files, means.values(), strict=False):
-        write(file, mean_bytes(file, mean))
-        form = f"{mean.shape.count} atoms"
         if mean.mesh and suffix != ".npz":
+            write(file, encoded(file, mean.mesh))
             form = describe_kind(mean.mesh.kind)
             form += f", at D = {mean.mesh_distance:.3g} from the exact one"
+        else:
+            write(file, archive_bytes(mean.arrays()))
+            form = f"{mean.shape.count} atoms"
         note(f"{file} holds the mean of {len(mean.labels)} shapes as {form}")
     if run.plot:
         from kdcli.output.plots.fit import plot_means
 
         plot_means(run.plot, means, run.sides, run.exaggerate)
-    write_distances(run.destination, means)
+    records, groups = [], []
+    for name, mean in means.items():
+        medoid = np.arange(len(mean.labels)) == mean.distances.argmin()
+        own = records_of(file=mean.labels, distance=mean.distances, medoid=medoid)
+        groups.append({"members": own, "medoid": mean.medoid, "atoms": mean.shape.count})
+        groups[-1] |= {"mesh_distance": mean.mesh_distance} if mean.mesh else {}
+        if run.destination.format == "table":
+            own = sorted(own, key=lambda record: record["distance"])
+        records += own if name is None else [record | {"group": name} for record in own]
+    named = [{"name": name, **each} for name, each in zip(means, groups, strict=True)]
+    document = groups[0] if None in means else {"groups": named}
+    write_records(run.destination, records, document, mean.settings)

@@ -4,10 +4,17 @@ from pathlib import Path
 from typing import Any
 
 import click
+import numpy as np
 
 from kdcli.cli import options
 from kdcli.cli.base import COUNT, SHAPES, option
 from kdcli.cli.running import Run, subcommand
+from kdcli.messages import listed
+from kdcli.output.records import write_records
+from kdcli.output.text import fields_of
+from kdcli.runtime.progress import warn
+
+_OF_THE_COLLECTION = ("accuracy", "pseudo_f", "p_value")
 
 
 @subcommand(
@@ -39,8 +46,42 @@ def command(run: Run, queries: tuple[Path, ...], top: int, **design: Any) -> Non
     """
     from kdcli.analysis.design import read_sheet
     from kdcli.analysis.neighbours import find_neighbours
-    from kdcli.output.neighbours import write_neighbours
+    from kdcli.prepare.advice import POSE_ADVICE
 
     sheet, sides = read_sheet(**design), [queries] * bool(queries)
     found = find_neighbours([*sides, run.paths], run.settings, run.resources, top, sheet)
-    write_neighbours(run.destination, found, bool(queries))
+    test, classes, predicted, novel = found.separation, found.classes, found.predicted, found.novel
+    chances = found.novelty_p
+    records: list[dict[str, Any]] = []
+    for (n, rank), index in np.ndenumerate(found.indices):
+        record = {"query": found.queries[n], "rank": rank + 1, "neighbor": found.labels[index]}
+        record["distance"] = float(found.distances[n, rank])
+        record |= {"label": classes[int(index)]} if classes else {}
+        if queries and predicted and novel is not None and chances is not None:
+            record |= {"class": predicted[n], "novel": bool(novel[n]), "novelty_p": chances[n]}
+        records.append(record)
+    verdicts = [record for record in records if "class" in record and record["rank"] == 1]
+    overall = fields_of(test, *_OF_THE_COLLECTION, "permutations", "largest_gap") if test else {}
+    notes = []
+    document = {"neighbors": records} | ({"queries": verdicts} if verdicts else {}) | overall
+    if test and run.destination.format == "table":
+        count = len(found.labels)
+        notes = [
+            f"Leave-one-out accuracy: {test.accuracy:.1%} ({round(test.accuracy * count)} of "
+            f"{count}).",
+            f"Do the classes differ? pseudo-F = {test.pseudo_f:.4g}, p = {test.p_value:.3g} "
+            f"({test.permutations} permutations); `kdcli groups` says more.",
+        ]
+    elif test:
+        shared = fields_of(test, *_OF_THE_COLLECTION)
+        # Scripts count on the places of the older columns, so `novelty_p` stays the last.
+        records = [
+            dict(sorted((record | shared).items(), key=lambda column: column[0] == "novelty_p"))
+            for record in records
+        ]
+    write_records(run.destination, records, document, found.settings, notes=notes)
+    if strangers := [record["query"] for record in verdicts if record["novel"]]:
+        warn(
+            f"{listed(strangers)}: farther from everything than nearly any member is from its "
+            f"neighbour, so perhaps of none of the classes; {POSE_ADVICE}"
+        )

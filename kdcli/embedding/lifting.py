@@ -68,7 +68,7 @@ def fourier_features(
         collection.first_precision(1.0), tol=max(discretizer.settings.tol, _FOURIER_TOL)
     )
     workload = collection.sampled_workload(precision.quadrature, 0)
-    dim = like.shape[1] if like else request.dim or max(FOURIER_DIM, 256 * workload.channels)
+    dim = request.dim or max(FOURIER_DIM, 256 * workload.channels)
     count = dim // (2 * workload.channels)
     if not count:
         raise KdcliError(

@@ -33,10 +33,11 @@ def mercer_features(
     collection: Collection, resources: Resources, request: Request, like: Embedding | None
 ) -> FeaturesAndBasis:
     """The features, and the arrays that store their basis."""
-    box = like.basis["box"] if like else _box(collection, request)
+    box = _box(collection, request)
     _check_inside(collection, box, like)
-    dim = like.shape[1] if like else request.dim
-    return hold_to_tol(Attempt.first(collection, 1.0), partial(_run, resources, box, dim, like))
+    return hold_to_tol(
+        Attempt.first(collection, 1.0), partial(_run, resources, box, request.dim, like)
+    )
 
 
 def _run(

@@ -38,15 +38,15 @@ def embed_collection(collection: Collection, resources: Resources, request: Requ
     if request.box is not None and method != "mercer":
         raise KdcliError(f"`--box` goes with `--method mercer`; {method} needs no box")
     if method != "pca":
-        return _lifted(collection, resources, method, request, None)
+        return _lifted(collection, resources, replace(request, method=method), None)
     embedding = _embedding(
-        collection, "pca", None, basis={}, **axes.of_members(collection, resources, request.dim)
+        collection, "pca", None, **axes.of_members(collection, resources, request.dim)
     )
     if embedding.axes is None and request.keeps_axes:
         # The members are too large to keep, but the axes themselves may be small enough.
         with suppress(KdcliError):
             if "mercer" in usable:
-                lifted = _lifted(collection, resources, "mercer", Request(), None)
+                lifted = _lifted(collection, resources, Request("mercer"), None)
                 return axes.of_vectors(lifted, request.dim, resources)
         warn(
             "the axes are past the memory budget and are not kept, so `--like` cannot use them; "
@@ -58,10 +58,10 @@ def embed_collection(collection: Collection, resources: Resources, request: Requ
 def embed_like(collection: Collection, resources: Resources, like: Embedding) -> Embedding:
     """In the basis of a stored embedding, whose settings and frame the collection has."""
     if like.axes is None:
-        return _lifted(collection, resources, like.method, Request(), like)
+        return _lifted(collection, resources, Request.of(like), like)
     if like.axes.members:
         projected = axes.project_by_members(collection, like, resources)
-        return _embedding(collection, "pca", like, basis={}, **projected)
+        return _embedding(collection, "pca", like, **projected)
     return axes.project_vectors(embed_like(collection, resources, axes.lifting_of(like)), like)
 
 
@@ -76,12 +76,9 @@ def _usable_methods(collection: Collection) -> list[str]:
 
 
 def _lifted(
-    collection: Collection,
-    resources: Resources,
-    method: str,
-    request: Request,
-    like: Embedding | None,
+    collection: Collection, resources: Resources, request: Request, like: Embedding | None
 ) -> Embedding:
+    method = str(request.method)
     lift = mercer_features if method == "mercer" else fourier_features
     features, basis = lift(collection, resources, request, like)
     members, kappas = collection.members, np.einsum("ij,ij->i", features, features)
@@ -89,17 +86,10 @@ def _lifted(
     cosines = features @ features[some].T / np.sqrt(np.outer(kappas, kappas[some]) + 1e-300)
     if fault := opposed_pair(members, members[some], cosines, collection.settings):
         raise fault
-    embedding = _embedding(
-        collection,
-        method,
-        like,
-        rows=Rows([features]),
-        basis=basis,
-        kappas=kappas,
-        error=_sampled_error(collection, features, resources),
-    )
+    rows, error = Rows([features]), _sampled_error(collection, features, resources)
+    embedding = _embedding(collection, method, like, rows=rows, kappas=kappas, error=error)
     seed = {"seed": request.seed or 0} if method == "fourier" else {}
-    return replace(embedding, settings=seed | embedding.settings)
+    return replace(embedding, basis=basis, settings=seed | embedding.settings)
 
 
 def _embedding(
@@ -111,6 +101,7 @@ def _embedding(
     return Embedding(
         labels=collection.labels,
         method=method,
+        basis={},
         settings=(like.settings if like else shown) | placing,
         windings=np.array([member.summary.directions.winding for member in members]),
         paths=[Path(member.name).as_posix() if member.stamp else "" for member in members],
@@ -125,10 +116,8 @@ def _embedding(
 def _sampled_error(collection: Collection, features: Floats, resources: Resources) -> float:
     """Row distances against the engines' own, as a share of the norm. One shape checks its norm."""
     count, errors = len(features), [0.0]
-    firsts = np.linspace(0, count - 1, min(count - 1, _SAMPLED_PAIRS) or 1, endpoint=False).astype(
-        int
-    )
-    for n, i in enumerate(firsts.tolist()):
+    firsts = np.linspace(0, count - 1, min(count - 1, _SAMPLED_PAIRS) or 1, endpoint=False)
+    for n, i in enumerate(map(int, firsts)):
         j = (i + 1 + n % 2 * (count // 2 - 1)) % count
         with suppress(Unreachable):
             exact = measure_pair(collection.only(i, j), resources.workers)

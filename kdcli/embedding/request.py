@@ -35,16 +35,16 @@ class Request:
         """A few dimensions are of use only if they are the collection's own leading ones."""
         return self.method == "pca" or (self.method is None and self.dim is not None)
 
+    @classmethod
+    def of(cls, like: Embedding) -> "Request":
+        """What a stored embedding was asked for."""
+        return cls(like.method, like.shape[1], like.settings.get("seed"), like.basis.get("box"))
 
-def check_request(request: Request, like: Embedding) -> None:
-    """Refuse options that would change the basis of a stored embedding."""
-    theirs: dict[str, Any] = {
-        "method": like.method,
-        "dim": like.shape[1],
-        "seed": like.settings.get("seed"),
-        "box": like.basis.get("box"),
-    }
-    for name, stored in theirs.items():
-        asked = getattr(request, name)
-        if asked is not None and not np.array_equal(asked, stored):
-            raise KdcliError(f"`--{name}` conflicts with the basis of {like.name}; drop the option")
+    def check_against(self, like: Embedding) -> None:
+        """Refuse options that would change the basis of a stored embedding."""
+        for name in ("method", "dim", "seed", "box"):
+            asked, stored = getattr(self, name), getattr(Request.of(like), name)
+            if asked is not None and not np.array_equal(asked, stored):
+                raise KdcliError(
+                    f"`--{name}` conflicts with the basis of {like.name}; drop the option"
+                )

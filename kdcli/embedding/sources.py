@@ -11,7 +11,7 @@ import numpy as np
 from kdcli.embedding import axes
 from kdcli.embedding.loading import open_embedding
 from kdcli.embedding.methods import embed_collection, embed_like
-from kdcli.embedding.request import Request, check_request
+from kdcli.embedding.request import Request
 from kdcli.embedding.stored import Embedding, check_alike, check_windings, inherit, join
 from kdcli.engines.features import squared_distances
 from kdcli.engines.space import Space
@@ -115,7 +115,7 @@ def embed_sources(
         return embed_collection(collection, resources, request), collection
     basis = stored[0] if like is None else like
     reduces = like is None and request.wants_axes
-    check_request(replace(request, method=None, dim=None) if reduces else request, basis)
+    (replace(request, method=None, dim=None) if reduces else request).check_against(basis)
     inherit(settings, basis)
     embedding = join(_in_basis(sources, basis, settings, resources), settings)
     if like is not None:

@@ -48,15 +48,12 @@ def write_landmarks(
         ]
         records.append({"file": shape} | dict(zip(columns, points.ravel().tolist(), strict=True)))
     # The folder's other shapes keep their rows.
-    table, lines = folder.path / LANDMARK_TABLE, []
+    table = folder.path / LANDMARK_TABLE
     with suppress(FileNotFoundError), open(table, encoding="utf-8", newline="") as earlier:
-        rows = [row for row in csv.DictReader(earlier) if (folder.path / row["file"]).exists()]
-        lines = [row for row in rows if row["file"].removeprefix("./") not in shapes]
-    kept = [
-        {name: float(text or "nan") for name, text in row.items() if name != "file"}
-        | {"file": row["file"]}
-        for row in lines
-    ]
-    records = sorted([*records, *kept], key=lambda record: natural_key(str(record["file"])))
+        for row in csv.DictReader(earlier):
+            file = row.pop("file")
+            if (folder.path / file).exists() and file.removeprefix("./") not in shapes:
+                records.append({"file": file} | {name: float(row[name] or "nan") for name in row})
+    records.sort(key=lambda record: natural_key(str(record["file"])))
     header = [*dict.fromkeys(chain(["file"], *records))]
     folder.write(next(files), delimited([header, *([*map(own.get, header)] for own in records)]))
