@@ -7,12 +7,12 @@ the pose by exp(Σ s_k G_k), where the *generators* G are the small turns and sh
 
 import math
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Annotated, NamedTuple
 
 import numpy as np
 
-from kdcli.alignment.lookup import Lookup, overlap
-from kdcli.arrays import Floats
+from kdcli.alignment.lookup import Lookup, Stacks, overlap
+from kdcli.arrays import Doubles, Floats
 from kdcli.runtime.jit import inner, jit
 from kdcli.runtime.simd import LANES, Pointer, fma, load, pointer, splat, store, total
 from kdcli.shapes.atoms import Atoms
@@ -27,9 +27,10 @@ _FIRST_STEP = 0.3  # of the longest, while nothing is known of the curvature
 
 
 class Climbers(NamedTuple):
-    poses: Floats  # (n, *POSE)
-    overlaps: Floats  # κ in each pose
-    curvatures: Floats  # (n, k, k): the inverse Hessian of -κ as learnt so far, or 0
+    poses: Stacks  # (n, *POSE)
+    overlaps: Doubles  # κ in each pose
+    # (n, k, k): the inverse Hessian of -κ as learnt so far, or 0
+    curvatures: Annotated[Floats, "f8[:, :, ::1]"]
 
     @classmethod
     def at(cls, poses: Floats, freedoms: int) -> "Climbers":
@@ -43,8 +44,8 @@ class Climbers(NamedTuple):
 
 
 class Steps(NamedTuple):
-    generators: Floats  # (k, *POSE), scaled so that a step of 1 moves a typical point by 1
-    bias: Floats  # (k,): the gradient's known error, which is taken off it
+    generators: Stacks  # (k, *POSE), scaled so that a step of 1 moves a typical point by 1
+    bias: Doubles  # (k,): the gradient's known error, which is taken off it
     longest: float
     shortest: float  # a climb ends with a step this short
     most: int
@@ -53,15 +54,16 @@ class Steps(NamedTuple):
 def climb(climbers: Climbers, atoms: Atoms, lookup: Lookup, steps: Steps) -> Floats:
     """Move each climber up the lookup's κ. Gives the gradient where the last one ended."""
     matrices, vectors = np.zeros((5, *POSE)), np.zeros((4, LANES))
-    arguments: list[Any] = [*climbers, *lookup, *atoms, *steps, matrices, vectors]
-    _climb(*arguments)
+    _climb(climbers, lookup, atoms, steps, matrices, vectors)
     return vectors[_GRADIENT, : len(steps.generators)]
 
 
 def measure(pose: Floats, atoms: Atoms, lookup: Lookup, generators: Floats) -> tuple[float, Floats]:
     """κ in one pose, and its gradient."""
     climber = Climbers.at(pose[None], len(generators))
-    gradient = climb(climber, atoms, lookup, Steps(generators, np.zeros(len(generators)), 0, 0, 0))
+    gradient = climb(
+        climber, atoms, lookup, Steps(generators, np.zeros(len(generators)), 0.0, 0.0, 0)
+    )
     return float(climber.overlaps[0]), gradient
 
 
@@ -74,7 +76,7 @@ def climb_with(
         matrices[_TRIAL], best, going = pose, -math.inf, True
         for _ in range(steps.most + 1):
             value, matrices[_MOMENTS] = objective(matrices[_TRIAL])
-            best, going = _advance_once(pose, curvature, best, value, *steps[:4], matrices, vectors)
+            best, going = _advance_once(pose, curvature, best, value, steps, matrices, vectors)
             if not going:
                 break
         climbers.overlaps[n] = best
@@ -145,10 +147,7 @@ def _judge_and_step(
     curvature: Floats,
     best: float,
     value: float,
-    generators: Floats,
-    bias: Floats,
-    longest: float,
-    shortest: float,
+    steps: Steps,
     matrices: Floats,
     vectors: Floats,
 ) -> tuple[float, bool]:
@@ -156,6 +155,7 @@ def _judge_and_step(
 
     Gives the best κ so far, and whether to go on.
     """
+    generators, bias, longest, shortest, _ = steps
     count, gradient, step = len(generators), vectors[_GRADIENT], vectors[_STEP]
     gain = value - best
     for k in range(count):
@@ -198,42 +198,22 @@ def _judge_and_step(
 # One function serves as a step of the compiled climb, and for calls from Python.
 _advance = inner(_judge_and_step)
 _advance_once = jit(
-    "Tuple((f8, b1))(f8[:, :, ::1], f8[:, ::1], f8, f8, f8[:, :, :, ::1], f8[::1], f8, f8,"
-    " f8[:, :, :, ::1], f8[:, ::1])"
+    "Tuple((f8, b1))(f8[:, :, ::1], f8[:, ::1], f8, f8, Steps, f8[:, :, :, ::1], f8[:, ::1])"
 )(_judge_and_step)
 
 
-@jit(
-    "void(f8[:, :, :, ::1], f8[::1], f8[:, :, ::1], f8[:, :, :, ::1], f8[::1], f8, f8[:, ::1],"
-    " f8[:, ::1], f8[:, :, :, ::1], f8[::1], f8, f8, i8, f8[:, :, :, ::1], f8[:, ::1])"
-)
+@jit("void(Climbers, Lookup, Atoms, Steps, f8[:, :, :, ::1], f8[:, ::1])")
 def _climb(
-    poses: Floats,
-    overlaps: Floats,
-    curvatures: Floats,
-    nodes: Floats,
-    corner: Floats,
-    spacing: float,
-    positions: Floats,
-    weights: Floats,
-    generators: Floats,
-    bias: Floats,
-    longest: float,
-    shortest: float,
-    most: int,
-    matrices: Floats,
-    vectors: Floats,
+    group: Climbers, lookup: Lookup, atoms: Atoms, steps: Steps, matrices: Floats, vectors: Floats
 ) -> None:
     trial, moments = matrices[_TRIAL], matrices[_MOMENTS]
-    for n in range(len(poses)):
-        pose, curvature, best = poses[n], curvatures[n], -math.inf
+    for n in range(len(group.poses)):
+        pose, curvature, best = group.poses[n], group.curvatures[n], -math.inf
         for at in range(0, 2 * _SIZE, LANES):
             store(pointer(trial), at, load(pointer(pose), at))
-        for _ in range(most + 1):
-            value = overlap(nodes, corner, spacing, positions, weights, trial, moments)
-            best, going = _advance(
-                pose, curvature, best, value, generators, bias, longest, shortest, matrices, vectors
-            )
+        for _ in range(steps.most + 1):
+            value = overlap(lookup, atoms, trial, moments)
+            best, going = _advance(pose, curvature, best, value, steps, matrices, vectors)
             if not going:
                 break
-        overlaps[n] = best
+        group.overlaps[n] = best

@@ -6,17 +6,18 @@ fill one vector of eight lanes.
 """
 
 import math
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
 import numpy as np
 
-from kdcli.arrays import Floats, aligned_empty
+from kdcli.arrays import Doubles, Floats, aligned_empty
 from kdcli.runtime import simd
 from kdcli.runtime.jit import inlined, inner, jit
 from kdcli.runtime.simd import LANES, Pointer, Vector, accumulate, fma, load, pointer, splat
 from kdcli.shapes.atoms import Atoms
 
 Four = tuple[float, float, float, float]
+Stacks = Annotated[Floats, "f8[:, :, :, ::1]"]
 
 _NODES_PER_WIDTH = 3  # the field is then good to about 1e-3, and its errors average out
 _REACH = 3  # in widths; the Gaussian has fallen to 1e-4
@@ -24,8 +25,8 @@ _MOST_NODES, _MOST_ALONG_AN_AXIS = 500_000, 256  # 32 MB
 
 
 class Lookup(NamedTuple):
-    nodes: Floats  # (z, y, x, LANES), with one layer along an axis that the shapes lack
-    corner: Floats  # the position of the first node
+    nodes: Stacks  # (z, y, x, LANES), with one layer along an axis that the shapes lack
+    corner: Doubles  # the position of the first node
     spacing: float
 
 
@@ -70,13 +71,15 @@ def _spline(place: float, nodes: int) -> tuple[int, int, Four, Four]:
     node = int(place)
     t = place - node
     s = 1 - t
-    weights = (
-        s * s * s * (1 / 6),
-        2 / 3 - t * t * (1 - 0.5 * t),
-        2 / 3 - s * s * (1 - 0.5 * s),
-        t * t * t * (1 / 6),
-    )
-    return node - 1, 4, weights, (-0.5 * s * s, t * (1.5 * t - 2), s * (2 - 1.5 * s), 0.5 * t * t)
+    slopes = -0.5 * s * s, t * (1.5 * t - 2), s * (2 - 1.5 * s), 0.5 * t * t
+    return node - 1, 4, spline_weights(t), slopes
+
+
+@inlined
+def spline_weights(t: float) -> Four:
+    """Of the four nodes round a place that lies `t` of the way from the second to the third."""
+    s, sixth = 1 - t, 1 / 6
+    return s**3 * sixth, 2 / 3 - t * t * (1 - t / 2), 2 / 3 - s * s * (1 - s / 2), t**3 * sixth
 
 
 @jit("void(f8[:, ::1], f8[:, ::1], f8[:, :, :, ::1])")
@@ -110,16 +113,9 @@ def _row(nodes: Pointer, at: int, weights: Four, slopes: Four) -> tuple[Vector, 
 
 
 @inner
-def overlap(
-    nodes: Floats,
-    corner: Floats,
-    spacing: float,
-    positions: Floats,
-    weights: Floats,
-    pose: Floats,
-    moments: Floats,
-) -> float:
+def overlap(table: Lookup, atoms: Atoms, pose: Floats, moments: Floats) -> float:
     """κ between the lookup's shape and these atoms in a pose (see `climbing`), and its moments."""
+    (nodes, corner, spacing), (positions, weights) = table, atoms
     layers, rows, columns, _ = nodes.shape
     lookup, turn, twist = pointer(nodes), pointer(pose[1]), pointer(moments[1])
     kappa, per_length, pitch = splat(0.0), 1 / spacing, columns * LANES

@@ -177,7 +177,7 @@ class Search:
         return Climbers.at(poses.copy(), len(self.anchor.generators))
 
     def steps(self, stage: Stage, width: float | None = None) -> Steps:
-        generators, width = self.anchor.generators, width or self.anchor.widths[-1]
+        generators, width = self.anchor.generators, float(width or self.anchor.widths[-1])
         no_bias = np.zeros(len(generators))
         return Steps(generators, no_bias, width, stage.shortest * width, stage.steps)
 

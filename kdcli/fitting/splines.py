@@ -11,10 +11,11 @@ from typing import Self
 
 import numpy as np
 
+from kdcli.alignment.lookup import spline_weights
 from kdcli.arrays import Floats, Ints
 from kdcli.runtime import simd
-from kdcli.runtime.jit import inlined, jit
-from kdcli.runtime.simd import LANES, Pointer, advance, fma, load, pointer, splat, store
+from kdcli.runtime.jit import jit
+from kdcli.runtime.simd import LANES, advance, fma, load, pointer, splat, store
 from kdcli.shapes.strays import box_without_strays
 
 # A spline has a variance of 1/3 of a cell squared, and the blur adds 1. Together they make the
@@ -95,13 +96,6 @@ class SplineGrid:
         )
 
 
-@inlined
-def _spline_weights(out: Pointer, t: float) -> None:
-    s = 1 - t
-    out[0], out[3] = s * s * s / 6, t * t * t / 6
-    out[1], out[2] = 2 / 3 - t * t * (1 - t / 2), 2 / 3 - s * s * (1 - s / 2)
-
-
 @jit("void(f8[::1], i8[::1], f8[::1], f8, f8[:, ::1], f8[:, ::1], b1, f8[::1])")
 def _exchange(
     nodes: Floats,
@@ -130,7 +124,8 @@ def _exchange(
             place = (points[i, axis] - corner[axis]) * scale
             inside &= 1 <= place < counts[axis] - 2
             cell = int(place) if inside else 1
-            _spline_weights(advance(weights, 4 * (3 - dimension + axis)), place - cell)
+            own = advance(weights, 4 * (3 - dimension + axis))
+            own[0], own[1], own[2], own[3] = spline_weights(place - cell)
             first = first * counts[axis] + cell - 1
         if not inside:
             continue

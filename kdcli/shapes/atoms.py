@@ -9,15 +9,15 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from kdcli.arrays import Floats
+from kdcli.arrays import DoubleRows, Floats
 from kdcli.shapes.cells import cell_sizes, cell_vectors
 from kdcli.shapes.representations import Representation
 from kdcli.shapes.shape import AtomShape, Shape
 
 
 class Atoms(NamedTuple):
-    positions: Floats  # (n, d)
-    weights: Floats  # (n, c)
+    positions: DoubleRows  # (n, d)
+    weights: DoubleRows  # (n, c)
 
     # Atoms that are already made are their own source.
     def whole(self) -> "Atoms":
