@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import spatial
-from support import SHARED, needs_shared
+from support import SAMPLES, SHARED, needs_shared
 
 import kdcli
 from kdcli.analysis import scoring
@@ -168,3 +168,10 @@ def test_stray_voxels_are_summed_apart_within_tol(monkeypatch):
     found = kdcli.compare(*maps, spacing=(1, 1, 1.5), sigma=2)
     assert abs(found.distance - meshes.distance) <= 1e-6 * meshes.norm
     assert found.norm_a == pytest.approx(meshes.norm_a, rel=1e-6)
+
+
+@pytest.mark.parametrize(("options", "length"), [([], "0.5"), (["--within", 0.1], "0.1")])
+def test_a_table_says_which_tolerance_surface_dice_used(kd, options, length):
+    pair = SAMPLES / "solids/ring_1.obj", SAMPLES / "solids/ring_2.ply"
+    shown = kd("compare", *pair, "-s", 0.5, "--metrics", *options, "--format", "table")
+    assert f"surface Dice has a tolerance of {length};" in shown.err
