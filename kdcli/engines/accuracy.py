@@ -114,6 +114,14 @@ class ErrorTerms(NamedTuple):
     def norms(self) -> Floats:
         return np.sqrt(np.abs(self.self_kappa))
 
+    def pair_bound(self, squared: float) -> float:
+        """For two shapes with this D²: the most that their D can be off."""
+        return error_bounds(np.array([[squared]]), self.take([0]), self.take([1])).item()
+
+    def pair_norm(self, squared: float) -> float:
+        """And what tol is a share of."""
+        return reference_norms(np.array([[squared]]), self.take([0]), self.take([1])).item()
+
 
 def error_terms(
     own: Floats, sizes: Floats, losses: Sequence[Loss], quadrature: float
@@ -145,8 +153,7 @@ def reference_norms(squared: Floats, rows: ErrorTerms, columns: ErrorTerms) -> F
 
 
 def keeps(tol: float, squared: float, pair: ErrorTerms) -> bool:
-    sides = np.array([[squared]]), pair.take([0]), pair.take([1])
-    return bool(error_bounds(*sides) <= tol * reference_norms(*sides))
+    return pair.pair_bound(squared) <= tol * pair.pair_norm(squared)
 
 
 def dropped_by_sum(a: Addend, b: Addend) -> Addend:

@@ -103,10 +103,7 @@ def _finish(x: Floats, y: Floats, xx: Floats, yy: Floats, factor: float, product
         for j in range(len(y)):
             square = xx[i] + yy[j] - 2 * product[i, j]
             if square <= _TWINS * (xx[i] + yy[j]):
-                a, b = (
-                    simd.advance(simd.pointer(x), i * size),
-                    simd.advance(simd.pointer(y), j * size),
-                )
+                a, b = simd.pointer(x[i]), simd.pointer(y[j])
                 lanes = splat(0.0)
                 for k in range(0, size, LANES):
                     step = simd.load_some(a, k, size - k) - simd.load_some(b, k, size - k)

@@ -6,27 +6,23 @@ With u the field of A - B, an atom (x, a) of A has ∂D²/∂a = 2 u(x) and ∂D
 from collections.abc import Iterable
 from dataclasses import replace
 from functools import lru_cache, partial
-from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
-from kdcli.arrays import Floats, Ints
+from kdcli.arrays import Floats
 from kdcli.engines import planning, tuning
 from kdcli.engines.accuracy import Loss, Precision
 from kdcli.engines.direct.field import field_at, without_weights
 from kdcli.engines.gauss.adjoint import Sums, field_in_boxes
 from kdcli.engines.gauss.binning import Bins, bin_atoms
-from kdcli.engines.gauss.blocks import merged, rank_places
+from kdcli.engines.gauss.blocks import merged, subtract
 from kdcli.engines.gauss.lattice import Lattice
 from kdcli.engines.gauss.sweeps import Swept, sweep
 from kdcli.engines.planning.gaussians import best_lattice
 from kdcli.engines.workload import Workload
 from kdcli.errors import KdcliError
 from kdcli.kernels.catalogue import Kernel
-from kdcli.runtime import simd
-from kdcli.runtime.jit import jit
-from kdcli.runtime.simd import LANES, load, pointer
 from kdcli.runtime.workers import Workers
 from kdcli.shapes.atoms import Atoms
 
@@ -121,23 +117,18 @@ class LatticeField:
         return self._field(self._blocks, probes, self._bins(probes), workers)
 
     def residual(self, atoms: Atoms, workers: Workers, slopes: bool) -> Residual:
-        bins, fixed = self._bins(atoms), self._blocks
+        bins = self._bins(atoms)
         moving = merged(self.pieces(atoms, bins, workers))
-        self_kappa = float(moving.squares.sum())
-        ranks, _ = rank_places(np.concatenate([fixed.places, moving.places]))
-        of_fixed, of_moving = np.split(ranks, [len(fixed.places)])
-        _, in_fixed, in_moving = np.intersect1d(of_fixed, of_moving, True, True)
-        _subtract_blocks(moving.values, moving.squares, in_moving, fixed.values, in_fixed)
         # The blocks that the atoms do not reach count in D², but have no field at the atoms.
-        squared = float(moving.squares.sum() + np.delete(fixed.squares, in_fixed).sum())
+        self_kappa, squared = float(moving.squares.sum()), subtract(moving, self._blocks)
         probed = self._field(moving, atoms, bins, workers) if slopes else np.empty((2, 0, 0))
         return Residual(self_kappa, squared, *probed)
 
     def pieces(self, atoms: Atoms, bins: Bins, workers: Workers) -> list[Swept]:
         """They are cut alike for any number of workers, so their sum has the same digits."""
         grid, runs = self._lattice.grid, self._lattice.pieces(bins, True)
-        if len(runs) == 1 and _work(bins)[-1] > tuning.WORTH_HALVING:
-            runs = _runs(bins, 2)
+        if len(runs) == 1 and bins.work(tuning.BOX_IN_PROBES)[-1] > tuning.WORTH_HALVING:
+            runs = bins.runs(2, tuning.BOX_IN_PROBES)
         return workers.run([partial(sweep, atoms, bins, grid, *run) for run in runs])
 
     def _bins(self, atoms: Atoms) -> Bins:
@@ -151,39 +142,13 @@ class LatticeField:
     def _field(self, blocks: Swept, probes: Atoms, bins: Bins, workers: Workers) -> Sums:
         out = np.empty((len(probes.positions), self._channels)), np.zeros(probes.positions.shape)
         task = partial(field_in_boxes, self._lattice.grid, blocks, probes, bins, out)
-        workers.run([partial(task, run) for run in _runs(bins, workers.count)])
+        # Each probe's result is the same however the boxes are cut.
+        work = int(bins.work(tuning.BOX_IN_PROBES)[-1])
+        count = min(work // tuning.LEAST_TASK, workers.count * (1 + work // tuning.LARGE_TASK))
+        workers.run([partial(task, run) for run in bins.runs(count or 1, tuning.BOX_IN_PROBES)])
         return out
 
 
 # A shape's vector in the form that one engine keeps, and what makes it from atoms and workers.
 Field = DirectField | LatticeField
 Lifter = partial[DirectField] | partial[LatticeField]
-
-
-def _work(bins: Bins) -> Ints:
-    return bins.starts + tuning.BOX_IN_PROBES * np.arange(len(bins.starts))
-
-
-def _runs(bins: Bins, workers: int) -> list[tuple[int, int]]:
-    """Runs of boxes within one region. Each probe's result is the same however they are cut."""
-    work = _work(bins)
-    count = int(
-        np.clip(work[-1] // tuning.LEAST_TASK, 1, workers * (1 + work[-1] // tuning.LARGE_TASK))
-    )
-    cuts = np.searchsorted(work, np.arange(count) * work[-1] / count)
-    return list(pairwise(sorted({*bins.walls, *cuts.tolist(), len(bins.boxes)})))
-
-
-@jit("void(f8[:, ::1], f8[::1], i8[::1], f8[:, ::1], i8[::1])")
-def _subtract_blocks(
-    out: Floats, squares: Floats, out_rows: Ints, blocks: Floats, rows: Ints
-) -> None:
-    """And keep each block's sum of squares up to date."""
-    size = out.shape[1]
-    for i in range(len(rows)):
-        target, square = simd.advance(pointer(out), out_rows[i] * size), simd.splat(0.0)
-        for at in range(0, size, LANES):
-            left = load(target, at) - load(pointer(blocks), rows[i] * size + at)
-            simd.store(target, at, left)
-            square = simd.fma(left, left, square)
-        squares[out_rows[i]] = simd.total(square)

@@ -23,6 +23,7 @@ from kdcli.shapes.atoms import AtomSource
 from kdcli.shapes.chunks import MOST_ATOMS_IN_A_CHUNK
 
 SourceMaker = Callable[[], AtomSource]
+Step = Callable[[AtomSource], Any]
 
 # The shapes in a band. Those that spill are read again for each band, so their bands are longer.
 LARGEST_BAND, _LARGEST_SPILLED_BAND = 256, 1024
@@ -125,15 +126,13 @@ def lift_all(
     most = min(
         tuning.BATCH_SECONDS / seconds, tuning.BATCH_BYTES / plan.cost.size, len(makers) // 8 + 1
     )
-    batch, terms, held = max(int(most), 1), [plan.terms], plan.cost.size
+    steps: list[Step] = [*(term.lift for term in plan.terms), partial(_sizes, plan)]
+    batch, groups, held = max(int(most), 1), [steps], plan.cost.size
     # Many large terms would not fit together, so each takes a task, and makes the atoms again.
     if plan.largest and plan.cost.size > tuning.SHARE_FOR_ONE_TASK * workload.memory:
-        batch, terms, held = 1, [[term] for term in plan.terms], plan.largest
-    tasks = (
-        partial(_lift, some, plan if some is terms[-1] else None, makers[i : i + batch])
-        for i in range(0, len(makers), batch)
-        for some in terms
-    )
+        batch, groups, held = 1, [*([step] for step in steps[:-2]), steps[-2:]], plan.largest
+    batches = (makers[i : i + batch] for i in range(0, len(makers), batch))
+    tasks = (partial(_lift, group, some) for some in batches for group in groups)
     workers = SERIAL if seconds < tuning.TINY_SECONDS and not workers.remote else workers
     # A task holds its results in three forms, planes of ten times a plain vector, a chunk of atoms
     # in two forms, and its shape.
@@ -142,29 +141,19 @@ def lift_all(
     ahead = min(int(workload.memory / 2 / size), *(term.most_tasks for term in plan.terms))
     # Enough tasks wait to keep the workers busy while a band is copied.
     each = tuning.TASKS_AHEAD if plan.band_size > plan.cost.size / 2 else 4
-    parts: list[Any] = []
+    # Taken out of its list, a result is freed as soon as it is put away.
+    results = (own.pop(0) for own in workers.stream(tasks, ahead, each) for _ in range(len(own)))
     with track("measuring shapes", len(makers) * len(plan.terms)) as advance:
-        for results in workers.stream(tasks, ahead, each):
-            # Taken out of the list, a result is freed as soon as it is put away.
-            while results:
-                lifted, sizes = results.pop(0)
-                while lifted:
-                    term = plan.terms[len(parts)]
-                    parts.append(term.hold(lifted.pop(0), store) if store else lifted.pop(0))
-                    advance(1)
-                if sizes is not None:
-                    yield parts, sizes
-                    parts = []
+        for _ in makers:
+            parts = []
+            for term in plan.terms:
+                parts.append(term.hold(next(results), store) if store else next(results))
+                advance(1)
+            yield parts, next(results)
 
 
-def _lift(
-    terms: list[AnyTerm], plan: Plan | None, makers: Sequence[SourceMaker]
-) -> list[tuple[list[Any], Floats | None]]:
-    """What the terms make of each shape. The task of the last terms has the plan, for the sizes."""
-    return [
-        ([term.lift(source) for term in terms], _sizes(plan, source) if plan else None)
-        for source in (make() for make in makers)
-    ]
+def _lift(steps: list[Step], makers: Sequence[SourceMaker]) -> list[Any]:
+    return [step(source) for source in (make() for make in makers) for step in steps]
 
 
 def _sizes(plan: Plan, source: AtomSource) -> Floats:

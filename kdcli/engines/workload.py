@@ -35,9 +35,8 @@ class Sample:
     @cached_property
     def _crowding(self) -> tuple[Floats, Floats]:
         """log r against the log of the share of pairs of atoms within r."""
-        tallies, word = np.zeros(2048, np.int64), np.zeros(1)
-        points = self.positions[scattered(len(self.positions), _SAMPLE)]
-        _tally_squares(points, tallies, word, word.view(np.uint64))
+        tallies = np.zeros(2048, np.int64)
+        _tally_squares(self.positions[scattered(len(self.positions), _SAMPLE)], tallies)
         counts = tallies.cumsum()
         seen = np.flatnonzero((tallies > 0) & (counts >= min(_LEAST_PAIRS, counts[-1])))
         if len(seen) < 2:
@@ -60,17 +59,16 @@ class Sample:
         return -room * math.expm1(-self.atoms / room)
 
 
-@jit("void(f8[:, ::1], i8[::1], f8[::1], u8[::1])")
-def _tally_squares(points: Floats, tallies: Ints, word: Floats, bits: np.ndarray) -> None:
-    """Count squared distances by their binary exponent. `bits` is a view of `word`."""
+@jit("void(f8[:, ::1], i8[::1])")
+def _tally_squares(points: Floats, tallies: Ints) -> None:
+    """Count squared distances by their binary exponent."""
     for i in range(len(points)):
         for j in range(i):
             square = 0.0
             for axis in range(points.shape[1]):
                 step = points[i, axis] - points[j, axis]
                 square += step * step
-            word[0] = square
-            tallies[bits[0] >> np.uint64(52)] += 1
+            tallies[np.float64(square).view(np.uint64) >> np.uint64(52)] += 1
 
 
 @dataclass(frozen=True)

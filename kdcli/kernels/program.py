@@ -24,7 +24,7 @@ from kdcli.runtime.simd import LANES, LOG2_E
 
 _LARGEST_UNROLLED_POWER = 64
 # What an operation costs for one value on one core. Those not listed are nearly free.
-_NANOSECONDS = {"/": 0.4, "sqrt": 0.7, "exp": 0.6, "log": 6.0, "sin": 12.0, "cos": 12.0, "**": 16.0}
+_NANOSECONDS = {"/": 0.4, "sqrt": 0.7, "exp2": 0.6, "log": 6, "sin": 12, "cos": 12, "**": 16}
 
 # LLVM's names for operations. The other functions have the same name there.
 _ARITHMETIC = {"+": "fadd", "-": "fsub", "*": "fmul", "/": "fdiv"}
@@ -81,11 +81,16 @@ def _quickened(tree: Tree, r: Tree) -> Tree:
         case "/", a, float(b) if b:
             return "*", a, 1 / b
         case "**", a, float(b) if a == _R and b % 2 == 0:
-            return _quickened(("**", _R_SQUARED, b / 2), r)
+            return _R_SQUARED if b == 2 else _quickened(("**", _R_SQUARED, b / 2), r)
         case "**", a, float(b) if abs(b) <= _LARGEST_UNROLLED_POWER and (2 * b).is_integer():
             return ("/", 1.0, ("unrolled", a, -b)) if b < 0 else ("unrolled", a, b)
         case "**", float(a), b if a > 0:
-            return "exp", ("*", b, math.log(a))
+            return "exp2", ("*", b, math.log2(a))
+        case "exp", ("*", a, -1.0) if a == _R_SQUARED:
+            # The Gaussian's factors are gathered, so that the loop multiplies only once.
+            return "exp2", ("*", _SQUARE, ("*", PER_SIGMA_SQUARED, -LOG2_E))
+        case "exp", a:
+            return "exp2", ("*", a, LOG2_E)
     return name, *operands
 
 
@@ -99,6 +104,7 @@ def _compiled(tree: Tree) -> int:
     function = ir.Function(ir.Module(), simd.CALLED, f"kdcli_kernel_{next(_serial)}")
     builder = ir.IRBuilder(function.append_basic_block())
     out, squares, numbers, count = function.args
+    numbers.add_attribute("noalias")
     with cgutils.for_range_slice(builder, count.type(0), count, count.type(LANES)) as (at, _):
         square = simd.emit_load(builder, squares, at)
         simd.emit_store(builder, out, at, _emit(builder, square, numbers, tree))
@@ -121,8 +127,8 @@ def _emit(builder: Any, square: Any, numbers: Any, tree: Tree) -> Any:
             return getattr(builder, _ARITHMETIC[name])(*operands, flags=["contract"])
         case "unrolled":
             return _emit_power(builder, operands[0], cast(float, tree[2]))
-        case "exp":
-            return simd.emit_exp2(builder, builder.fmul(*operands, simd.emit_constant(LOG2_E)))
+        case "exp2":
+            return simd.emit_exp2(builder, *operands)
         case "<=" | "min" | "max" as name:
             holds = builder.fcmp_ordered(">" if name == "max" else "<=", *operands)
             choices = map(simd.emit_constant, (1, 0)) if name == "<=" else operands

@@ -7,7 +7,8 @@ import numpy as np
 
 from kdcli.arrays import Floats, sums_by
 from kdcli.engines.accuracy import FINEST_SHARE, ErrorTerms, keeps
-from kdcli.engines.gauss.proxies import Proxies, proxies_for
+from kdcli.engines.features import LiftingMap
+from kdcli.engines.gauss.proxies import proxies_for
 from kdcli.errors import KdcliError
 from kdcli.kernels.smoothness import smoothness
 from kdcli.measure.refinement import Attempt, Miss, hold_to_tol
@@ -37,13 +38,8 @@ def mean_atoms(
         how = attempt.collection.discretizer
         missed = float(np.mean([how.roughness(member) for member in members]))
         terms = ErrorTerms(*np.repeat([[norm**2], [gross], [0], [missed]], 2, axis=1))
-        workload = attempt.band_workload(0)
-        miss = (
-            None
-            if keeps(how.settings.tol, 0, terms)
-            else Miss("the mean", 0, terms, workload, None)
-        )
-        return (attempt.collection, missed), miss
+        miss = Miss("the mean", 0, terms, attempt.band_workload(0), None)
+        return (attempt.collection, missed), None if keeps(how.settings.tol, 0, terms) else miss
 
     fine, missed = hold_to_tol(Attempt.first(collection.sampled(), 0.0), run)
     [atoms] = combined_atoms(fine, [[1 / len(members)] * len(members)], error, resources)
@@ -67,10 +63,13 @@ def combined_atoms(
             workload.low, workload.high, smooth.width * discretizer.sigma, error / 2, most
         )
     if proxies:
-        tasks = [partial(_proxy_weights, discretizer, m, error / 2, proxies) for m in members]
+        positions, weigh = proxies
+        tasks = [partial(_proxy_weights, discretizer, m, error / 2, weigh) for m in members]
         parts = zip(factors.T, resources.workers.map(tasks, "adding"), strict=True)
         totals = sum(np.multiply.outer(column, weights) for column, weights in parts)
-        return [Atoms(proxies.positions, weights) for weights in np.asarray(totals)]
+        return [
+            Atoms(positions, weights.reshape(len(positions), -1)) for weights in np.asarray(totals)
+        ]
     size = (_COPIES_OF_ATOMS + len(factors) - 1) * len(members) * workload.atoms_size
     if size > resources.memory:
         raise KdcliError(
@@ -92,7 +91,7 @@ def _atoms(discretizer: Discretizer, member: Member, error: float) -> Atoms:
 
 
 def _proxy_weights(
-    discretizer: Discretizer, member: Member, error: float, proxies: Proxies
+    discretizer: Discretizer, member: Member, error: float, weigh: LiftingMap
 ) -> Floats:
     chunks = discretizer.source(member, error).chunks()
-    return np.asarray(sum(proxies.weights(atoms) for atoms, _ in chunks))
+    return np.asarray(sum(weigh(atoms) for atoms, _ in chunks))

@@ -46,12 +46,8 @@ class LiftedTarget:
 
     @staticmethod
     def _lift(attempt: Attempt, workers: Workers) -> _Lifted:
-        shapes, how, precision = (
-            attempt.collection,
-            attempt.collection.discretizer,
-            attempt.precision,
-        )
-        target = shapes.members[-1]
+        shapes, precision = attempt.collection, attempt.precision
+        how, target = shapes.discretizer, shapes.members[-1]
         atoms = how.atoms_under(target, how.quadrature(target, precision.quadrature))
         count, least = len(atoms.positions), _UNKNOWN_ATOMS * (len(shapes.members) == 1)
         sample = Sample(atoms.positions, max(count, shapes.members[0].summary.count, least))

@@ -117,18 +117,15 @@ class DistanceMatrix:
                         block = self.settle(next(fresh), bands[pair[0]], bands[pair[1]])
                         if keeps:
                             self.made[pair] = self.resources.store.put(block)
-                    strip[:, bands[j].start - first : bands[j].stop - first] = (
-                        block.T if j < i else block
-                    )
+                    part = strip[:, bands[j].start - first : bands[j].stop - first]
+                    part[:] = block.T if j < i else block
                 next(fresh, None)
                 advance(len(strip))
                 yield bands[i], strip
 
     def strips(self, quantity: Quantity = "distance") -> Iterator[Floats]:
-        own = self.space.error_terms.self_kappa
-        if quantity in ("gram", "cosine") and not has_inner_product(
-            kernel := self.settings["kernel"]
-        ):
+        own, kernel = self.space.error_terms.self_kappa, self.settings["kernel"]
+        if quantity in ("gram", "cosine") and not has_inner_product(kernel):
             raise KdcliError(
                 f"the {kernel} kernel has no inner product, so no `--gram` or `--cosine`"
             )
@@ -259,11 +256,8 @@ class _Checker:
 
     def misses(self, block: Floats, rows: slice, columns: slice) -> Ints:
         """(row, column) of each pair whose bound is past tol."""
-        a, b, tol = (
-            self.error_terms.take(rows),
-            self.error_terms.take(columns),
-            self.collection.settings.tol,
-        )
+        a, b = self.error_terms.take(rows), self.error_terms.take(columns)
+        tol = self.collection.settings.tol
         sizes = np.where(self._same(rows, columns), np.inf, np.abs(block))
         # Few rows miss even with their nearest pair and the worst column, and only those are read.
         worst = ErrorTerms(*np.array([[b.norms.min() ** 2, 0, b.shift.max(), b.root.max()]]).T)
@@ -276,20 +270,16 @@ class _Checker:
         return np.stack([doubtful[i], j], axis=1)[(doubtful[i] < j) | (rows != columns)]
 
     def settle(self, block: Floats, rows: slice, columns: slice) -> Floats:
-        members, own = self.collection.members, self.error_terms.self_kappa
-        if block.max() > 2 * own.min():  # Otherwise no cosine is negative.
-            cosines = cosines_of(block, own[rows], own[columns])
-            if fault := opposed_pair(
-                members[rows], members[columns], cosines, self.collection.settings
-            ):
+        members, settings = self.collection.members, self.collection.settings
+        a, b = self.error_terms.take(rows), self.error_terms.take(columns)
+        if block.max() > 2 * self.error_terms.self_kappa.min():  # Otherwise no cosine is negative.
+            cosines = cosines_of(block, a.self_kappa, b.self_kappa)
+            if fault := opposed_pair(members[rows], members[columns], cosines, settings):
                 raise fault
         missed = self.misses(block, rows, columns)
         block[self._same(rows, columns)] = 0
         if not (block.min() >= 0 and block.max() < np.inf):
-            bounds = error_bounds(
-                block, self.error_terms.take(rows), self.error_terms.take(columns)
-            )
-            block = settle_signs(self.collection.discretizer, block, bounds)
+            block = settle_signs(self.collection.discretizer, block, error_bounds(block, a, b))
         i, j = missed.T
         block[i, j] = self._again(rows.start + i, columns.start + j)
         if rows == columns:

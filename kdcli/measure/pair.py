@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from kdcli.arrays import Floats
-from kdcli.engines.accuracy import cosines_of, error_bounds, keeps, scaled_to_cosines
+from kdcli.engines.accuracy import cosines_of, keeps, scaled_to_cosines
 from kdcli.engines.space import PairSums, sum_pair
 from kdcli.engines.workload import Sample
 from kdcli.measure.refinement import (
@@ -121,8 +121,7 @@ def measure_pair(
             if only_distance:  # Norms that are too low can only raise a suspicion.
                 return measure_pair(pair, workers)
             raise fault
-    bound = error_bounds(np.array([[squared]]), errors.take([0]), errors.take([1])).item()
-    bound += float(pair.stored_errors @ errors.norms)
+    bound = errors.pair_bound(squared) + float(pair.stored_errors @ errors.norms)
     if pair.identical[1] == 0:
         cross, bound = aa, 0.0
     transform = None if pair.settings.align == "none" else second.transform_to(first)
@@ -140,14 +139,14 @@ def _run(
     workload = pair.workload([a_sample, b_sample], (a_sample.atoms + b_sample.atoms) / 2, 1)
     plan = attempt.plan(replace(workload, needs_kappas=needs_kappas))
     errors, cross, squared = sum_pair(plan, a, b, precision, workers)
-    miss, same = None, pair.identical[1] == 0
-    errors = pair.discretizer.with_roughness(errors, pair.members, squared)
-    block = np.array([[0.0 if same else squared]])
-    bounds = error_bounds(block, errors.take([0]), errors.take([1]))
-    if not same and not keeps(precision.tol, squared, errors):
-        names = " and ".join(member.name for member in pair.members)
-        miss = Miss(names, squared, errors, workload, plan.engine)
-    settled = settle_signs(pair.discretizer, block, bounds).item()
+    errors, miss = pair.discretizer.with_roughness(errors, pair.members, squared), None
+    if pair.identical[1] == 0:
+        squared = 0.0
+    elif not keeps(precision.tol, squared, errors):
+        miss = Miss(
+            " and ".join(m.name for m in pair.members), squared, errors, workload, plan.engine
+        )
+    settled = settle_signs(pair.discretizer, np.array(squared), errors.pair_bound(squared)).item()
     return (PairSums(errors, cross, settled), plan.engine), miss
 
 

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -12,7 +11,7 @@ import numpy as np
 
 from kdcli.arrays import Floats
 from kdcli.engines import planning
-from kdcli.engines.accuracy import ROUNDING, ErrorTerms, Precision, error_bounds, reference_norms
+from kdcli.engines.accuracy import ROUNDING, ErrorTerms, Precision
 from kdcli.engines.planning.plans import Plan
 from kdcli.engines.space import SourceMaker
 from kdcli.engines.workload import Workload
@@ -91,27 +90,25 @@ class _NoPlan(Exception):
 
 def hold_to_tol(attempt: Attempt, run: Callable[[Attempt], tuple[Result, Miss | None]]) -> Result:
     """The result of the first run that reports no miss, from this attempt on."""
-    collection, settings, finest_kept = attempt.collection, attempt.collection.settings, math.inf
-    result, miss = run(attempt)
+    (result, miss), finest_kept = run(attempt), math.inf
     while miss:
-        sides = np.array([[miss.squared]]), miss.errors.take([0]), miss.errors.take([1])
-        norm = max(reference_norms(*sides).item(), 1e-300)
-        finest_kept = min(finest_kept, error_bounds(*sides).item() / norm)
-        engine, last = _next_engine(attempt, miss, norm), miss
-        if engine and attempt.misses + 1 < _MOST_RUNS:
-            finer = attempt.collection.discretizer.after_miss(miss.squared, miss.errors)
-            precision = attempt.precision.after_miss(
-                miss.errors.gross.mean() / norm, abs(miss.squared) ** 0.5 / norm
-            )
-            attempt = Attempt(
-                replace(collection, discretizer=finer), precision, engine, attempt.misses + 1
-            )
-            with suppress(_NoPlan):
-                result, miss = run(attempt)
-                continue
-        if last.fatal:
-            raise _failure(settings, last, finest_kept)
-        break
+        norm = max(miss.errors.pair_norm(miss.squared), 1e-300)
+        finest_kept = min(finest_kept, miss.errors.pair_bound(miss.squared) / norm)
+        engine = _next_engine(attempt, miss, norm)
+        if not engine or attempt.misses + 1 >= _MOST_RUNS:
+            break
+        finer = attempt.collection.discretizer.after_miss(miss.squared, miss.errors)
+        shown = miss.errors.gross.mean() / norm, abs(miss.squared) ** 0.5 / norm
+        collection = replace(attempt.collection, discretizer=finer)
+        attempt = Attempt(
+            collection, attempt.precision.after_miss(*shown), engine, attempt.misses + 1
+        )
+        try:
+            result, miss = run(attempt)
+        except _NoPlan:
+            break
+    if miss and miss.fatal:
+        raise _failure(attempt.collection.settings, miss, finest_kept)
     return result
 
 
@@ -135,8 +132,7 @@ def _next_engine(attempt: Attempt, miss: Miss, norm: float) -> str | None:
     auto = attempt.engine == "auto"
     if miss.engine == "direct":
         floor = miss.errors._replace(shift=np.zeros(2), root=ROUNDING**0.5 * miss.errors.gross)
-        least = error_bounds(np.array([[miss.squared]]), floor.take([0]), floor.take([1])).item()
-        if least > _MOST_ROUNDING * attempt.precision.tol * norm:
+        if floor.pair_bound(miss.squared) > _MOST_ROUNDING * attempt.precision.tol * norm:
             kernel = attempt.collection.discretizer.kernel
             return "expansion" if auto and planning.can_expand(kernel, miss.workload) else None
     elif miss.engine and auto and attempt.misses == _MOST_RUNS - 3:
@@ -158,7 +154,7 @@ def _failure(settings: Settings, miss: Miss, finest_kept: float) -> Unreachable:
     return Unreachable(f"{opening}, {cause}; `--tol {2 * finest_kept:.0e}` can be kept{advice}")
 
 
-def settle_signs(discretizer: Discretizer, squared: Floats, bounds: Floats) -> Floats:
+def settle_signs(discretizer: Discretizer, squared: Floats, bounds: Floats | float) -> Floats:
     """A negative D² within its own error is 0. Beyond that it stays, for the caller to report."""
     if not np.isfinite(squared).all():
         raise KdcliError(

@@ -1,7 +1,6 @@
 """An embedding's vectors, which may stay in their files until a part of them is needed."""
 
 import math
-from bisect import bisect_right
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import accumulate
@@ -25,13 +24,10 @@ class Rows:
 
     def __getitem__(self, index: tuple[slice, slice]) -> Floats:
         rows, columns = (range(size)[part] for size, part in zip(self.shape, index, strict=True))
-        block, row = np.empty((len(rows), len(columns))), rows.start
-        while row < rows.stop:
-            number = bisect_right(self._starts, row) - 1
-            start, stop = self._starts[number], min(self._starts[number + 1], rows.stop)
-            part = _block(self.pieces[number], range(row - start, stop - start), columns)
-            block[row - rows.start : stop - rows.start] = part
-            row = stop
+        block = np.empty((len(rows), len(columns)))
+        for piece, start in zip(self.pieces, self._starts, strict=False):
+            if own := range(max(rows.start - start, 0), min(rows.stop - start, len(piece))):
+                block[start + own.start - rows.start :][: len(own)] = _block(piece, own, columns)
         return block
 
     def last(self, count: int) -> "Rows":

@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
 from kdcli import __version__
@@ -15,29 +15,18 @@ PATIENCE_SECONDS = 5
 
 
 @contextmanager
-def _hushed() -> Iterator[None]:
-    """Dask logs tracebacks for faults that we report in one line."""
-
-    def drop(record: logging.LogRecord) -> bool:
-        return False
-
-    logger = logging.getLogger("distributed.client")
-    logger.addFilter(drop)
-    try:
-        yield
-    finally:
-        logger.removeFilter(drop)
-
-
-@contextmanager
 def dask_workers(address: str, local: Workers) -> Iterator[Workers]:
     distributed = require("distributed", "dask", "`--scheduler`")
-    try:
-        with _hushed():
+    with ExitStack() as stack:
+        # Dask logs tracebacks for faults that we report in one line.
+        logger, drop = logging.getLogger("distributed.client"), logging.Filter("no such logger")
+        logger.addFilter(drop)
+        stack.callback(logger.removeFilter, drop)
+        try:
             client = distributed.Client(address, timeout=PATIENCE_SECONDS, set_as_default=False)
-    except (OSError, ValueError, RuntimeError) as error:
-        raise KdcliError(f"cannot reach a Dask scheduler at {address}: {error}") from error
-    with _hushed(), client:
+        except (OSError, ValueError, RuntimeError) as error:
+            raise KdcliError(f"cannot reach a Dask scheduler at {address}: {error}") from error
+        stack.enter_context(client)
         try:
             client.wait_for_workers(1, timeout=4 * PATIENCE_SECONDS)
             versions = set(client.run(_version).values())

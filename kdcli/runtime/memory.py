@@ -96,10 +96,8 @@ def read_rows(runs: Sequence[tuple[Stored, int, int]]) -> Floats:
                     opened = open(file, "rb", buffering=0, closefd=isinstance(file, str))  # noqa: SIM115
                     descriptors[file] = stack.enter_context(opened).fileno()
                 # Reading, unlike mapping, leaves nothing in resident memory once the task ends.
-                rest, offset = (
-                    buffer[done * size : (done + count) * size],
-                    stored.offset + start * size,
-                )
+                rest = buffer[done * size : (done + count) * size]
+                offset = stored.offset + start * size
                 while len(rest):
                     if not (read := platforms.read_at(descriptors[file], rest, offset)):
                         raise KdcliError(f"{file}: it was cut short while kdcli was running")

@@ -106,10 +106,8 @@ def _emit_multiply(builder: Any, operands: list[Any], subtracts: bool = False) -
 
 def _emit_sum_products(builder: Any, operands: list[Any]) -> None:
     (out, pitch), (a, a_starts, a_step), (b, b_starts, b_step), (length, count, parts) = operands
-    offset, lanes = (
-        partial(_offset, builder),
-        LANES // 2 if _is_double(out) and not _WIDE else LANES,
-    )
+    offset = partial(_offset, builder)
+    lanes = LANES // 2 if _is_double(out) and not _WIDE else LANES
 
     def emit(first: Any, vectors: int) -> None:
         columns = [offset(_INDEX(lanes), builder.add(first, _INDEX(v))) for v in range(vectors)]

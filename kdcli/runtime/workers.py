@@ -11,7 +11,7 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import BrokenExecutor, Future, ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from typing import Any, TypeVar
 
 from kdcli.errors import KdcliError
@@ -99,8 +99,7 @@ def _start_thread(without_progress: Listener) -> None:
 
 @contextmanager
 def threads(count: int) -> Iterator[Workers]:
-    with ExitStack() as stack:
-        stack.enter_context(serial_blas())
+    with serial_blas():
         if count == 1:
             yield SERIAL
             return

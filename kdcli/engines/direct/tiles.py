@@ -5,7 +5,13 @@ from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 
-from kdcli.arrays import DoubleRows, Floats, Ints, Wholes, aligned_empty, with_columns
+from kdcli.arrays import (
+    DoubleRows,
+    Floats,
+    Ints,
+    Wholes,
+    aligned_zeros,
+)
 from kdcli.runtime import simd
 from kdcli.runtime.jit import inner, jit
 from kdcli.runtime.memory import read_rows, rows_of
@@ -41,16 +47,12 @@ class Tiles(NamedTuple):
 
 
 def pack(atoms: Atoms, order: Ints) -> Tiles:
-    count, dimension = -(-len(order) // TILE), atoms.positions.shape[1]
-    rows = np.hstack(atoms).take(order.take(np.arange(count * TILE), mode="clip"), axis=0)
-    rows[len(order) :, dimension:] = 0
-    data = aligned_empty(rows.size).reshape(count, -1, TILE)
-    data[:] = rows.reshape(count, TILE, -1).mT
-    boxes = np.hstack(
-        [with_columns(end(data[:, :dimension], 2), BOXED) for end in (np.min, np.max)]
-    )
-    sizes = np.minimum(len(order) - TILE * np.arange(count), TILE)
-    return Tiles(data, boxes, sizes, np.zeros(count, np.int64))
+    count, rows = -(-len(order) // TILE), atoms.positions.shape[1] + atoms.weights.shape[1]
+    data = aligned_zeros(count * rows * TILE).reshape(count, rows, TILE)
+    boxes, sizes = np.zeros((count, 2 * BOXED)), np.empty(count, np.int64)
+    tiles = Tiles(data, boxes, sizes, np.zeros(count, np.int64))
+    _fill(atoms.positions, atoms.weights, order, tiles)
+    return tiles
 
 
 def join(shapes: Sequence[Tiles]) -> Tiles:
@@ -122,3 +124,21 @@ def _select(axes: Floats, order: Ints, axis: int, left: int, right: int, middle:
             left = i
         if middle < i:
             right = j
+
+
+@jit("void(f8[:, ::1], f8[:, ::1], i8[::1], Tiles)")
+def _fill(positions: Floats, weights: Floats, order: Ints, tiles: Tiles) -> None:
+    (data, boxes, sizes, _), dimension = tiles, positions.shape[1]
+    for tile in range(len(data)):
+        sizes[tile] = min(TILE, len(order) - tile * TILE)
+        for lane in range(TILE):
+            atom = np.uint64(order[tile * TILE + min(lane, sizes[tile] - 1)])
+            for axis in range(dimension):
+                data[tile, axis, lane] = positions[atom, axis]
+            for channel in range(weights.shape[1] if lane < sizes[tile] else 0):
+                data[tile, dimension + channel, lane] = weights[atom, channel]
+        for axis in range(min(dimension, BOXED)):
+            low = high = data[tile, axis, 0]
+            for x in data[tile, axis]:
+                low, high = (x if x < low else low), (x if x > high else high)
+            boxes[tile, axis], boxes[tile, BOXED + axis] = low, high

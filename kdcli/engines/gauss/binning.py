@@ -1,6 +1,7 @@
 """Atoms sorted into the boxes that they occupy. Empty space costs nothing."""
 
 import math
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -27,6 +28,16 @@ class Bins(NamedTuple):
     boxes: Ints  # (b, 3)
     walls: list[int]  # the first box of each region after the first
 
+    def work(self, box_cost: int) -> Ints:
+        """Before each box, and in all, in atoms. A box counts as this many more."""
+        return self.starts + box_cost * np.arange(len(self.starts))
+
+    def runs(self, count: int = 1, box_cost: int = 0) -> list[tuple[int, int]]:
+        """The boxes in this many runs of equal work, which are also cut at the walls."""
+        work = self.work(box_cost)
+        cuts = np.searchsorted(work, np.arange(count) * work[-1] / count)
+        return list(pairwise(sorted({*self.walls, *cuts.tolist(), len(self.boxes)})))
+
 
 def bin_atoms(positions: Floats, grid: Grid, regions: bool) -> Bins:
     """Regions start at the lowest boxes in use, so a small shape has one wherever it lies."""
@@ -36,20 +47,20 @@ def bin_atoms(positions: Floats, grid: Grid, regions: bool) -> Bins:
     found, batch = np.empty((room + 1, 4), np.int64), np.empty((4, _BATCH), np.int64)
     box_index, slot = np.empty(len(positions), np.int32), np.empty(len(positions), np.int16)
     count = _find_boxes(positions, grid.axes, table, batch, found, box_index, slot)
-    boxes, keys, walls = found[1 : 1 + count, :3], np.empty(count, np.int64), []
-    if _sorting_keys(found, keys) > 1 << REGION_BITS and regions:
-        offsets = boxes.T.copy()
-        offsets -= offsets.min(axis=1, keepdims=True)
+    offsets, walls = found[1 : 1 + count, :3].T.copy(), []
+    offsets -= offsets.min(axis=1, keepdims=True)
+    spans = offsets.max(axis=1) + 1
+    if spans.max() > 1 << REGION_BITS and regions:
         (x, y, z), region = offsets & (1 << REGION_BITS) - 1, offsets >> REGION_BITS
         # Short keys are sorted by counting.
         inside = (y << REGION_BITS | z).astype(np.uint16), x.astype(np.uint8)
-        keys = np.lexsort((*inside, *region[::-1]))
-        walls = (np.flatnonzero(np.diff(region[:, keys]).any(axis=0)) + 1).tolist()
+        listed = np.lexsort((*inside, *region[::-1]))
+        walls = (np.flatnonzero(np.diff(region[:, listed]).any(axis=0)) + 1).tolist()
     else:
-        keys.sort()
+        listed = np.ravel_multi_index(offsets, spans).argsort(kind="stable")
     order, starts = np.empty(len(positions) + _READ_AHEAD, np.int32), np.empty(count + 1, np.int64)
     boxes = np.empty((count, 3), np.int64)
-    _list_atoms(found, keys, box_index, slot, order, starts, boxes)
+    _list_atoms(found, listed, box_index, slot, order, starts, boxes)
     return Bins(order[:-_READ_AHEAD], starts, boxes, walls)
 
 
@@ -82,20 +93,17 @@ def _find_boxes(
             axis = axes[n]
             source = advance(pointer(positions), first * dimension + max(axis.source, 0))
             for i in range(size):
-                box = np.floor((source[i * dimension] - axis.anchor) * axis.scale)
-                xs[n * _BATCH + i] = int(min(max(box, axis.first), axis.last))
+                place = np.floor((source[i * dimension] - axis.anchor) * axis.scale)
+                xs[n * _BATCH + i] = int(min(max(place, axis.first), axis.last))
         for i in range(size):
             hashes[i] = (xs[i] * p + ys[i] * q + zs[i] * r) >> 32 & mask
         for i in range(size):
             entry = hashes[i]
             row = row_of[entry]
-            while (
-                collides
-                and row
-                and (rows[4 * row] ^ xs[i])
-                | (rows[4 * row + 1] ^ ys[i])
-                | (rows[4 * row + 2] ^ zs[i])
-            ):
+            while collides and row:
+                box = advance(rows, 4 * row)
+                if not (box[0] ^ xs[i]) | (box[1] ^ ys[i]) | (box[2] ^ zs[i]):
+                    break
                 entry = (entry + 1) & mask
                 row = row_of[entry]
             if row == 0 or rows[4 * row + 3] == MOST_ATOMS_IN_A_BOX:
@@ -109,35 +117,20 @@ def _find_boxes(
     return count
 
 
-@jit("i8(i8[:, ::1], i8[::1])")
-def _sorting_keys(found: Ints, keys: Ints) -> int:
-    """Keys in the order of x, y, z, and the longest span. The low 32 bits are the box's number."""
-    rows, longest = advance(pointer(found), 4), 0
-    for axis in range(3):
-        low = high = rows[axis]
-        for box in range(len(keys)):
-            low, high = min(low, rows[4 * box + axis]), max(high, rows[4 * box + axis])
-        for box in range(len(keys)):
-            key = (keys[box] * (high - low + 1) if axis else 0) + rows[4 * box + axis] - low
-            keys[box] = key << 32 | box if axis == 2 else key
-        longest = max(longest, high - low + 1)
-    return longest
-
-
 @jit("void(i8[:, ::1], i8[::1], i4[::1], i2[::1], i4[::1], i8[::1], i8[:, ::1])")
 def _list_atoms(
     found: Ints,
-    keys: Ints,
+    listed: Ints,
     box_index: np.ndarray,
     slot: np.ndarray,
     order: np.ndarray,
     starts: Ints,
     boxes: Ints,
 ) -> None:
-    """Fill the last three from the sorted keys. In `found`, each box's size becomes its start."""
+    """Fill the last three for the listed boxes. In `found`, each box's size becomes its start."""
     rows, starts[0] = advance(pointer(found), 4), 0
-    for n in range(len(keys)):
-        row = advance(rows, 4 * (keys[n] & 0xFFFFFFFF))
+    for n in range(len(listed)):
+        row = advance(rows, 4 * listed[n])
         boxes[n, 0], boxes[n, 1], boxes[n, 2] = row[0], row[1], row[2]
         starts[n + 1], row[3] = starts[n] + row[3], starts[n]
     for i in range(len(box_index)):

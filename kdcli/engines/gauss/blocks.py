@@ -54,7 +54,7 @@ def merged(pieces: Sequence[Swept]) -> Swept:
     values = np.zeros((len(counts), like.shape[1]), like.dtype)
     for piece in pieces:
         rows, start = ranks[start : start + len(piece.places)], start + len(piece.places)
-        _add_rows[like.itemsize](values, rows, piece.values)
+        _add_rows[like.itemsize](values, rows, piece.values, np.arange(len(rows)), 1.0)
     return Swept(places, values, _squares(values))
 
 
@@ -97,12 +97,21 @@ def without_faint(layers: Sequence[Swept], share: float) -> Swept:
     return Swept(places.take(kept, axis=0), values, squares[kept])
 
 
-@jit_for_both("void(real[:, ::1], i8[::1], real[:, ::1])")
-def _add_rows(out: Floats, rows: Ints, values: Floats) -> None:
-    size = values.shape[1]
+def subtract(blocks: Swept, other: Swept) -> float:
+    """Take the other's blocks from those at the same places, and give D² between the two."""
+    ranks, _ = rank_places(np.concatenate([blocks.places, other.places]))
+    ours, theirs = np.split(ranks, [len(blocks.places)])
+    _, rows, other_rows = np.intersect1d(ours, theirs, True, True)
+    _add_rows[8](blocks.values, rows, other.values, other_rows, -1.0)
+    return float(_squares(blocks.values).sum() + np.delete(other.squares, other_rows).sum())
+
+
+@jit_for_both("void(real[:, ::1], i8[::1], real[:, ::1], i8[::1], f8)")
+def _add_rows(out: Floats, out_rows: Ints, values: Floats, rows: Ints, sign: float) -> None:
     for i in range(len(rows)):
-        for k in range(0, size, LANES):
-            simd.accumulate(pointer(out), rows[i] * size + k, load(pointer(values), i * size + k))
+        target, row = pointer(out[out_rows[i]]), pointer(values[rows[i]])
+        for k in range(0, values.shape[1], LANES):
+            simd.accumulate(target, k, load(row, k) * simd.like(row, splat(sign)))
 
 
 def pair_sums(pieces: Sequence[Sequence[Swept]], frontier: float, workers: Workers) -> Floats:

@@ -8,7 +8,6 @@ import sys
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
-from itertools import pairwise
 
 import numpy as np
 
@@ -129,22 +128,19 @@ class Lattice(Term[Blocks, list[Blocks]]):
 
     def pieces(self, bins: Bins, shared: bool) -> list[tuple[int, int]]:
         """Runs of boxes within one region. Those to be `shared` among workers are shorter."""
-        cuts = {0, *bins.walls, len(bins.boxes)}
-        if len(bins.order) + tuning.BOX_IN_ATOMS * len(bins.boxes) < tuning.LEAST_PIECE:
-            return list(pairwise(sorted(cuts)))
-        work = bins.starts + tuning.BOX_IN_ATOMS * np.arange(len(bins.starts))
+        work, regions = bins.work(tuning.BOX_IN_ATOMS), bins.runs()
+        if work[-1] < tuning.LEAST_PIECE:
+            return regions
         count = math.ceil(work[-1] / tuning.MOST_PIECE)
         if shared:
             # The pieces on both sides of a cut write the nodes near it, so each must be thick.
             planes = np.count_nonzero(np.diff(bins.boxes[:, 0])) + 1
             overlap = len(bins.boxes) / planes * (self.windows[0] + LANES) / self.stride
             least = max(tuning.LEAST_PIECE, min(2 * tuning.BOX_IN_ATOMS * overlap, work[-1]))
-            count = max(
-                count, min(2 ** int(math.log2(work[-1] / least + 1)), tuning.MOST_SHARED_PIECES)
-            )
-        if np.diff(work[sorted(cuts)]).max() > work[-1] / count:
-            cuts.update(np.searchsorted(work, np.arange(count) * work[-1] / count).tolist())
-        return list(pairwise(sorted(cuts)))
+            shares = 2 ** int(math.log2(work[-1] / least + 1))
+            count = max(count, min(shares, tuning.MOST_SHARED_PIECES))
+        longest = max(work[stop] - work[start] for start, stop in regions)
+        return bins.runs(count, tuning.BOX_IN_ATOMS) if longest > work[-1] / count else regions
 
     def swept(self, source: AtomSource) -> tuple[list[Swept], float]:
         """All of a shape's blocks, in layers along x, and the gain that their values carry."""
@@ -254,14 +250,15 @@ class Lattice(Term[Blocks, list[Blocks]]):
             bins = workers.run(binning)
             # Chunks are slices along the first coordinate, which is x only if no axis is flat.
             later = (min(rests) - x.anchor) * x.scale - 1 if x.source == 0 else -math.inf
-            tasks = []
+            pieces = []
             for (owner, atoms), own in zip(taken, bins, strict=True):
                 task = partial(choose(atoms, own), atoms, own, self.grid)
                 for start, stop in self.pieces(own, shared):
                     box = int(max(min(own.boxes[start, 0], later), x.first) // 1)
-                    tasks.append((box * x.stride // x.side, owner, partial(task, start, stop)))
-            for floor, owner, task in sorted(tasks, key=lambda each: each[0]):
-                yield _Piece(floor, owner, task)
+                    pieces.append(
+                        _Piece(box * x.stride // x.side, owner, partial(task, start, stop))
+                    )
+            yield from sorted(pieces, key=lambda piece: piece.floor)
 
 
 def _from(pieces: list[Swept], floor: float) -> list[Swept]:

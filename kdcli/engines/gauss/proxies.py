@@ -1,68 +1,43 @@
 """Few atoms that stand for many: weights on a grid of Chebyshev points, by interpolation."""
 
 import math
-from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import partial
 
 import numpy as np
 
-from kdcli.arrays import Floats, Ints
+from kdcli.arrays import Floats
 from kdcli.engines.gauss.dense import Projection, dense_grid, three_extents
-from kdcli.engines.gauss.grid import EXACT_SPACING, Grid, bumps, chebyshev_points, live_axes
-from kdcli.shapes.atoms import Atoms
+from kdcli.engines.gauss.grid import EXACT_SPACING, bumps, chebyshev_points, live_axes
 
 LONGEST_AXIS = 200
 BOX_SIDE = 0.55
 
 
-@dataclass(frozen=True)
-class Proxies:
-    low: Floats
-    high: Floats
-    grid: Grid
-
-    @property
-    def counts(self) -> Ints:
-        """The points along each of three axes."""
-        return self.grid.windows
-
-    @property
-    def positions(self) -> Floats:
-        positions = np.empty((*self.counts, len(self.low)))
-        positions[:] = self.low
-        for axis, source in enumerate(live_axes(self.low, self.high)):
-            if source >= 0:
-                shares = (1 + chebyshev_points(self.counts[axis])[0]) / 2
-                along = self.low[source] + (self.high - self.low)[source] * shares
-                np.moveaxis(positions[..., source], axis, -1)[:] = along
-        return positions.reshape(-1, len(self.low))
-
-    @cached_property
-    def _triples(self) -> Ints:
-        return np.argwhere(np.ones(self.counts, bool)).copy()
-
-    def weights(self, atoms: Atoms) -> Floats:
-        return Projection(self.grid, self._triples)(atoms).reshape(len(self._triples), -1)
-
-
 def proxies_for(
     low: Floats, high: Floats, width: float, error: float, most: float
-) -> Proxies | None:
-    """Good to `error` for Gaussians of this width or wider. None if it takes over `most` points."""
+) -> tuple[Floats, Projection] | None:
+    """Their positions, and the map from atoms to their weights. None if it takes over `most`.
+
+    They are good to `error` for Gaussians of this width or wider.
+    """
     if len(low) > 3 or (extents := three_extents(low, high, width)).max() > LONGEST_AXIS:
         return None
     counts = [_points_along(extent, error / 4) for extent in extents.tolist()]
     if math.prod(counts) > most:
         return None
     functions = [partial(_lagrange, count) for count in counts]
-    return Proxies(low, high, dense_grid(low, high, width, functions, BOX_SIDE, error / 2))
+    grid = dense_grid(low, high, width, functions, BOX_SIDE, error / 2)
+    triples = np.argwhere(np.ones(counts, bool)).copy()
+    positions = np.tile(low, (len(triples), 1))
+    for source, count, numbers in zip(live_axes(low, high), counts, triples.T, strict=True):
+        if source >= 0:
+            shares = (1 + chebyshev_points(count)[0][numbers]) / 2
+            positions[:, source] += (high - low)[source] * shares
+    return positions, Projection(grid, triples)
 
 
 def _lagrange(count: int, t: Floats) -> Floats:
-    return (
-        np.cos(np.outer(np.arccos(np.clip(t, -1, 1)), np.arange(count)))
-        @ chebyshev_points(count)[1]
-    )
+    return np.polynomial.chebyshev.chebvander(t, count - 1) @ chebyshev_points(count)[1]
 
 
 def _points_along(extent: float, error: float) -> int:

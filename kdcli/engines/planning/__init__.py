@@ -56,9 +56,8 @@ def plan(
         return folded.plan()
     direct = _direct(kernel, sigma, precision, workload)
     quick = tuning.QUICK_SECONDS if kernel.is_gaussian else tuning.QUICK_MIXTURE_SECONDS
-    if engine == "auto" and (direct.cost.seconds < quick or not can_expand(kernel, workload)):
-        return direct
-    if engine == "direct":
+    is_quick = engine == "auto" and direct.cost.seconds < quick
+    if engine == "direct" or is_quick or not can_expand(kernel, workload):
         return direct
     if kernel.is_gaussian:
         expansion = choose_one_gaussian(sigma, precision, workload)
@@ -85,9 +84,7 @@ def _direct(kernel: Kernel, sigma: float, precision: Precision, workload: Worklo
     term = DirectSum(program, reach if skips else math.inf, len(workload.low))
     # The gross norm is measured as for the Gaussian that falls to 1/e at the same distance.
     width = max(min(smoothness.reach(kernel, peak / math.e), 4 * diameter), 1e-12) * sigma
-    loss, cost = (
-        Loss(width, peak, 0.0, squared),
-        costs.direct(workload, reach, program.nanoseconds()),
-    )
+    loss = Loss(width, peak, 0.0, squared)
+    cost = costs.direct(workload, reach, program.nanoseconds())
     positive = smoothness.is_positive(kernel)
     return Plan("direct", [term], [loss], cost, cost.size, positive)

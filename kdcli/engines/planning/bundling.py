@@ -108,10 +108,8 @@ def _bundle(
     workload: Workload,
 ) -> Choice | None:
     """On a lattice of this width, and this spacing or less. `losses` are those of the waves."""
-    error, extents = (
-        min(part.error for part in parts),
-        three_extents(workload.low, workload.high, width),
-    )
+    error = min(part.error for part in parts)
+    extents = three_extents(workload.low, workload.high, width)
     spacing = min(spacing, blur_spacing(parts[-1].width / width, error))
     if not 0 < extents.max() <= _MOST_NODES * spacing:
         return None

@@ -151,23 +151,6 @@ def _ranks(extents: Floats, error: float) -> list[int]:
     return [mercer.rank_estimate(extent, error) for extent in extents.tolist()]
 
 
-def _projecting(
-    workload: Workload,
-    width: float,
-    extents: Floats,
-    side: float,
-    error: float,
-    ranks: list[int],
-    single: bool,
-) -> float:
-    across = boxes_along(extents, side)
-    boxes = min(workload.cells(side * width), math.prod(across))
-    x, y, z = map(padded, ranks, (NODE_TILE, NODE_TILE, LANES))
-    columns, planes = min(0.8 * boxes, across[0] * across[1]), min(boxes, across[0])
-    counts = boxes, max(columns, 1) * z, planes * y * z
-    return _lifting(workload, dense_steps(extents, side, error), [x, y, z], counts, single)
-
-
 def features(workload: Workload, extents: Floats, dropped: float, lifting: float) -> Cost:
     """Making a Mercer basis, and keeping and multiplying the vectors."""
     size = mercer.size_estimate(extents, dropped) * workload.channels
@@ -189,7 +172,12 @@ def dense(
     dropped: float,
     single: bool = False,
 ) -> Cost:
-    lifting = _projecting(workload, width, extents, side, error, _ranks(extents, dropped), single)
+    across = boxes_along(extents, side)
+    boxes = min(workload.cells(side * width), math.prod(across))
+    x, y, z = map(padded, _ranks(extents, dropped), (NODE_TILE, NODE_TILE, LANES))
+    columns, planes = min(0.8 * boxes, across[0] * across[1]), min(boxes, across[0])
+    counts = boxes, max(columns, 1) * z, planes * y * z
+    lifting = _lifting(workload, dense_steps(extents, side, error), [x, y, z], counts, single)
     return features(workload, extents, dropped, lifting)
 
 
