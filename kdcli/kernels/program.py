@@ -6,7 +6,6 @@ result, so a new expression does not compile them again.
 """
 
 import ctypes
-import itertools
 import math
 from collections.abc import Sequence
 from functools import cache
@@ -32,13 +31,12 @@ _INTRINSICS = {"**": "pow", "abs": "fabs"}
 
 # Beside r, a tree may hold the squared distance, and numbers that are given only when it runs.
 _SQUARE, _NUMBERS = "square", [f"number {n}" for n in range(64)]
-_SIGMA, _PER_SIGMA, PER_SIGMA_SQUARED, *COEFFICIENTS = _NUMBERS
+_SIGMA, _PER_SIGMA, PER_SIGMA_SQUARED, _GAUSSIAN_RATE, *COEFFICIENTS = _NUMBERS
 _R, _R_SQUARED = ("*", ("sqrt", _SQUARE), _PER_SIGMA), ("*", _SQUARE, PER_SIGMA_SQUARED)
 # A point exactly σ away must land on r = 1, and a reciprocal could round it across.
 _EXACT_R = ("/", ("sqrt", _SQUARE), _SIGMA)
 
 _Function = ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * 3, ctypes.c_int64)
-_serial = itertools.count()
 
 
 class Program(NamedTuple):
@@ -49,7 +47,8 @@ class Program(NamedTuple):
     def of(cls, tree: Tree, sigma: float, coefficients: Sequence[float] = ()) -> "Program":
         """K(distance / σ). `coefficients` are the values of the tree's COEFFICIENTS."""
         r = _EXACT_R if "'<='" in repr(tree) else _R
-        return cls(_quickened(tree, r), np.array([sigma, 1 / sigma, sigma**-2, *coefficients]))
+        numbers = [sigma, 1 / sigma, sigma**-2, -LOG2_E * sigma**-2, *coefficients]
+        return cls(_quickened(tree, r), np.array(numbers))
 
     @property
     def address(self) -> int:
@@ -87,8 +86,7 @@ def _quickened(tree: Tree, r: Tree) -> Tree:
         case "**", float(a), b if a > 0:
             return "exp2", ("*", b, math.log2(a))
         case "exp", ("*", a, -1.0) if a == _R_SQUARED:
-            # The Gaussian's factors are gathered, so that the loop multiplies only once.
-            return "exp2", ("*", _SQUARE, ("*", PER_SIGMA_SQUARED, -LOG2_E))
+            return "exp2", ("*", _SQUARE, _GAUSSIAN_RATE)
         case "exp", a:
             return "exp2", ("*", a, LOG2_E)
     return name, *operands
@@ -101,10 +99,9 @@ def _steps(tree: Tree) -> set[tuple[Tree, ...]]:
 
 @cache
 def _compiled(tree: Tree) -> int:
-    function = ir.Function(ir.Module(), simd.CALLED, f"kdcli_kernel_{next(_serial)}")
+    function = ir.Function(ir.Module(), simd.CALLED, "kernel")
     builder = ir.IRBuilder(function.append_basic_block())
     out, squares, numbers, count = function.args
-    numbers.add_attribute("noalias")
     with cgutils.for_range_slice(builder, count.type(0), count, count.type(LANES)) as (at, _):
         square = simd.emit_load(builder, squares, at)
         simd.emit_store(builder, out, at, _emit(builder, square, numbers, tree))

@@ -31,6 +31,7 @@ OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True, "_nr
 
 _building = threading.RLock()
 _builders: list[Callable[[], Any]] = []
+_engines: list[Any] = []  # Each owns the memory of its machine code.
 
 
 def jit(signature: str, real: str = "f8") -> Callable[[Function], Function]:
@@ -90,11 +91,18 @@ def precompile() -> int:
 
 
 def machine_code(function: Any) -> int:
-    """The address of a function in LLVM's language, compiled for this processor."""
+    """The address of a function in LLVM's language, compiled as it stands for this processor."""
     with global_compiler_lock:
-        library = cpu_target.target_context.codegen().create_library(function.name)
-        library.add_ir_module(function.module)
-        return int(library.get_pointer_to_function(function.name))
+        triple, processor, features = cpu_target.target_context.codegen().magic_tuple()
+        machine = binding.Target.from_triple(triple).create_target_machine(
+            processor, features, jit=True
+        )
+        engine = binding.create_mcjit_compiler(
+            binding.parse_assembly(str(function.module)), machine
+        )
+        engine.finalize_object()
+        _engines.append(engine)
+        return int(engine.get_function_address(function.name))
 
 
 def processor_features() -> str:
