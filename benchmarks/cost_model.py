@@ -13,6 +13,7 @@ import figures
 from scipy.optimize import nnls
 
 import kdcli
+from kdcli.engines.accuracy import Part
 from kdcli.engines.gauss import mercer
 from kdcli.engines.gauss.dense import Projection, three_extents
 from kdcli.engines.gauss.lattice import Lattice
@@ -51,7 +52,8 @@ def liftings():
             if (extents := three_extents(low, high, width)).max() < 15:
                 basis = mercer.mercer_basis(low, high, width, DROPPED)
                 for side in (0.4, 0.75, 1.5):
-                    cost = partial(costs.dense, job, width, extents, side, ERROR, DROPPED)
+                    part = Part(width, 1.0, ERROR, DROPPED**2)
+                    cost = partial(costs.dense, job, part, extents, False, side)
                     yield partial(Projection(basis.grid(side, ERROR), basis.triples), atoms), cost
 
 

@@ -4,6 +4,7 @@ import numpy as np
 
 from kdcli.arrays import Floats
 from kdcli.definiteness.rounding import error_across_jumps
+from kdcli.errors import imported
 from kdcli.kernels.catalogue import Kernel
 
 # A D² above minus this share of the sum of its terms' sizes is not evidence: it would be lost
@@ -13,19 +14,15 @@ FAINTEST = 1e-9
 
 def distances(points: Floats) -> Floats:
     """(n, d) -> (n, n), from differences, so that near points keep their digits."""
-    squares = np.zeros((len(points), len(points)))
-    for axis in points.T:
-        squares += np.subtract.outer(axis, axis) ** 2
-    return np.sqrt(squares)
+    return np.asarray(imported("scipy.spatial.distance").cdist(points, points))
 
 
 def gram_and_errors(kernel: Kernel, points: Floats) -> tuple[Floats, Floats]:
     """The Gram matrix, and how far each entry must be allowed to move."""
     r = distances(points)
     gram = kernel.profile(r)
-    return gram, error_across_jumps(kernel, r, float(np.abs(points).max())) + FAINTEST * np.abs(
-        gram
-    )
+    errors = error_across_jumps(kernel, r, float(np.abs(points).max()))
+    return gram, errors + FAINTEST * np.abs(gram)
 
 
 def surely_negative(matrix: Floats, errors: Floats, weights: Floats) -> bool:

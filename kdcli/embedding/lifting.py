@@ -35,12 +35,7 @@ def require_room(collection: Collection, dim: float, way_out: str) -> None:
 
 
 def lift_members(
-    collection: Collection,
-    resources: Resources,
-    plan: Plan,
-    workload: Workload,
-    error: float,
-    dim: int,
+    collection: Collection, resources: Resources, plan: Plan, error: float, dim: int
 ) -> tuple[Floats, Floats]:
     """The features, and the gross sizes."""
     sources = [
@@ -48,7 +43,7 @@ def lift_members(
     ]
     features, sizes = np.zeros((len(sources), dim)), []
     for ([slabs], gross), row in zip(
-        lift_all(plan, sources, resources.workers, workload), features, strict=True
+        lift_all(plan, sources, resources.workers), features, strict=True
     ):
         vector = np.concatenate(slabs)
         row[: len(vector)] = vector[:dim]
@@ -56,8 +51,8 @@ def lift_members(
     return features, np.array(sizes)
 
 
-def plan_for(lift: LiftingMap, losses: list[Loss], cost: Cost) -> Plan:
-    return Plan("expansion", [Features([lift])], losses, cost, cost.size, bool(losses))
+def plan_for(workload: Workload, lift: LiftingMap, losses: list[Loss], cost: Cost) -> Plan:
+    return Plan(workload, "expansion", [Features([lift])], losses, cost, cost.size, bool(losses))
 
 
 def fourier_features(
@@ -84,5 +79,5 @@ def fourier_features(
         basis = dict(zip(("frequencies", "amplitudes"), drawn, strict=True))
     seconds = 3e-9 * workload.shapes * workload.atoms * count
     lift = partial(fourier.lift, basis["frequencies"], basis["amplitudes"])
-    plan = plan_for(lift, [], Cost(seconds, 8 * dim, seconds))
-    return lift_members(collection, resources, plan, workload, precision.quadrature, dim)[0], basis
+    plan = plan_for(workload, lift, [], Cost(seconds, 8 * dim, seconds))
+    return lift_members(collection, resources, plan, precision.quadrature, dim)[0], basis

@@ -9,10 +9,10 @@ from kdcli.arrays import Floats
 from kdcli.embedding.lifting import lift_members, plan_for, require_room
 from kdcli.embedding.request import Request
 from kdcli.embedding.stored import Embedding
-from kdcli.engines.accuracy import FINEST_SHARE, Loss, error_terms
+from kdcli.engines.accuracy import FINEST_SHARE, Loss, Part, error_terms
 from kdcli.engines.gauss import mercer
 from kdcli.engines.gauss.dense import Projection, three_extents
-from kdcli.engines.planning.gaussians import best_side, droppable
+from kdcli.engines.planning.gaussians import best_side
 from kdcli.errors import KdcliError
 from kdcli.measure.refinement import Attempt, Miss, hold_to_tol
 from kdcli.prepare.collection import Collection
@@ -61,12 +61,12 @@ def _run(
     size = min(len(basis.triples) * workload.channels, dim or 1 << 62)
     require_room(collection, size, f"give `--dim`, {_WAYS_OUT}")
     extents = three_extents(low, high, sigma)
-    cost, side = best_side(workload, sigma, extents, precision.feature, droppable(basis.error**2))
+    part = Part(sigma, 1.0, precision.feature, basis.error**2)
+    cost, side = best_side(workload, part, extents, single=False)
     losses = [Loss(sigma, 1.0, math.hypot(precision.feature, basis.error), 0.0)]
-    plan = plan_for(Projection(basis.grid(side, precision.feature), basis.triples), losses, cost)
-    features, sizes = lift_members(
-        collection, resources, plan, workload, precision.quadrature, size
-    )
+    lift = Projection(basis.grid(side, precision.feature), basis.triples)
+    plan = plan_for(workload, lift, losses, cost)
+    features, sizes = lift_members(collection, resources, plan, precision.quadrature, size)
     arrays: dict[str, np.ndarray] = {f"factor{n}": factor for n, factor in enumerate(basis.factors)}
     arrays |= {"box": box, "triples": basis.triples, "error": np.array(basis.error)}
 

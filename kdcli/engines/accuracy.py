@@ -22,8 +22,8 @@ from kdcli.shapes.atoms import AtomSource
 ROUNDING = 3e-16
 # A feature takes some hundreds of roundings, so no finer share of it can be kept.
 FINEST_SHARE = 2e-14
-# The estimates of each stage's error are the first terms of series, which lead only below this.
-_COARSEST_SHARE = 3e-3
+# The estimates of each stage's error are the first terms of series, which lead only below these.
+_COARSEST_SHARE, _MOST_DROPPED = 3e-3, 0.01
 
 # The parts of tol. With D as guessed, they add up to 0.35 + 0.4 + 0.24 = 0.99; for twins, to
 # 0.35 + 0.4 + 0.2. Points need no quadrature, and give most of its part to the features.
@@ -97,6 +97,30 @@ class Loss(NamedTuple):
     feature: float
     squared: float
     of_norm: float = 0.0  # what it loses of the norm itself, independently of `feature`
+
+
+class Part(NamedTuple):
+    """One Gaussian of a kernel, with the shares of its gross norm that it may lose."""
+
+    width: float
+    weight: float
+    error: float
+    squared: float
+    held: float = 1.0  # the share of its weight that counts in the gross norm
+    slack: float = 1.0  # its error over the error of the whole kernel
+
+    @property
+    def dropped(self) -> float:
+        """Dropping eigenfunctions is a projection, so what it loses is an error in D², not in D."""
+        return min(max(math.sqrt(self.squared), FINEST_SHARE), _MOST_DROPPED)
+
+    def discounted(self, loss: Loss, diameter: float) -> Loss:
+        """The same absolute loss, as a share of a gross norm that is `held` times smaller."""
+        # Past the shapes' size every width has the same gross norm, which is then measured once.
+        held, width = self.held, min(loss.width, 2 * diameter or math.inf)
+        # This part's own norm may be far from the kernel's, but is no more than its gross norm.
+        feature = math.hypot(loss.feature, loss.of_norm)
+        return Loss(width, loss.peak * held, feature / held**0.5, loss.squared / held)
 
 
 class ErrorTerms(NamedTuple):

@@ -12,7 +12,7 @@ import numpy as np
 
 from kdcli.arrays import Floats
 from kdcli.engines import planning, tuning
-from kdcli.engines.accuracy import Loss, Precision
+from kdcli.engines.accuracy import Loss, Part, Precision
 from kdcli.engines.direct.field import field_at, without_weights
 from kdcli.engines.gauss.adjoint import Sums, field_in_boxes
 from kdcli.engines.gauss.binning import Bins, bin_atoms
@@ -57,11 +57,11 @@ def choose_lifter(
     if lattice_applies and engine != "direct":
         # The other shape may leave the plane that these lie in.
         roomy = replace(pair, low=pair.low - sigma / 2, high=pair.high + sigma / 2)
-        cost, lattice, loss = best_lattice(roomy, sigma, 1.0, precision.feature, precision.squared)
+        part = Part(sigma, 1.0, precision.feature, precision.squared)
+        cost, lattice, loss = best_lattice(roomy, part)
         fits = cost.seconds < np.inf and _VECTORS_IN_MEMORY * cost.size < pair.memory
-        if fits and (
-            engine == "expansion" or cost.seconds < tuning.SLOPES_COST * direct.cost.seconds
-        ):
+        pays = cost.seconds < tuning.SLOPES_COST * direct.cost.seconds
+        if fits and (pays or engine == "expansion"):
             boxes = lattice.spacing, lattice.stride, lattice.error
             return partial(LatticeField, _everywhere(len(pair.low), sigma, *boxes)), [loss]
         if engine == "expansion":

@@ -15,7 +15,6 @@ from kdcli.engines.accuracy import ErrorTerms, Precision, error_terms, gross_siz
 from kdcli.engines.features import SLAB, Features, Vectors
 from kdcli.engines.planning.plans import Plan
 from kdcli.engines.term import AnyTerm, add_groups
-from kdcli.engines.workload import Workload
 from kdcli.runtime.memory import SpillStore, fetch
 from kdcli.runtime.progress import track
 from kdcli.runtime.workers import SERIAL, Workers
@@ -112,17 +111,13 @@ class Space:
 
 
 def lift_all(
-    plan: Plan,
-    makers: Sequence[SourceMaker],
-    workers: Workers,
-    workload: Workload,
-    store: SpillStore | None = None,
+    plan: Plan, makers: Sequence[SourceMaker], workers: Workers, store: SpillStore | None = None
 ) -> Iterator[tuple[list[Any], Floats]]:
     """Each shape under each term, with its gross sizes. Few shapes' atoms exist at a time.
 
     With a `store`, the terms put large results away as they come.
     """
-    seconds = plan.cost.lifting / len(makers)
+    seconds, workload = plan.cost.lifting / len(makers), plan.workload
     most = min(
         tuning.BATCH_SECONDS / seconds, tuning.BATCH_BYTES / plan.cost.size, len(makers) // 8 + 1
     )
@@ -166,17 +161,17 @@ def build_space(
     plan: Plan,
     makers: Sequence[SourceMaker],
     sides: Sequence[int],
-    quadrature_error: float,
+    quadrature: float,
     workers: Workers,
     store: SpillStore,
-    workload: Workload,
 ) -> Space:
     store.expect(len(makers) * plan.cost.size)
     # A band that is being filled, and then copied, takes a sixth of the memory; so do its patches.
-    most = min(workload.memory / 12 / max(plan.band_size, 1), math.sqrt(workload.memory / 6 / 64))
+    sixth = plan.workload.memory / 6
+    most = min(sixth / 2 / max(plan.band_size, 1), math.sqrt(sixth / 64))
     largest = LARGEST_BAND if plan.band_size else _LARGEST_SPILLED_BAND
     bands = split_into_bands(sides, int(np.clip(most, 1, largest)))
-    lifted = lift_all(plan, makers, workers, workload, store)
+    lifted = lift_all(plan, makers, workers, store)
     kept = []
     sizes: list[Floats] = []
     for band in bands:
@@ -190,7 +185,7 @@ def build_space(
     lengths = [(band.stop - band.start, 1) for band in bands] * len(plan.terms)
     columns = list(add_groups(tasks, lengths, workers, "norms"))
     own = np.concatenate(columns).reshape(len(plan.terms), -1)
-    errors = error_terms(own.sum(axis=0), np.array(sizes), plan.losses, quadrature_error)
+    errors = error_terms(own.sum(axis=0), np.array(sizes), plan.losses, quadrature)
     return Space(plan.terms, bands, kept, own, errors)
 
 

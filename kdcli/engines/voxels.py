@@ -157,12 +157,8 @@ def _axis(
     order = _spline_order(spacing / sigma, error) + is_z
     nodes = np.arange((voxels - 1) * refinement + order - 1)
     period = (voxels - 2) * size + reach * sigma
-    k = (
-        (np.arange(math.ceil(reach * period / (math.pi * sigma) - 0.5)) + 0.5)
-        * 2
-        * math.pi
-        / period
-    )
+    count = math.ceil(reach * period / (math.pi * sigma) - 0.5)
+    k = (np.arange(count) + 0.5) * 2 * math.pi / period
     weights = np.sqrt(2 * sigma * math.sqrt(math.pi) / period * np.exp(-((sigma * k / 2) ** 2)))
     weights /= np.sinc(k * spacing / (2 * math.pi)) ** order
     # The table's areas are in square voxels.
@@ -267,9 +263,8 @@ def _splines(places: Floats, refinement: int, order: int) -> Floats:
     """At places from 0 to 1 in a cube, the B-spline of each node that reaches the cube."""
     distinct, which = np.unique(places, return_inverse=True)
     # From the right, the last node's own interval would be empty.
-    x = np.minimum(distinct * refinement, refinement - 1e-13)[:, None] - np.arange(
-        1 - order, refinement + order - 1
-    )
+    inside = np.minimum(distinct * refinement, refinement - 1e-13)
+    x = inside[:, None] - np.arange(1 - order, refinement + order - 1)
     values = ((x >= 0) & (x < 1)).astype(float)
     for degree in range(1, order):  # the recurrence of Cox and de Boor
         x = x[:, :-1]

@@ -215,7 +215,7 @@ def _run(
     pairs = sides[0] * (sides[0] - 1) / 2 if len(sides) == 1 else sides[0] * sides[1]
     islands, workload, sources = overlay(attempt, attempt.band_workload(pairs))
     plan, loss = attempt.plan(workload), attempt.precision.quadrature_loss
-    space = build_space(plan, sources, sides, loss, resources.workers, resources.store, workload)
+    space = build_space(plan, sources, sides, loss, resources.workers, resources.store)
     errors = collection.discretizer.with_roughness(space.error_terms, collection.members)
     space = replace(space, error_terms=errors, islands=islands)
     bound = attempt.precision.tol * float(errors.norms.max())

@@ -79,6 +79,11 @@ def inlined(function: Function) -> Function:
     return cast(Function, compile_step(function))
 
 
+def pasted(function: Function) -> Function:
+    """A large step, which compiles sooner as part of its one caller than alone and then again."""
+    return cast(Function, numba.njit(inline="always")(function))
+
+
 def precompile() -> int:
     """Compile every loop of the package now, and say how many there are."""
     for module in compile_cache.modules_with_loops():

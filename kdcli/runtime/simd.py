@@ -67,7 +67,7 @@ def _primitive(result: Any, *parameters: Any) -> Callable[[Callable[..., Any]], 
 
         def typed(*given: Any) -> Any:
             dtype: Any = getattr(given[0], "dtype", None)
-            open_kinds = {_SAME: _VectorType(dtype), _NUMBER: dtype}
+            open_kinds = {_EITHER: given[0], _SAME: _VectorType(dtype), _NUMBER: dtype}
             wanted = [
                 own if kind is _EITHER else open_kinds.get(kind, kind)
                 for own, kind in zip(given, parameters, strict=True)
@@ -127,13 +127,6 @@ def _pointer_typer(context: Any, kind: Any) -> Any:
 # The first element of a contiguous array, or a NamedTuple with each of its arrays so replaced.
 # Indexing a pointer compiles to far less code. The caller must keep the arrays alive.
 pointer: Any = intrinsic(_pointer_typer)
-
-
-def _advance_typer(context: Any, base: Any, offset: Any) -> Any:
-    return base(base, types.int64), lambda context, builder, _, at: builder.gep(at[0], [at[1]])
-
-
-advance: Any = intrinsic(_advance_typer)
 
 
 def _intrinsic(builder: Any, name: str, result: Any, *values: Any) -> Any:
@@ -220,6 +213,7 @@ def emit_exp2(builder: Any, power: Any) -> Any:
 
 emit_fma = partial(emit_call, "fmuladd")
 
+advance = _primitive(_EITHER, _EITHER, types.int64)(lambda builder, x, n: builder.gep(x, [n]))
 load = _primitive(_SAME, _EITHER, types.int64)(emit_load)
 load_splat = _primitive(_SAME, _EITHER, types.int64)(emit_load_splat)
 store = _primitive(types.void, _EITHER, types.int64, _EITHER)(emit_store)

@@ -12,10 +12,9 @@ everything that reaches a node before they store it, so each value is written on
 """
 
 import math
-from typing import NamedTuple, cast
+from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 from numpy.typing import DTypeLike
 
 from kdcli.arrays import Doubles, Floats, Ints, RealRows, Reals, WholeRows, Wholes, aligned_empty
@@ -23,15 +22,10 @@ from kdcli.engines.gauss.binning import Bins
 from kdcli.engines.gauss.grid import Axis, Grid, Staircase
 from kdcli.engines.gauss.moments import BATCH, Batch, add_moments, empty_batch, fill
 from kdcli.runtime import simd
-from kdcli.runtime.jit import Function, inlined, inner, jit_for_both
+from kdcli.runtime.jit import inlined, inner, jit_for_both, pasted
 from kdcli.runtime.products import NODE_TILE, ROWS, multiply, sum_products
 from kdcli.runtime.simd import LANES, Pointer, advance, fma, load, pointer, splat
 from kdcli.shapes.atoms import Atoms
-
-
-def _pasted(step: Function) -> Function:
-    """A large step compiles sooner as part of its one caller than alone and then again there."""
-    return cast(Function, njit(inline="always")(step))
 
 
 class Queues(NamedTuple):
@@ -93,29 +87,19 @@ def sweep(
         reached.append(min((axis.window + 2 * axis.side - 2) // axis.side, spans[-1]))
 
     x, y, _ = grid.axes
-    x_side, y_side, _, _ = block_shape = grid.block_shape(channels)
     in_plane = np.bincount(along[0] - lows[0]).tolist()
     fullest, columns = max(in_plane), highs[1] - lows[1] + 1
     # A plane is kept until the last block that it reaches is made.
-    planes = (
-        min((x.window + x_side - 2) // x.stride + 1, len(in_plane)) if x.stride else len(in_plane)
-    )
+    waiting = (x.window + x.side - 2) // x.stride + 1 if x.stride else len(in_plane)
+    planes = min(waiting, len(in_plane))
     lines, chunk = spans[1] * spans[2], channels * LANES
-    column_size, strip_size = (len(steps.pairs) + 1) * chunk, y_side * len(steps.runs) * chunk
+    column_size, strip_size = (len(steps.pairs) + 1) * chunk, y.side * len(steps.runs) * chunk
     plane_size = min(lines, fullest * reached[1] * reached[2]) * strip_size
     column_room = min(columns * spans[2], fullest * reached[2]) * column_size
     # Pages that nothing reaches are never touched.
-    along_y = _queues(
-        aligned_empty(column_room, dtype), spans[2], columns, column_size, y.window, y_side
-    )
-    along_x = _queues(
-        aligned_empty(planes * plane_size, dtype),
-        lines,
-        len(in_plane),
-        strip_size,
-        x.window,
-        x_side,
-    )
+    rooms = aligned_empty(column_room, dtype), aligned_empty(planes * plane_size, dtype)
+    along_y = _queues(y, rooms[0], spans[2], columns, column_size)
+    along_x = _queues(x, rooms[1], lines, len(in_plane), strip_size)
     _, table_count, terms, pitch = grid.tables.shape
     layout = Layout(
         tables=grid.tables.astype(dtype, copy=False).ravel(),
@@ -129,7 +113,8 @@ def sweep(
         planes=planes,
         plane_size=plane_size,
     )
-    room, size = min(math.prod(spans), (stop - start) * math.prod(reached)), math.prod(block_shape)
+    room = min(math.prod(spans), (stop - start) * math.prod(reached))
+    size = math.prod(grid.block_shape(channels))
     values = aligned_empty(room * size, dtype).reshape(room, size)
     out = Swept(np.empty((room, 3), np.int64), values, np.empty(room))
     count = _sweep_boxes[values.itemsize](
@@ -139,10 +124,10 @@ def sweep(
     return Swept(out.places[:count] + layout.corner, values[:count], out.squares[:count])
 
 
-def _queues(room: np.ndarray, count: int, capacity: int, *sizes: int) -> Queues:
+def _queues(axis: Axis, room: np.ndarray, count: int, capacity: int, entry_size: int) -> Queues:
     ends, entries = np.zeros((2, count), np.int64), np.empty((3, count * capacity), np.int64)
     lists = ends[0], ends[1], entries[0], entries[1], entries[2]
-    return Queues(room, *lists, capacity, *sizes)
+    return Queues(room, *lists, capacity, entry_size, axis.window, axis.side)
 
 
 @inlined
@@ -201,7 +186,7 @@ def _gather(
         )
 
 
-@_pasted
+@pasted
 def _along_z(
     batch: Batch,
     steps: Staircase,
@@ -225,7 +210,7 @@ def _along_z(
             )
 
 
-@_pasted
+@pasted
 def _along_y(
     columns: Queues,
     strips: Queues,
@@ -259,7 +244,7 @@ def _along_y(
         free, columns.tails[chunk] = strip_start, 0
 
 
-@_pasted
+@pasted
 def _along_x(
     strips: Queues, layout: Layout, x: int, shape: tuple[int, int, int], out: Swept, count: int
 ) -> int:
@@ -274,10 +259,8 @@ def _along_x(
             continue
         block = advance(out.values, count * size)
         for y in range(y_side):
-            target, rows = (
-                (advance(block, y * length), y_side * length),
-                (y * terms * length, terms, length),
-            )
+            target = advance(block, y * length), y_side * length
+            rows = y * terms * length, terms, length
             _gather(target, strips, line, x, (layout.tables, layout.pitch), rows)
         squares = splat(0.0)
         for i in range(0, size, LANES):

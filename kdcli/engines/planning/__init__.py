@@ -53,7 +53,7 @@ def plan(
                 f"the integral of the {kernel.name} kernel over these shapes does not fit in "
                 "memory; raise `--max-memory`, or use a larger `--tol` or `--quadrature centroid`"
             )
-        return folded.plan()
+        return folded.plan(workload)
     direct = _direct(kernel, sigma, precision, workload)
     quick = tuning.QUICK_SECONDS if kernel.is_gaussian else tuning.QUICK_MIXTURE_SECONDS
     is_quick = engine == "auto" and direct.cost.seconds < quick
@@ -68,7 +68,7 @@ def plan(
         return direct
     if expansion.seconds == math.inf:
         raise KdcliError(TOO_NARROW)
-    return expansion.plan()
+    return expansion.plan(workload)
 
 
 def _direct(kernel: Kernel, sigma: float, precision: Precision, workload: Workload) -> Plan:
@@ -87,4 +87,4 @@ def _direct(kernel: Kernel, sigma: float, precision: Precision, workload: Worklo
     loss = Loss(width, peak, 0.0, squared)
     cost = costs.direct(workload, reach, program.nanoseconds())
     positive = smoothness.is_positive(kernel)
-    return Plan("direct", [term], [loss], cost, cost.size, positive)
+    return Plan(workload, "direct", [term], [loss], cost, cost.size, positive)

@@ -1,18 +1,18 @@
 """Which Gaussians of a mixture can share one pass over the atoms, and what that costs."""
 
 import math
-from typing import NamedTuple
+from functools import partial
 
 import numpy as np
 
-from kdcli.engines.accuracy import Loss
+from kdcli.engines.accuracy import Loss, Part
 from kdcli.engines.gauss import mercer
 from kdcli.engines.gauss.bundles import Bundle, Waves, blur_spacing
 from kdcli.engines.gauss.dense import three_extents
 from kdcli.engines.gauss.lattice import aliasing, spacing_for
 from kdcli.engines.planning import costs
 from kdcli.engines.planning.costs import RATES, Cost
-from kdcli.engines.planning.gaussians import best_lattice, droppable, rounded_in_single
+from kdcli.engines.planning.gaussians import best_lattice, rounded_in_single
 from kdcli.engines.planning.plans import Choice
 from kdcli.engines.workload import Workload
 
@@ -25,25 +25,6 @@ _LEAST_BESIDE_WAVES = 1.6
 _MOST_NODES, _COPIES = 400, 40
 # Waves replace many lattices, so they are worth it even if only one task fits.
 _COPIES_FOR_WAVES = 10
-
-
-class Part(NamedTuple):
-    """One Gaussian of a mixture, with the shares of its gross norm that it may lose."""
-
-    width: float
-    weight: float
-    held: float  # the share of its weight that counts in the gross norm
-    slack: float  # its error over the error of the whole kernel
-    error: float
-    squared: float
-
-    def discounted(self, loss: Loss, workload: Workload) -> Loss:
-        """The same absolute loss, as a share of a gross norm that is `held` times smaller."""
-        # Past the shapes' size every width has the same gross norm, which is then measured once.
-        held, width = self.held, min(loss.width, 2 * workload.diameter or math.inf)
-        # This part's own norm may be far from the kernel's, but is no more than its gross norm.
-        feature = math.hypot(loss.feature, loss.of_norm)
-        return Loss(width, loss.peak * held, feature / held**0.5, loss.squared / held)
 
 
 def crowding(workload: Workload, width: float) -> float:
@@ -61,7 +42,7 @@ def choose_waves(
     parts: list[Part], whole: float, allowed: float, workload: Workload
 ) -> Choice | None:
     """All of a smooth kernel in one pass. Its band may add `allowed` to D², of the `whole`."""
-    widths, weights, held = np.array([part[:3] for part in parts]).T
+    widths, weights, held = np.array([(part.width, part.weight, part.held) for part in parts]).T
     axes = int(np.count_nonzero(workload.high > workload.low))
     if not axes or held.min() < 1:
         return None
@@ -115,7 +96,7 @@ def _bundle(
         return None
     squared = aliasing(spacing, int(np.count_nonzero(extents)))
     swept, lattice, _ = best_lattice(
-        workload, width, 1.0, error, squared, blurred=waves is not None
+        workload, Part(width, 1.0, error, squared), blurred=bool(waves)
     )
     nodes = extents / lattice.spacing + lattice.windows
     values = workload.channels * float(nodes.prod())
@@ -125,7 +106,7 @@ def _bundle(
 
     def make() -> tuple[Bundle, list[Loss]]:
         bases = [
-            mercer.mercer_basis(workload.low, workload.high, part.width, droppable(part.squared))
+            mercer.mercer_basis(workload.low, workload.high, part.width, part.dropped)
             for part in parts
         ]
         lost = [
@@ -133,8 +114,7 @@ def _bundle(
             for part, basis in zip(parts, bases, strict=True)
         ]
         lost = [*map(rounded_in_single, lost)] if lattice.in_single and not waves else lost
-        lost = [part.discounted(loss, workload) for part, loss in zip(parts, lost, strict=True)]
-        lost += losses
+        lost = [*map(partial(Part.discounted, diameter=workload.diameter), parts, lost), *losses]
         # With waves, the bundle is the whole kernel.
         lost = [*map(rounded_in_single, lost)] if lattice.in_single and waves else lost
         weights = [part.weight for part in parts]
@@ -147,8 +127,7 @@ def _bundle(
     size = waves.size(extents * width) * workload.channels if waves else 0.0
     seconds = size * (4 * workload.shapes * RATES.feature + workload.pairs * RATES.product)
     each = [
-        costs.features(workload, extents * width / part.width, droppable(part.squared), 0.0)
-        for part in parts
+        costs.features(workload, extents * width / part.width, part.dropped, 0.0) for part in parts
     ]
     total = np.sum([Cost(lifting + seconds, 8 * size, lifting), *each], axis=0)
     return Choice(Cost(*total.tolist()), make)

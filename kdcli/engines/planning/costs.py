@@ -9,6 +9,7 @@ import math
 from typing import NamedTuple
 
 from kdcli.arrays import Floats
+from kdcli.engines.accuracy import Part
 from kdcli.engines.direct.summation import pair_seconds
 from kdcli.engines.direct.tiles import TILE
 from kdcli.engines.gauss import mercer
@@ -163,22 +164,14 @@ def features(workload: Workload, extents: Floats, dropped: float, lifting: float
     return Cost(seconds + basis, 8 * size, lifting)
 
 
-def dense(
-    workload: Workload,
-    width: float,
-    extents: Floats,
-    side: float,
-    error: float,
-    dropped: float,
-    single: bool = False,
-) -> Cost:
+def dense(workload: Workload, part: Part, extents: Floats, single: bool, side: float) -> Cost:
     across = boxes_along(extents, side)
-    boxes = min(workload.cells(side * width), math.prod(across))
-    x, y, z = map(padded, _ranks(extents, dropped), (NODE_TILE, NODE_TILE, LANES))
+    boxes = min(workload.cells(side * part.width), math.prod(across))
+    x, y, z = map(padded, _ranks(extents, part.dropped), (NODE_TILE, NODE_TILE, LANES))
     columns, planes = min(0.8 * boxes, across[0] * across[1]), min(boxes, across[0])
     counts = boxes, max(columns, 1) * z, planes * y * z
-    lifting = _lifting(workload, dense_steps(extents, side, error), [x, y, z], counts, single)
-    return features(workload, extents, dropped, lifting)
+    lifting = _lifting(workload, dense_steps(extents, side, part.error), [x, y, z], counts, single)
+    return features(workload, extents, part.dropped, lifting)
 
 
 def spilling(workload: Workload, size: float) -> float:

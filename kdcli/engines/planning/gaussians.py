@@ -7,7 +7,7 @@ import numpy as np
 
 from kdcli.arrays import Floats
 from kdcli.engines import tuning
-from kdcli.engines.accuracy import FINEST_SHARE, ROUNDING, Loss, Precision
+from kdcli.engines.accuracy import ROUNDING, Loss, Part, Precision
 from kdcli.engines.features import LiftingMap
 from kdcli.engines.gauss import mercer
 from kdcli.engines.gauss.binning import REGION_BITS
@@ -28,8 +28,8 @@ _SIDES = (0.4, 0.55, 0.75, 1.05, 1.5)
 _ROUGH_NORM_ERROR = 0.03
 # Box numbers must be exact in a float64.
 _MOST_WIDTHS = 1e14
-# The formulas for aliasing and for a basis's size are leading terms, which hold up to these.
-_MOST_ALIASING, _MOST_DROPPED = 0.02, 0.01
+# The formula for aliasing is a leading term, which holds up to this.
+_MOST_ALIASING = 0.02
 # float32 is used down to this error. Its rounding then takes up to 0.27 of tol more. Weights that
 # cancel less than is guessed leave that spare; where they do not, the run is repeated.
 _LEAST_ERROR_FOR_SINGLE = 0.8 * SWEEP_ROUNDING
@@ -44,54 +44,33 @@ _BAND_COPIES = 3
 _NEGLIGIBLE_SHARE = 1e-3
 
 
-def best_side(
-    workload: Workload,
-    width: float,
-    extents: Floats,
-    error: float,
-    dropped: float,
-    in_single: bool = False,
-) -> tuple[Cost, float]:
+def best_side(workload: Workload, part: Part, extents: Floats, single: bool) -> tuple[Cost, float]:
     """The cheapest side for the boxes under a Mercer basis."""
-    return min(
-        (costs.dense(workload, width, extents, side, error, dropped, in_single), side)
-        for side in _SIDES
-    )
-
-
-def droppable(squared: float) -> float:
-    """Dropping eigenfunctions is a projection, so what it loses is an error in D², not in D."""
-    return min(max(math.sqrt(squared), FINEST_SHARE), _MOST_DROPPED)
+    return min((costs.dense(workload, part, extents, single, side), side) for side in _SIDES)
 
 
 def choose_one_gaussian(sigma: float, precision: Precision, workload: Workload) -> Choices:
-    both = choose_gaussian(workload, sigma, 1.0, precision.feature, precision.squared)
-    if not workload.is_pair:
-        return Choices([both], both.cost.seconds + costs.spilling(workload, both.cost.size))
-    if (
-        workload.needs_kappas
-        or both.cost.seconds < tuning.ATOM_SECONDS * workload.atoms + tuning.PLANNING_SECONDS
-    ):
-        return Choices([both], both.cost.seconds)
+    part = Part(sigma, 1.0, precision.feature, precision.squared)
+    both = choose_gaussian(workload, part, by_difference=False)
+    best = Choices([both], both.cost.seconds + costs.spilling(workload, both.cost.size))
+    quick = best.seconds < tuning.ATOM_SECONDS * workload.atoms + tuning.PLANNING_SECONDS
+    if quick or workload.needs_kappas:
+        return best
     # The promise still needs a norm, but a rough one from below will do.
-    once = choose_gaussian(workload, sigma, 1.0, precision.feature, precision.squared, True)
+    once = choose_gaussian(workload, part, by_difference=True)
     rough = _ROUGH_NORM_ERROR / precision.cancellation
-    cost, lattice, loss = best_lattice(workload, sigma, 1.0, rough, rough / precision.cancellation)
-    if (seconds := once.cost.seconds + cost.seconds / 2) < both.cost.seconds:
-        return Choices([once], seconds, (lattice, loss))
-    return Choices([both], both.cost.seconds)
+    cost, lattice, loss = best_lattice(
+        workload, Part(sigma, 1.0, rough, rough / precision.cancellation)
+    )
+    seconds = once.cost.seconds + cost.seconds / 2
+    return Choices([once], seconds, (lattice, loss)) if seconds < best.seconds else best
 
 
 def best_lattice(
-    workload: Workload,
-    width: float,
-    weight: float,
-    error: float,
-    squared: float,
-    by_difference: bool = False,
-    blurred: bool = False,
+    workload: Workload, part: Part, by_difference: bool = False, blurred: bool = False
 ) -> tuple[Cost, Lattice, Loss]:
     """Its cost is infinite if no lattice fits in memory. A `blurred` one serves a bundle."""
+    width, weight, error, squared = part[:4]
     extents = three_extents(workload.low, workload.high, width)
     axes = int(np.count_nonzero(extents))
     spacing = spacing_for(min(squared, _MOST_ALIASING), axes)
@@ -148,24 +127,17 @@ def _within_memory(workload: Workload, lattice: Lattice, cost: Cost) -> tuple[La
     return replace(lattice, most_tasks=max(int(tasks), 1)), cost._replace(seconds=seconds)
 
 
-def choose_gaussian(
-    workload: Workload,
-    width: float,
-    weight: float,
-    error: float,
-    squared: float,
-    by_difference: bool = False,
-) -> Choice:
-    cost, lattice, loss = best_lattice(workload, width, weight, error, squared, by_difference)
+def choose_gaussian(workload: Workload, part: Part, by_difference: bool) -> Choice:
+    (width, weight, error), dropped = part[:3], part.dropped
+    cost, lattice, loss = best_lattice(workload, part, by_difference)
     best = Choice(cost, lambda: (lattice, [loss]))
     extents = three_extents(workload.low, workload.high, width)
-    dropped = droppable(squared)
     if workload.is_pair or not mercer.is_feasible(extents, dropped):
         return best
-    cost, side = best_side(workload, width, extents, error, dropped)
+    cost, side = best_side(workload, part, extents, single=False)
     in_single = _repays_single(workload, error, cost) and workload.cells(width) > tuning.FEW_CELLS
     if in_single:
-        cost, side = best_side(workload, width, extents, error, dropped, True)
+        cost, side = best_side(workload, part, extents, single=True)
     if cost.seconds > best.cost.seconds or _BASIS_COPIES * cost.size > workload.memory:
         return best
 

@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 
 from kdcli.arrays import Floats
-from kdcli.engines.accuracy import FINEST_SHARE, ROUNDING, Loss, Precision
+from kdcli.engines.accuracy import FINEST_SHARE, ROUNDING, Loss, Part, Precision
 from kdcli.engines.direct.summation import DirectSum
 from kdcli.engines.features import total_weight
 from kdcli.engines.gauss.mixture import Mixture, gaussian_mixture, remainder
 from kdcli.engines.planning import costs
-from kdcli.engines.planning.bundling import Part, choose_bundle, choose_waves, crowding
+from kdcli.engines.planning.bundling import choose_bundle, choose_waves, crowding
 from kdcli.engines.planning.costs import Cost
 from kdcli.engines.planning.gaussians import choose_gaussian
 from kdcli.engines.planning.plans import Choice, Choices
@@ -124,7 +124,7 @@ def _terms(
     errors = np.minimum(_FEATURE_SHARE * feature * slacks, _ROUGHEST) * np.sqrt(held)
     squares = np.minimum(_SQUARED_SHARE * squared * slacks**2, _ROUGHEST) * held
     errors = np.maximum(errors, FINEST_SHARE)
-    columns = np.array([widths, mixture.weights, held, slacks * np.sqrt(held), errors, squares])
+    columns = np.array([widths, mixture.weights, errors, squares, held, slacks * np.sqrt(held)])
     return [Part(*row) for row in columns.T.tolist()], float(whole)
 
 
@@ -151,14 +151,11 @@ def _seconds(workload: Workload, choices: list[Choice]) -> float:
 def _alone(term: Part, workload: Workload) -> Choice:
     # Without a small term's κ, the norm that the promise is held to is only a little lower.
     small = term.slack > 2 and term.width < workload.diameter / 15
-    by_difference = small and not workload.needs_kappas
-    choice = choose_gaussian(
-        workload, term.width, term.weight, term.error, term.squared, by_difference
-    )
+    choice = choose_gaussian(workload, term, by_difference=small and not workload.needs_kappas)
 
     def make() -> tuple[Any, list[Loss]]:
         part, [loss] = choice.make()
-        return part, [term.discounted(loss, workload)]
+        return part, [term.discounted(loss, workload.diameter)]
 
     return Choice(choice.cost, make)
 

@@ -11,10 +11,12 @@ from kdcli.engines.features import Features, LiftingMap
 from kdcli.engines.gauss.lattice import Lattice
 from kdcli.engines.planning.costs import Cost
 from kdcli.engines.term import AnyTerm
+from kdcli.engines.workload import Workload
 
 
 @dataclass(frozen=True)
 class Plan:
+    workload: Workload
     engine: str
     terms: list[AnyTerm]
     losses: list[Loss]
@@ -40,7 +42,7 @@ class Choices(NamedTuple):
     seconds: float
     rough_norm: tuple[Lattice, Loss] | None = None
 
-    def plan(self) -> Plan:
+    def plan(self, workload: Workload) -> Plan:
         """All the lifting maps become one term, so that they share one matrix product."""
         terms: list[AnyTerm] = []
         losses: list[Loss] = []
@@ -57,6 +59,7 @@ class Choices(NamedTuple):
                 band_size += 0 if part.spills_each_shape else cost.size
         _, size, lifting = np.sum([choice.cost for choice in self.parts], axis=0).tolist()
         return Plan(
+            workload,
             engine="expansion",
             terms=[*terms, Features(maps)] if maps else terms,
             losses=losses,
