@@ -27,7 +27,7 @@ _NANOSECONDS = {"/": 0.4, "sqrt": 0.7, "exp2": 0.6, "log": 6, "sin": 12, "cos": 
 
 # LLVM's names for operations. The other functions have the same name there.
 _ARITHMETIC = {"+": "fadd", "-": "fsub", "*": "fmul", "/": "fdiv"}
-_INTRINSICS = {"**": "pow", "abs": "fabs"}
+_INTRINSICS = {"**": "pow", "abs": "fabs", "fma": "fmuladd"}
 
 # Beside r, a tree may hold the squared distance, and numbers that are given only when it runs.
 _SQUARE, _NUMBERS = "square", [f"number {n}" for n in range(64)]
@@ -60,7 +60,7 @@ class Program(NamedTuple):
 
     def __call__(self, squared_distances: Floats) -> Floats:
         count = np.size(squared_distances)
-        values = np.append(squared_distances, np.zeros(-count % LANES))
+        values = np.append(np.asarray(squared_distances, float), np.zeros(-count % LANES))
         at = values.ctypes.data
         _Function(self.address)(at, at, self.numbers.ctypes.data, len(values))
         return values[:count].reshape(np.shape(squared_distances))
@@ -114,14 +114,14 @@ def _emit(builder: Any, square: Any, numbers: Any, tree: Tree) -> Any:
     if isinstance(tree, str):
         if tree == _SQUARE:
             return square
-        return simd.emit_load_splat(builder, numbers, ir.IntType(64)(_NUMBERS.index(tree)))
+        address = builder.gep(numbers, [ir.IntType(64)(_NUMBERS.index(tree))])
+        return simd.emit_splat(builder, builder.load(address))
     if not isinstance(tree, tuple):
         return simd.emit_constant(tree)
     operands = [_emit(builder, square, numbers, operand) for operand in tree[1:]]
     match tree[0]:
         case "+" | "-" | "*" | "/" as name:
-            # The flag lets a product and a sum become one instruction.
-            return getattr(builder, _ARITHMETIC[name])(*operands, flags=["contract"])
+            return getattr(builder, _ARITHMETIC[name])(*operands)
         case "unrolled":
             return _emit_power(builder, operands[0], cast(float, tree[2]))
         case "exp2":

@@ -177,11 +177,6 @@ def emit_load(builder: Any, base: Any, offset: Any) -> Any:
     return builder.load(vector_address(builder, base, offset), align=4)
 
 
-def emit_load_splat(builder: Any, base: Any, offset: Any) -> Any:
-    """One value, in every lane."""
-    return emit_splat(builder, builder.load(builder.gep(base, [offset])))
-
-
 def emit_store(builder: Any, base: Any, offset: Any, vector: Any) -> None:
     builder.store(_like(builder, base, vector), vector_address(builder, base, offset), align=4)
 
@@ -215,7 +210,6 @@ emit_fma = partial(emit_call, "fmuladd")
 
 advance = _primitive(_EITHER, _EITHER, types.int64)(lambda builder, x, n: builder.gep(x, [n]))
 load = _primitive(_SAME, _EITHER, types.int64)(emit_load)
-load_splat = _primitive(_SAME, _EITHER, types.int64)(emit_load_splat)
 store = _primitive(types.void, _EITHER, types.int64, _EITHER)(emit_store)
 prefetch = _primitive(types.void, _EITHER, types.int64)(emit_prefetch)
 like = _primitive(_SAME, _EITHER, _EITHER)(_like)

@@ -125,7 +125,8 @@ def pair_sums(pieces: Sequence[Sequence[Swept]], frontier: float, workers: Worke
     table = np.concatenate(rows)
     table = table[table[:, 0] < frontier]
     table = table[np.lexsort(table.T[3::-1])]
-    firsts = np.flatnonzero(np.diff(table[:, :3], axis=0).any(axis=1)) + 1
+    is_last = np.append(np.diff(table[:, :3], axis=0).any(axis=1), True)[: len(table)]
+    table, firsts = np.column_stack([table[:, 3:], is_last]), np.flatnonzero(is_last[:-1]) + 1
     step = max(_TASK_VALUES // size, len(firsts) // 16, 1)
     tasks = [partial(_sums, part, size) for part in np.split(table, firsts[step::step])]
     return sum(workers.run(tasks), np.zeros(4))
@@ -139,16 +140,13 @@ def _sums(table: Ints, size: int) -> Floats:
 
 @jit("void(i8[:, ::1], f8[::1], f8[::1])")
 def _sum_blocks(table: Ints, scratch: Floats, sums: Floats) -> None:
-    """Rows of `table` are (x, y, z, owner, address), sorted."""
+    """Rows of `table` are (owner, address, whether it is the last block at its place)."""
     both, size = simd.pointer(scratch), len(scratch) // 2
     for i in range(len(table)):
-        values = simd.at_address(table[i, 4])
+        values = simd.at_address(table[i, 1])
         for at in range(0, size, LANES):
-            simd.accumulate(both, table[i, 3] * size + at, load(values, at))
-        more = i + 1 < len(table)
-        for axis in range(3):
-            more = more and table[i + 1, axis] == table[i, axis]
-        if more:
+            simd.accumulate(both, table[i, 0] * size + at, load(values, at))
+        if not table[i, 2]:
             continue
         aa = bb = ab = gap = splat(0.0)
         for at in range(0, size, LANES):

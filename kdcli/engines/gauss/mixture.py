@@ -123,7 +123,7 @@ def remainder(
     x = ("-", ("min", ("*", "r", 2.0), 2.0), 1.0)
     horner: Tree = COEFFICIENTS[0]
     for coefficient in COEFFICIENTS[1:terms]:
-        horner = "+", ("*", horner, x), coefficient
+        horner = "fma", horner, x, coefficient
     program = Program.of(horner, sigma * reach, powers[::-1].tolist())
     r = reach * np.linspace(0, 1, 200) ** 2
     error = np.abs(program((sigma * r) ** 2) - mixture.tail(first, r)).max()
