@@ -123,7 +123,7 @@ class Averaging:
             if exact:
                 both = (member_of(each, group.settings) for each in (fitted.shape, means[n].shape))
                 pair = group.with_members(*both).sampled()
-                after = measure_pair(pair, resources.workers, only_distance=True).value()
+                after = measure_pair(pair, resources.workers).value()
             mesh = group.as_result(fitted.shape, "the mean", marks[n])
             means[n] = replace(means[n], mesh=mesh, mesh_distance=after)
         return dict(zip(self.groups, means, strict=True))

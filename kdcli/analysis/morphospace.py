@@ -114,7 +114,7 @@ def _reach(
 ) -> float:
     """How many standard deviations a fitted end lies from the mean, towards its own target."""
     to_own, to_opposite, between = (
-        measure_pair(targets.with_members(*pair), resources.workers, True).squared_distance
+        measure_pair(targets.with_members(*pair), resources.workers).squared_distance
         for pair in ((end, own), (end, opposite), (own, opposite))
     )
     return max(DEVIATIONS * (to_opposite - to_own) / (between or 1), 0.0)

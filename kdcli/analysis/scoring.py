@@ -120,10 +120,10 @@ class Pair:
             require_vertices(member)
         return gaps_of_shapes(*map(pair.shape, pair.members))
 
-    def comparison(self, only_distance: bool = False) -> Comparison:
+    def comparison(self) -> Comparison:
         settings, present = self.settings, self.match.present
         if len(present) == 2:
-            return self._compared(present, settings, only_distance)
+            return self._compared(present, settings)
         own, bound = 0.0, 0.0
         if present and settings.kernel_function.conditional:
             raise KdcliError(
@@ -139,9 +139,7 @@ class Pair:
         aa, bb = (own if part else 0.0 for part in self.match.parts)
         return Comparison.of(self.match.labels, (aa, bb, 0.0, own), bound, settings.defining())
 
-    def _compared(
-        self, parts: Sequence[tuple[str, Part]], settings: Settings, only_distance: bool = False
-    ) -> Comparison:
+    def _compared(self, parts: Sequence[tuple[str, Part]], settings: Settings) -> Comparison:
         labels, (a, b) = zip(*parts, strict=True)
         both_masks = isinstance(a, Mask) and isinstance(b, Mask) and _suits_masks(settings)
         # A mask with a frame is held in RAS. Beside one with none, it counts as its file has it.
@@ -151,7 +149,7 @@ class Pair:
                 warn_if_apart(labels, np.array([a.box, b.box]), settings.kernel_function, sigma)
                 shown = settings.defining() | {"frame": a.frame or b.frame, "engine": "expansion"}
                 return Comparison.of(labels, sums, tol * max(sums[:2]) ** 0.5, shown)
-        return measure_pair(self._placed(parts, settings), self.resources.workers, only_distance)
+        return measure_pair(self._placed(parts, settings), self.resources.workers)
 
 
 def _suits_masks(settings: Settings) -> bool:

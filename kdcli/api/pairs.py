@@ -35,8 +35,7 @@ def distance(a: Any, b: Any, *, squared: bool = False, **settings: Unpack[Keywor
     1.1244
     """
     with session(settings) as (options, resources):
-        ask = partial(Pair.comparison, only_distance=True)
-        return ask_of_two(a, b, options, resources, ask).value(squared)
+        return ask_of_two(a, b, options, resources, Pair.comparison).value(squared)
 
 
 @takes_settings

@@ -104,12 +104,8 @@ def command(
     in_parts = (run.settings.split or run.settings.split_by) and not for_two
     many = bool(pairs or (a and a.is_dir()) or in_parts)
     inputs = read_pairs(pairs) if pairs else pair_inputs(a, b, run.settings)
-    more = many or for_two or run.scales[1:] or metrics or fail_below_cosine is not None
-    wants_number = run.destination.format == "text" and not (more or run.settings.region)
 
     def ask(pair: "Pair") -> "Row":
-        if wants_number:
-            return pair.comparison(only_distance=True), {}
         if not for_two:
             return pair.scores(metrics, within), {}
         result, test = _in_depth(pair, run, permutations, seed, witness)

@@ -11,7 +11,7 @@ import numpy as np
 
 from kdcli.arrays import Floats, Ints
 from kdcli.engines import tuning
-from kdcli.engines.accuracy import ErrorTerms, Precision, error_terms, gross_sizes, keeps
+from kdcli.engines.accuracy import ErrorTerms, Precision, error_terms, gross_sizes
 from kdcli.engines.features import SLAB, Features, Vectors
 from kdcli.engines.planning.plans import Plan
 from kdcli.engines.term import AnyTerm, add_groups
@@ -190,8 +190,6 @@ def build_space(
 
 
 class PairSums(NamedTuple):
-    """Where the workload needs no κ, each `self_kappa` is a lower bound and `cross` is void."""
-
     error_terms: ErrorTerms
     cross: float
     squared: float
@@ -205,14 +203,4 @@ def sum_pair(
     sizes = np.array(list(workers.stream(partial(_sizes, plan, source) for source in (a, b))))
     sums = sum((term.pair(a, b, workers) for term in plan.terms), np.zeros(4))
     own, (cross, squared) = sums[:2], sums[2:].tolist()
-    errors_for = partial(
-        error_terms, sizes=sizes, losses=plan.losses, quadrature=precision.quadrature_loss
-    )
-    # The larger norm is at least D/2, which is all that shapes far apart need.
-    if plan.rough_norm and not keeps(precision.tol, squared, errors_for(np.full(2, squared / 4))):
-        (lattice, loss), larger = plan.rough_norm, sizes[:, 0].argmax()
-        rough = lattice.sums([(a, b)[larger]], workers)[0]
-        gross = max(sizes[larger, 0], rough)
-        norm = max(rough - loss.squared * gross, 0) ** 0.5 - loss.feature * gross**0.5
-        own[larger] = max(norm, 0) ** 2
-    return PairSums(errors_for(own), cross, squared)
+    return PairSums(error_terms(own, sizes, plan.losses, precision.quadrature_loss), cross, squared)

@@ -7,9 +7,6 @@ A constant that stands in an engine's own file bears on accuracy, or on the memo
 
 # Below these, planning an expansion would take longer than the direct sum.
 QUICK_SECONDS, QUICK_MIXTURE_SECONDS = 2e-3, 0.1
-# Lifting only the difference of two shapes saves sweeps, not moments, and needs one more plan. It
-# is tried only where lifting both takes longer than this for each atom, plus this.
-ATOM_SECONDS, PLANNING_SECONDS = 4e-7, 4e-3
 # float32 has its own compiled sweeps, which a short run would not repay.
 LEAST_SECONDS_FOR_SINGLE = 1.0
 # A shape that fills fewer cells of one width has most of κ in one feature, which does not suit it.

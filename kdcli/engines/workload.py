@@ -81,7 +81,6 @@ class Workload:
     pairs: float
     atoms: float  # in the average shape
     memory: float
-    needs_kappas: bool = True  # or, for a pair, D alone
     in_bands: bool = False  # whether each shape is lifted and kept, even if there are only two
 
     @property

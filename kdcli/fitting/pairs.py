@@ -77,12 +77,12 @@ def fit_pairs(
 
 def _fit(pair: Collection, points: Floats, stiffness: float | None, workers: Workers) -> Fitted:
     template = pair.shape(pair.members[0])
-    before = measure_pair(pair, workers, only_distance=True).value()
+    before = measure_pair(pair, workers).value()
     if before:
         with holding([]):  # The hundreds of sums within a fit show no progress bars.
             bent = bend(pair, points, stiffness, workers)
         result = pair.with_members(member_of(bent.shape, pair.settings), pair.members[1])
-        after = measure_pair(result, workers, True, _FITTED_SEPARATION).value()
+        after = measure_pair(result, workers, _FITTED_SEPARATION).value()
         # The search is good to three digits, so it cannot improve on a template that is closer.
         if after < before:
             return Fitted(bent.shape, before, after, bent.points)

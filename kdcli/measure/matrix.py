@@ -296,4 +296,4 @@ class _Checker:
             finer = measure_matrix(collection.only(*involved), self.resources, 0.0)
             return finer.whole("squared_distance")[tuple(places.reshape(2, -1))]
         pairs = map(collection.only, firsts.tolist(), seconds.tolist())
-        return [measure_pair(pair, workers, True, 0.0).squared_distance for pair in pairs]
+        return [measure_pair(pair, workers, 0.0).squared_distance for pair in pairs]

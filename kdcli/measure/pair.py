@@ -103,23 +103,15 @@ class Comparison(NamedTuple):
 
 
 def measure_pair(
-    pair: Collection,
-    workers: Workers,
-    only_distance: bool = False,
-    separation: float = _USUAL_SEPARATION,
+    pair: Collection, workers: Workers, separation: float = _USUAL_SEPARATION
 ) -> Comparison:
-    """`only_distance` can take half the work, and may leave the norms too low and κ unknown.
-
-    `separation` is a guess at D over the norm. A guess too high costs a second run.
-    """
-    run = partial(_run, workers, not only_distance)
+    """`separation` is a guess at D over the norm. A guess too high costs a second run."""
+    run = partial(_run, workers)
     (errors, cross, squared), engine = hold_to_tol(Attempt.first(pair, separation), run)
     (aa, bb), (first, second) = errors.self_kappa.tolist(), pair.members
     if squared > aa + bb:  # Otherwise the cosine is not negative.
         cosines = cosines_of(np.array([[squared]]), *np.maximum([[aa], [bb]], 1e-300))
         if fault := opposed_pair([first], [second], cosines, pair.settings):
-            if only_distance:  # Norms that are too low can only raise a suspicion.
-                return measure_pair(pair, workers)
             raise fault
     bound = errors.pair_bound(squared) + float(pair.stored_errors @ errors.norms)
     if pair.identical[1] == 0:
@@ -129,15 +121,13 @@ def measure_pair(
     return Comparison.of(pair.labels, (aa, bb, cross, squared), bound, settings, transform)
 
 
-def _run(
-    workers: Workers, needs_kappas: bool, attempt: Attempt
-) -> tuple[tuple[PairSums, str], Miss | None]:
+def _run(workers: Workers, attempt: Attempt) -> tuple[tuple[PairSums, str], Miss | None]:
     pair, precision = attempt.collection, attempt.precision
     small = sum(member.summary.count for member in pair.members) < _CELLS_FOR_THREADS
     tasks = [partial(_open, pair.discretizer, m, precision.quadrature) for m in pair.members]
     (a, a_sample), (b, b_sample) = (SERIAL if small else workers.local).stream(tasks)
     workload = pair.workload([a_sample, b_sample], (a_sample.atoms + b_sample.atoms) / 2, 1)
-    plan = attempt.plan(replace(workload, needs_kappas=needs_kappas))
+    plan = attempt.plan(workload)
     errors, cross, squared = sum_pair(plan, a, b, precision, workers)
     errors, miss = pair.discretizer.with_roughness(errors, pair.members, squared), None
     if pair.identical[1] == 0:

@@ -81,7 +81,6 @@ class Lattice(Term[Blocks, list[Blocks]]):
     spacing: float
     stride: int  # nodes along a box
     error: float
-    by_difference: bool = False  # for a pair: lift P - Q once, which gives D but no κ
     in_single: bool = False  # for a band: whether the features are in float32
     most_tasks: int = sys.maxsize
     spills_each_shape = True
@@ -202,14 +201,10 @@ class Lattice(Term[Blocks, list[Blocks]]):
         return product_tasks(rows, columns, False)
 
     def pair(self, a: AtomSource, b: AtomSource, workers: Workers) -> Floats:
-        """Each κ is 0 when only the difference is lifted."""
-        return self.sums([a, b], workers) * ([0, 0, 0, 1] if self.by_difference else 1)
-
-    def sums(self, shapes: Sequence[AtomSource], workers: Workers) -> Floats:
-        """As `pair`, for one shape or two. Blocks are summed and dropped once they are complete."""
+        """Blocks are summed and dropped once they are complete."""
         # A waiting piece keeps its chunk of atoms alive, so only one waits.
         ahead = min(workers.count + 1, self.most_tasks)
-        pieces = self._pieces_along_x(shapes, workers, lambda atoms, bins: sweep, shared=True)
+        pieces = self._pieces_along_x([a, b], workers, lambda atoms, bins: sweep, shared=True)
         results = workers.stream(pieces, ahead)
         held: list[list[Swept]] = [[], []]
         sums, size, limit = np.zeros(4), 0, tuning.LOOSE_BYTES
@@ -242,10 +237,6 @@ class Lattice(Term[Blocks, list[Blocks]]):
                 # Of two shapes that have not begun, each takes its turn.
                 rests[owner] = max(rest, -1e300)
                 taken.append((owner, atoms))
-            if self.by_difference:
-                positions = np.vstack([atoms.positions for _, atoms in taken])
-                weights = np.vstack([-a.weights if owner else a.weights for owner, a in taken])
-                taken = [(0, Atoms(positions, weights))]
             binning = [partial(bin_atoms, atoms.positions, self.grid, True) for _, atoms in taken]
             bins = workers.run(binning)
             # Chunks are slices along the first coordinate, which is x only if no axis is flat.

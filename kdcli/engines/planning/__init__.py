@@ -4,12 +4,12 @@ import math
 from dataclasses import replace
 
 from kdcli.engines import tuning
-from kdcli.engines.accuracy import ROUNDING, Loss, Precision
+from kdcli.engines.accuracy import ROUNDING, Loss, Part, Precision
 from kdcli.engines.direct.summation import DirectSum
 from kdcli.engines.planning import costs
-from kdcli.engines.planning.gaussians import choose_one_gaussian
+from kdcli.engines.planning.gaussians import choose_gaussian
 from kdcli.engines.planning.mixtures import choose_folded, choose_mixture
-from kdcli.engines.planning.plans import Plan
+from kdcli.engines.planning.plans import Choices, Plan
 from kdcli.engines.planning.resolution import COARSEST_STAGE_TOL, ENGINE_SHARE, Resolution
 from kdcli.engines.workload import Workload
 from kdcli.errors import KdcliError
@@ -60,7 +60,8 @@ def plan(
     if engine == "direct" or is_quick or not can_expand(kernel, workload):
         return direct
     if kernel.is_gaussian:
-        expansion = choose_one_gaussian(sigma, precision, workload)
+        only = choose_gaussian(workload, Part(sigma, 1.0, precision.feature, precision.squared))
+        expansion = Choices([only], only.cost.seconds + costs.spilling(workload, only.cost.size))
     else:
         rival = direct.cost.seconds if engine == "auto" else math.inf
         expansion = choose_mixture(kernel, sigma, precision, workload, rival)

@@ -119,16 +119,13 @@ def lattice(workload: Workload, term: Lattice) -> Cost:
     # A surface leaves about two boxes in each column, and fills most of its shell in each plane.
     columns = min(boxes * (thickness[2] / 2.2 + term.stride), across[0] * across[1] * nodes[2])
     planes = min(0.8 * shell / term.stride if live == 3 else shell, across[0] * nodes[1] * nodes[2])
-    # Two shapes that overlap reach little more of the lattice than one.
-    share = 0.62 if term.by_difference else 1.0
-    counts = boxes * share**0.5, columns * share, planes * share
     padding = NODE_TILE - 1, NODE_TILE - 1, LANES - math.gcd(term.stride, LANES)
     spread = [window + more for window, more in zip(windows, padding, strict=True)]
     size = workload.channels * shell
     item = 4 if term.in_single else 8
-    lifting = _lifting(workload, term.steps, spread, counts, term.in_single)
-    lifting += workload.shapes * size * share * RATES.feature * item / 8
-    seconds = lifting + 3 * RATES.call + RATES.atom * workload.atoms * term.by_difference
+    lifting = _lifting(workload, term.steps, spread, (boxes, columns, planes), term.in_single)
+    lifting += workload.shapes * size * RATES.feature * item / 8
+    seconds = lifting + 3 * RATES.call
     if not workload.is_pair:
         # Two shapes share all of their blocks if they are alike, and few if they are scattered.
         shared = (

@@ -7,7 +7,7 @@ import numpy as np
 
 from kdcli.arrays import Floats
 from kdcli.engines import tuning
-from kdcli.engines.accuracy import ROUNDING, Loss, Part, Precision
+from kdcli.engines.accuracy import ROUNDING, Loss, Part
 from kdcli.engines.features import LiftingMap
 from kdcli.engines.gauss import mercer
 from kdcli.engines.gauss.binning import REGION_BITS
@@ -17,15 +17,13 @@ from kdcli.engines.gauss.single import MOMENT_ROUNDING, SWEEP_ROUNDING
 from kdcli.engines.gauss.slabs import DIFFERENCE_ROUNDING
 from kdcli.engines.planning import costs
 from kdcli.engines.planning.costs import Cost
-from kdcli.engines.planning.plans import Choice, Choices
+from kdcli.engines.planning.plans import Choice
 from kdcli.engines.workload import Workload
 from kdcli.shapes.chunks import MOST_ATOMS_IN_A_CHUNK
 
 # The sides of a box to try: on a lattice in nodes (up to a limit in widths), and else in widths.
 _STRIDES, _WIDEST_BOX = (1, 2, 3, 4, 6), 2.2
 _SIDES = (0.4, 0.55, 0.75, 1.05, 1.5)
-# A norm that only scales the promise may be this far too low.
-_ROUGH_NORM_ERROR = 0.03
 # Box numbers must be exact in a float64.
 _MOST_WIDTHS = 1e14
 # The formula for aliasing is a leading term, which holds up to this.
@@ -49,25 +47,8 @@ def best_side(workload: Workload, part: Part, extents: Floats, single: bool) -> 
     return min((costs.dense(workload, part, extents, single, side), side) for side in _SIDES)
 
 
-def choose_one_gaussian(sigma: float, precision: Precision, workload: Workload) -> Choices:
-    part = Part(sigma, 1.0, precision.feature, precision.squared)
-    both = choose_gaussian(workload, part, by_difference=False)
-    best = Choices([both], both.cost.seconds + costs.spilling(workload, both.cost.size))
-    quick = best.seconds < tuning.ATOM_SECONDS * workload.atoms + tuning.PLANNING_SECONDS
-    if quick or workload.needs_kappas:
-        return best
-    # The promise still needs a norm, but a rough one from below will do.
-    once = choose_gaussian(workload, part, by_difference=True)
-    rough = _ROUGH_NORM_ERROR / precision.cancellation
-    cost, lattice, loss = best_lattice(
-        workload, Part(sigma, 1.0, rough, rough / precision.cancellation)
-    )
-    seconds = once.cost.seconds + cost.seconds / 2
-    return Choices([once], seconds, (lattice, loss)) if seconds < best.seconds else best
-
-
 def best_lattice(
-    workload: Workload, part: Part, by_difference: bool = False, blurred: bool = False
+    workload: Workload, part: Part, blurred: bool = False
 ) -> tuple[Cost, Lattice, Loss]:
     """Its cost is infinite if no lattice fits in memory. A `blurred` one serves a bundle."""
     width, weight, error, squared = part[:4]
@@ -76,7 +57,7 @@ def best_lattice(
     spacing = spacing_for(min(squared, _MOST_ALIASING), axes)
     # A pair's D² is a sum of squared differences, while that of a band comes from three sums.
     loss = Loss(width, weight, error, aliasing(spacing, axes) + ROUNDING * (not workload.is_pair))
-    best = Lattice(width, weight, workload.low, workload.high, spacing, 1, error, by_difference)
+    best = Lattice(width, weight, workload.low, workload.high, spacing, 1, error)
     if extents.max() > _MOST_WIDTHS:
         return Cost(math.inf, 0), best, loss
     least = costs.lattice(workload, best)
@@ -127,9 +108,9 @@ def _within_memory(workload: Workload, lattice: Lattice, cost: Cost) -> tuple[La
     return replace(lattice, most_tasks=max(int(tasks), 1)), cost._replace(seconds=seconds)
 
 
-def choose_gaussian(workload: Workload, part: Part, by_difference: bool) -> Choice:
+def choose_gaussian(workload: Workload, part: Part) -> Choice:
     (width, weight, error), dropped = part[:3], part.dropped
-    cost, lattice, loss = best_lattice(workload, part, by_difference)
+    cost, lattice, loss = best_lattice(workload, part)
     best = Choice(cost, lambda: (lattice, [loss]))
     extents = three_extents(workload.low, workload.high, width)
     if workload.is_pair or not mercer.is_feasible(extents, dropped):

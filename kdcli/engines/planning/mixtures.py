@@ -149,9 +149,7 @@ def _seconds(workload: Workload, choices: list[Choice]) -> float:
 
 
 def _alone(term: Part, workload: Workload) -> Choice:
-    # Without a small term's κ, the norm that the promise is held to is only a little lower.
-    small = term.slack > 2 and term.width < workload.diameter / 15
-    choice = choose_gaussian(workload, term, by_difference=small and not workload.needs_kappas)
+    choice = choose_gaussian(workload, term)
 
     def make() -> tuple[Any, list[Loss]]:
         part, [loss] = choice.make()

@@ -8,7 +8,6 @@ import numpy as np
 
 from kdcli.engines.accuracy import Loss
 from kdcli.engines.features import Features, LiftingMap
-from kdcli.engines.gauss.lattice import Lattice
 from kdcli.engines.planning.costs import Cost
 from kdcli.engines.term import AnyTerm
 from kdcli.engines.workload import Workload
@@ -23,7 +22,6 @@ class Plan:
     cost: Cost
     band_size: float  # the bytes of each shape that stay in memory until its band is full
     positive: bool  # whether κ(P, P) is the gross norm of positive weights
-    rough_norm: tuple[Lattice, Loss] | None = None  # for a pair whose terms give D but no κ
     largest: float | None = None  # of several terms: the most bytes that one makes of a shape
 
 
@@ -40,7 +38,6 @@ class Choice(NamedTuple):
 class Choices(NamedTuple):
     parts: list[Choice]
     seconds: float
-    rough_norm: tuple[Lattice, Loss] | None = None
 
     def plan(self, workload: Workload) -> Plan:
         """All the lifting maps become one term, so that they share one matrix product."""
@@ -65,7 +62,6 @@ class Choices(NamedTuple):
             losses=losses,
             cost=Cost(self.seconds, size, lifting),
             band_size=band_size,
-            positive=len(losses) == 1 and not self.rough_norm,
-            rough_norm=self.rough_norm,
+            positive=len(losses) == 1,
             largest=max(largest, band_size),
         )
