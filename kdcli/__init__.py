@@ -27,9 +27,9 @@ _HOMES = {name: f"kdcli.{module}" for module, names in _NAMES.items() for name i
 
 if TYPE_CHECKING:
     from kdcli.analysis.aligning import Alignment as Alignment
-    from kdcli.api.aligning import align as align
     from kdcli.api.embeddings import embed as embed
     from kdcli.api.embeddings import load_embedding as load_embedding
+    from kdcli.api.embeddings import save as save
     from kdcli.api.fitting import fit as fit
     from kdcli.api.gradients import Target as Target
     from kdcli.api.gradients import gradient as gradient
@@ -41,7 +41,7 @@ if TYPE_CHECKING:
     from kdcli.api.pairs import compare_pairs as compare_pairs
     from kdcli.api.pairs import distance as distance
     from kdcli.api.pairs import two_sample_test as two_sample_test
-    from kdcli.api.storing import save as save
+    from kdcli.api.studies import align as align
     from kdcli.api.studies import cluster as cluster
     from kdcli.api.studies import distance_matrix as distance_matrix
     from kdcli.api.studies import groups as groups

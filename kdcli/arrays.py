@@ -1,4 +1,4 @@
-"""Names for the array types in signatures, and sums by bin."""
+"""Names for the array types in signatures, and small operations on rows."""
 
 from typing import Annotated, Any
 
@@ -52,3 +52,12 @@ def islands_of(low: Floats | Ints, high: Floats | Ints, gap: float) -> Ints:
         reached = np.maximum.accumulate(high[order, axis])
         runs[order, axis] = np.append(0, low[order[1:], axis] > reached[:-1] + gap).cumsum()
     return np.unique(runs, axis=0, return_inverse=True)[1].ravel() if runs.any() else runs[:, 0]
+
+
+def row_norms(rows: Floats) -> Floats:
+    return np.asarray(np.sqrt(np.einsum("ij,ij->i", rows, rows)))
+
+
+def unit_rows(rows: Floats) -> Floats:
+    """A row of zeros has no direction, and stays 0."""
+    return rows / np.maximum(row_norms(rows), 1e-300)[:, None]

@@ -1,17 +1,33 @@
-"""The one exception that users see."""
+"""The one exception that users see, and the wording that messages share.
+
+A message marks each option with backticks, as in "add `--as varifold`". The command line shows it
+without them, and Python shows the keyword: representation="varifold".
+"""
 
 import json
+import re
 import sys
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from importlib import import_module
 from pathlib import Path
 from types import ModuleType
 
-from kdcli.messages import for_python
-
 _importing = threading.RLock()
+_OPTION = re.compile(r"`(-[rs]|--[a-z][a-z-]*)(?:[ =]([^`]*))?`")
+_KEYWORDS = {"--as": "representation", "-s": "sigma", "-r": "recursive"}
+SWITCHES = {
+    "normalize",
+    "partial",
+    "closed",
+    "split",
+    "recursive",
+    "skip_bad",
+    "squared",
+    "gram",
+    "cosine",
+}
 
 
 class KdcliError(ValueError):
@@ -64,3 +80,29 @@ def _requirement(extra: str) -> str:
             return f"kdcli[{extra}] @ {scheme}{origin['url']}"
     checkout = Path(__file__).parent.parent
     return f"{checkout if (checkout / 'pyproject.toml').exists() else 'path/to/kdcli'}[{extra}]"
+
+
+def for_shell(message: str) -> str:
+    return _OPTION.sub(lambda option: option[0].strip("`"), message)
+
+
+def for_python(message: str) -> str:
+    def keyword(option: re.Match[str]) -> str:
+        flag, value = option.groups()
+        name = _KEYWORDS.get(flag, flag[2:].replace("-", "_"))
+        if value is None:
+            return f"{name}=True" if name in SWITCHES else name
+        is_number = re.fullmatch(r"-?[\d.]+(e[-+]?\d+)?", value)
+        return f"{name}={value}" if is_number else f'{name}="{value.strip(chr(34))}"'
+
+    return _OPTION.sub(keyword, message)
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count} {noun}{'' if count == 1 else 's'}"
+
+
+def listed(names: Iterable[object], most: int = 5) -> str:
+    """As in "a, b and 3 more"."""
+    every = list(map(str, names))
+    return ", ".join(every[:most]) + (f" and {len(every) - most} more" if every[most:] else "")

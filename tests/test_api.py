@@ -13,7 +13,7 @@ import pytest
 from support import ROOT, SAMPLES
 
 import kdcli
-from kdcli.messages import SWITCHES, for_python, for_shell
+from kdcli.errors import SWITCHES, for_python, for_shell
 from kdcli.output import status
 from kdcli.settings import DECLARATIONS, Keywords
 
@@ -72,7 +72,7 @@ def test_marked_options_become_keywords(message, expected):
 def test_every_option_in_a_message_of_the_library_is_marked():
     assert {name for name, each in DECLARATIONS.items() if each.is_switch} <= SWITCHES
     for path in (ROOT / "kdcli").rglob("*.py"):
-        if {"cli", "output"} & set(path.relative_to(ROOT).parts) or path.name == "messages.py":
+        if {"cli", "output"} & set(path.relative_to(ROOT).parts) or path.name == "errors.py":
             continue
         nodes = list(ast.walk(ast.parse(path.read_bytes())))
         docstrings = [node.value for node in nodes if isinstance(node, ast.Expr)]

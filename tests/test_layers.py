@@ -8,7 +8,7 @@ from graphlib import TopologicalSorter
 from support import ROOT, SAMPLES
 
 LAYERS = [
-    *("messages", "errors", "arrays", "runtime", "shapes", "formats", "files", "kernels"),
+    *("errors", "arrays", "runtime", "shapes", "formats", "files", "kernels"),
     *("settings", "engines", "definiteness", "alignment", "prepare", "measure", "fitting"),
     *("embedding", "analysis", "output", "api", "cli"),
 ]

@@ -5,10 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kdcli.arrays import Floats, sums_by
+from kdcli.arrays import Floats, row_norms, sums_by
 from kdcli.shapes.atoms import Atoms
 from kdcli.shapes.topology import distinct_rows
-from kdcli.shapes.vectors import row_norms
 
 # These make one exact number of a cube's three indices.
 _CUBE_KEYS = 200_003.0 ** np.arange(3)

@@ -17,7 +17,7 @@ from kdcli.errors import KdcliError
 from kdcli.files.names import labels_for, stem_of
 from kdcli.files.own_outputs import head_of
 from kdcli.formats.catalogue import format_of
-from kdcli.formats.reading import Reading
+from kdcli.formats.opening import Reading
 from kdcli.prepare.inputs import as_input, as_label_map
 from kdcli.prepare.intake import decide, with_representation
 from kdcli.prepare.members import Member

@@ -12,8 +12,7 @@ from kdcli.analysis.covariates import Covariates, Term, indicators, read_term, r
 from kdcli.analysis.regression import Regression, means_by
 from kdcli.analysis.sheets import Column, Labels, numbered, read_labels
 from kdcli.arrays import Floats, Ints
-from kdcli.errors import KdcliError
-from kdcli.messages import listed
+from kdcli.errors import KdcliError, listed
 from kdcli.runtime.progress import warn
 from kdcli.settings import whole_number
 

@@ -10,9 +10,8 @@ import numpy as np
 from kdcli.analysis.sheets import Column
 from kdcli.arrays import Floats
 from kdcli.errors import KdcliError
-from kdcli.fitting.pairs import fit_pairs, member_of
+from kdcli.fitting.pairs import fit_pairs, member_of, nearest_with_cells, sums_to_fit
 from kdcli.fitting.study import split_template
-from kdcli.fitting.sums import nearest_with_cells, sums_to_fit
 from kdcli.formats.npz import MEAN_VERSION, mark_array
 from kdcli.formats.opening import naming
 from kdcli.kernels.smoothness import smoothness

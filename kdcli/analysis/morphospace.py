@@ -13,8 +13,7 @@ from kdcli.embedding.request import Request
 from kdcli.embedding.sources import embed_sources
 from kdcli.embedding.stored import Embedding
 from kdcli.errors import KdcliError
-from kdcli.fitting.pairs import fit_pairs, member_of
-from kdcli.fitting.sums import nearest_with_cells, sums_to_fit
+from kdcli.fitting.pairs import fit_pairs, member_of, nearest_with_cells, sums_to_fit
 from kdcli.measure.pair import measure_pair
 from kdcli.measure.principal import scores_of_vectors
 from kdcli.measure.rows import Rows
@@ -24,7 +23,7 @@ from kdcli.prepare.resources import Resources
 from kdcli.runtime.progress import warn
 from kdcli.settings import Settings
 from kdcli.shapes.marks import Mark
-from kdcli.shapes.normals import outward_normals
+from kdcli.shapes.orientation import outward_normals
 from kdcli.shapes.shape import Shape
 
 DEVIATIONS = 2

@@ -8,14 +8,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from kdcli.errors import KdcliError
+from kdcli.errors import KdcliError, listed
 from kdcli.files.names import natural_key, numbered_apart, shared_stems, stem_of
 from kdcli.files.run_files import run_files
 from kdcli.files.sheets import read_rows
 from kdcli.formats.imaging.label_map import wanted_regions
 from kdcli.formats.imaging.masks import Mask
-from kdcli.formats.reading import Reading, ShapeFile
-from kdcli.messages import listed
+from kdcli.formats.opening import Reading, ShapeFile
 from kdcli.prepare.inputs import Input, as_input, as_label_map, expand, is_label_map
 from kdcli.prepare.members import Member
 from kdcli.runtime.progress import warn

@@ -20,8 +20,7 @@ from kdcli.engines.voxels import compare_masks
 from kdcli.errors import KdcliError
 from kdcli.formats.geometry import to_shape
 from kdcli.formats.imaging.masks import Mask, read_masks
-from kdcli.formats.opening import EmptyFile, naming
-from kdcli.formats.reading import Reading
+from kdcli.formats.opening import EmptyFile, Reading, naming
 from kdcli.measure.gradient import require_vertices
 from kdcli.measure.pair import Comparison, measure_pair
 from kdcli.prepare.advice import warn_if_apart

@@ -12,10 +12,9 @@ from unicodedata import normalize
 import numpy as np
 
 from kdcli.arrays import Ints
-from kdcli.errors import KdcliError
+from kdcli.errors import KdcliError, listed
 from kdcli.files.names import natural_key, safe_name, split_label, stem_of
 from kdcli.files.sheets import read_rows
-from kdcli.messages import listed
 from kdcli.runtime.progress import warn
 
 # A sheet's file, a mapping from file to label, or the labels in the shapes' order.

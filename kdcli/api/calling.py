@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any, TypeVar
 
-from kdcli.messages import for_python
+from kdcli.errors import for_python
 from kdcli.prepare.resources import Resources, open_resources
 from kdcli.runtime.progress import listener, listening
 from kdcli.settings import DECLARATIONS, Keywords, Settings

@@ -1,11 +1,13 @@
-"""Questions about a collection: its distances, neighbours, clusters, and whether groups differ."""
+"""Questions about a collection: its poses, distances, neighbours, clusters and groups."""
 
+import os
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Unpack
 
 import numpy as np
 
+from kdcli.analysis.aligning import Alignment, find_alignment
 from kdcli.analysis.clusters import Clusters, find_clusters
 from kdcli.analysis.design import PERMUTATIONS, read_sheet
 from kdcli.analysis.groups import GroupTest, compare_groups
@@ -17,6 +19,41 @@ from kdcli.arrays import Floats
 from kdcli.errors import KdcliError
 from kdcli.measure.matrix import quantity_of
 from kdcli.settings import Keywords, Settings
+
+
+@takes_settings
+def align(
+    shapes: Any, *, carry: str | os.PathLike[str] | None = None, **settings: Unpack[Keywords]
+) -> Alignment:
+    """Turn and shift every shape to one reference, and say how well each fits.
+
+    Here `align` is "rigid" by default; "similarity" also scales each shape to an RMS radius of 1.
+    With mirror="auto", left and right may be mixed.
+
+    Parameters
+    ----------
+    shapes : path, or a list of paths, Shapes or arrays
+        A directory stands for the shape files in it.
+    carry : path, optional
+        A directory with landmarks for each shape, under its name. They come back as `points`.
+    {settings}
+
+    Returns
+    -------
+    Alignment
+        `shapes` in their new poses, with their `labels`, `transforms`, `mirrored` and `scales`;
+        `distances` and `cosines` to the `reference`; the `coverage` of what most shapes have; and
+        `flags`, which name a poor fit, an incomplete shape, a near tie between two poses, or a
+        specimen that seems to be there twice.
+
+    Examples
+    --------
+    >>> found = kdcli.align("sample_data/specimens", align="similarity", mirror="auto")
+    >>> len(found.shapes), int(found.mirrored.sum())
+    (24, 8)
+    """
+    with session(settings) as (options, resources):
+        return find_alignment(shapes, options, resources, carry)
 
 
 @takes_settings

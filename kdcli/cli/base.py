@@ -9,7 +9,7 @@ from typing import Any
 
 import click
 
-from kdcli.messages import for_shell
+from kdcli.errors import for_shell
 from kdcli.settings import DECLARATIONS, Declaration
 
 Entry = click.Parameter | str  # A string is a heading in the help, for the options after it.

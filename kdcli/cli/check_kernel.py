@@ -114,7 +114,7 @@ def _test_kernel(run: Run, kernel: str, dim: int | None, sigma: float, on: Path 
 
 def _test_matrix(run: Run, path: Path, lift: Path | None, tol: float, exact: bool) -> bool:
     from kdcli.definiteness.check import judge_matrix
-    from kdcli.files.similarity import read_similarity
+    from kdcli.files.sheets import read_similarity
     from kdcli.output.verdicts import write_lift, write_matrix_report
 
     lift_destination = Destination.choose(lift, None, ("csv", "tsv", "npy")) if lift else None

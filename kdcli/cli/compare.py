@@ -9,8 +9,7 @@ import click
 from kdcli.cli import options
 from kdcli.cli.base import INPUT, OUTPUT, SHEET, option
 from kdcli.cli.running import Run, subcommand
-from kdcli.errors import KdcliError
-from kdcli.messages import listed
+from kdcli.errors import KdcliError, listed
 from kdcli.output.text import fields_of
 from kdcli.runtime.progress import note
 

@@ -8,9 +8,8 @@ import click
 from kdcli.cli import options
 from kdcli.cli.base import FOLDER, INPUT, SHAPES, option
 from kdcli.cli.running import Run, subcommand
-from kdcli.errors import KdcliError
+from kdcli.errors import KdcliError, counted
 from kdcli.files.names import file_names
-from kdcli.messages import counted
 from kdcli.output.records import write_records
 from kdcli.output.shapes import encoded, suffix_for
 from kdcli.output.text import caption

@@ -10,10 +10,9 @@ from kdcli.cli.base import FOLDER_IF_LABELLED, INPUT, option
 from kdcli.cli.running import Run, subcommand
 from kdcli.errors import KdcliError
 from kdcli.files.names import numbered_apart, safe_name
-from kdcli.output.archives import archive_bytes
 from kdcli.output.atomic import write_bytes
 from kdcli.output.records import write_records
-from kdcli.output.shapes import check_shape_path, encoded
+from kdcli.output.shapes import archive_bytes, check_shape_path, encoded
 from kdcli.output.text import records_of
 from kdcli.runtime.progress import note
 

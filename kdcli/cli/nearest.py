@@ -9,7 +9,7 @@ import numpy as np
 from kdcli.cli import options
 from kdcli.cli.base import COUNT, SHAPES, option
 from kdcli.cli.running import Run, subcommand
-from kdcli.messages import listed
+from kdcli.errors import listed
 from kdcli.output.records import write_records
 from kdcli.output.text import fields_of
 from kdcli.runtime.progress import warn

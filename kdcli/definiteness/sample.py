@@ -5,8 +5,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from kdcli.arrays import Floats
-from kdcli.definiteness.gram import FAINTEST, centred, distances, surely_negative
-from kdcli.definiteness.rounding import rounding_error
+from kdcli.definiteness.gram import FAINTEST, centred, distances, rounding_error, surely_negative
 from kdcli.errors import KdcliError
 from kdcli.kernels.catalogue import Kernel
 from kdcli.shapes.shape import Shape

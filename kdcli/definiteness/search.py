@@ -11,9 +11,8 @@ import numpy as np
 
 from kdcli.arrays import Floats
 from kdcli.definiteness import patterns
-from kdcli.definiteness.gram import FAINTEST, distances
+from kdcli.definiteness.gram import FAINTEST, distances, error_across_jumps
 from kdcli.definiteness.patterns import Pattern
-from kdcli.definiteness.rounding import error_across_jumps
 from kdcli.definiteness.shrink import FEW_POINTS, shrink
 from kdcli.definiteness.spectrum import Spectrum
 from kdcli.definiteness.survey import Survey

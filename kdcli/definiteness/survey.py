@@ -9,7 +9,7 @@ import numpy as np
 from numpy.polynomial import legendre
 
 from kdcli.arrays import Bools, Floats
-from kdcli.definiteness.rounding import rounding_error
+from kdcli.definiteness.gram import rounding_error
 from kdcli.kernels.catalogue import Kernel, scan_radii
 
 ORDER = 32

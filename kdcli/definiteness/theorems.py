@@ -5,7 +5,7 @@ from typing import Literal
 
 import numpy as np
 
-from kdcli.definiteness.rounding import rounding_error
+from kdcli.definiteness.gram import rounding_error
 from kdcli.definiteness.survey import Survey
 
 

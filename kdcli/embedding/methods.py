@@ -9,8 +9,7 @@ import numpy as np
 
 from kdcli.arrays import Floats
 from kdcli.embedding import axes
-from kdcli.embedding.lifting import fourier_features
-from kdcli.embedding.mercer import mercer_features
+from kdcli.embedding.lifting import fourier_features, mercer_features
 from kdcli.embedding.request import Request
 from kdcli.embedding.stored import METHODS, Embedding, layout_of
 from kdcli.errors import KdcliError

@@ -16,9 +16,8 @@ from kdcli.files.names import labels_for
 from kdcli.kernels.catalogue import find_kernel
 from kdcli.measure.rows import Rows
 from kdcli.prepare import checks, directions
-from kdcli.prepare.frames import CoordinateSystem
+from kdcli.prepare.frames import CoordinateSystem, one_set
 from kdcli.prepare.inputs import Embedded
-from kdcli.prepare.poses import one_set
 from kdcli.settings import DEFINING, Settings
 from kdcli.shapes.representations import REPRESENTATIONS
 from kdcli.shapes.shape import Shape, kind_name, shape_arrays

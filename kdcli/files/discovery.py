@@ -12,8 +12,7 @@ from kdcli.files.names import natural_key
 from kdcli.files.own_outputs import CARRIED, MATRIX, PAIRS, SPECIMENS, USABLE, earlier_output
 from kdcli.files.run_files import Identity, identity, run_files
 from kdcli.formats.catalogue import READERS, ending_of, format_of, is_other_json
-from kdcli.formats.opening import naming
-from kdcli.formats.text import decode
+from kdcli.formats.opening import decode, naming
 from kdcli.runtime.progress import note
 
 # Materials, textures, and the voxels of a .mhd file.

@@ -1,7 +1,7 @@
-"""Templates fitted to targets in parallel, with the distance to each before and after."""
+"""Templates fitted in parallel to shapes, or to weighted sums of them such as a mean."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -9,6 +9,8 @@ import numpy as np
 from kdcli.arrays import Floats
 from kdcli.errors import KdcliError
 from kdcli.fitting.bending import bend
+from kdcli.kernels.smoothness import smoothness
+from kdcli.measure.compression import combined_atoms, pooled_atoms
 from kdcli.measure.gradient import require_gradient, require_vertices
 from kdcli.measure.pair import measure_pair
 from kdcli.prepare.collection import Collection
@@ -18,12 +20,15 @@ from kdcli.prepare.summary import summarise
 from kdcli.runtime.progress import holding, track
 from kdcli.runtime.workers import SERIAL, Workers, processes
 from kdcli.settings import Settings
-from kdcli.shapes.shape import Shape
+from kdcli.shapes.shape import AtomShape, Provenance, Shape
 
 # D over the norm that a fit usually ends at. It steers speed alone.
 _FITTED_SEPARATION = 0.01
 # The fit of a smaller template is mostly Python, which threads would only fight over.
 _CELLS_FOR_THREADS, _SMALL_FIT_SECONDS = 1000, 0.08
+# A mesh is fitted to two digits, so the sum that it is fitted to needs only three.
+_ERROR = 2e-3
+_CELLS_FOR_POOLING = 50_000
 
 
 @dataclass(frozen=True)
@@ -87,3 +92,31 @@ def _fit(pair: Collection, points: Floats, stiffness: float | None, workers: Wor
         if after < before:
             return Fitted(bent.shape, before, after, bent.points)
     return Fitted(template, before, before, points)
+
+
+def sums_to_fit(
+    collection: Collection, sums: Sequence[Sequence[float]], resources: Resources
+) -> Collection:
+    """A member for each row of factors: Σ factor · member, as few atoms as a fit needs."""
+    require_fittable(collection)
+    how, settings = collection.discretizer, replace(collection.settings, tol=_ERROR)
+    # The detail of a rough kernel's tip does not move a mesh, and would take minutes to follow.
+    if smoothness(how.kernel).rough:
+        settings = replace(settings, kernel="gaussian", sigma=how.scale)
+    collection = replace(collection, discretizer=replace(how, settings=settings, resolution=None))
+    provenance = Provenance(settings.representation or "", collection.members[0].summary.order)
+    many = sum(member.summary.count for member in collection.members) > _CELLS_FOR_POOLING
+    pooled = pooled_atoms(collection, np.array(sums), resources) if many else None
+    shapes = (
+        AtomShape(positions + how.origin, weights, provenance, name="the sum")
+        for positions, weights in pooled or combined_atoms(collection, sums, _ERROR, resources)
+    )
+    return collection.with_members(*(member_of(shape, settings) for shape in shapes))
+
+
+def nearest_with_cells(members: Sequence[Member], distances: Floats) -> Member:
+    """The template for a mean, from each member's distance to it."""
+    for number in map(int, distances.argsort(kind="stable")):
+        if not members[number].summary.provenance:
+            return members[number]
+    raise KdcliError("stored means have no mesh to start from; name one with `--template`")

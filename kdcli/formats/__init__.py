@@ -7,8 +7,15 @@ from typing import TYPE_CHECKING
 
 from kdcli.errors import KdcliError, imported
 from kdcli.formats.catalogue import HEAD_BYTES, READERS, TRACED, ending_of, format_of
-from kdcli.formats.opening import frame_in, naming, read_bytes, within_budget
-from kdcli.formats.reading import KINDS, Reading, ShapeFile
+from kdcli.formats.opening import (
+    KINDS,
+    Reading,
+    ShapeFile,
+    frame_in,
+    naming,
+    read_bytes,
+    within_budget,
+)
 from kdcli.formats.unread import other_format
 from kdcli.shapes.marks import Mark
 

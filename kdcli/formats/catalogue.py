@@ -9,7 +9,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from kdcli.errors import imported
-from kdcli.formats.reading import ShapeFile
+from kdcli.formats.opening import ShapeFile
 
 GZIP = ".gz"  # Any format may be compressed, and then has this after its own ending.
 HEAD_BYTES = 4096

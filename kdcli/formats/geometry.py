@@ -8,12 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kdcli.arrays import Bools, Ints
-from kdcli.errors import KdcliError, imported, prefixed
+from kdcli.errors import KdcliError, counted, imported, prefixed
 from kdcli.formats.cells import Runs, grouped, segments
-from kdcli.formats.opening import DAMAGED, damaged, excerpt
+from kdcli.formats.opening import DAMAGED, Reading, damaged, excerpt
 from kdcli.formats.polygons import triangulate
-from kdcli.formats.reading import Reading
-from kdcli.messages import counted
 from kdcli.shapes.shape import Shape
 
 # The array in which kdcli's own PLY and VTK files keep weights.

@@ -11,12 +11,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kdcli.arrays import Floats
-from kdcli.errors import KdcliError
+from kdcli.errors import KdcliError, counted
 from kdcli.formats.cells import Runs, strip_triangles
 from kdcli.formats.geometry import Geometry
-from kdcli.formats.opening import cut_short, damaged, declared, decoding, left_out
-from kdcli.formats.reading import ShapeFile
-from kdcli.messages import counted
+from kdcli.formats.opening import ShapeFile, cut_short, damaged, declared, decoding, left_out
 
 POINTS, LINES, LINE_LOOP, LINE_STRIP, TRIANGLES, TRIANGLE_STRIP, TRIANGLE_FAN = range(7)
 INSTANCING = "EXT_mesh_gpu_instancing"

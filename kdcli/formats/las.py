@@ -6,11 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from kdcli.errors import require
+from kdcli.errors import counted, require
 from kdcli.formats.geometry import Geometry
-from kdcli.formats.opening import cut_short, damaged, declared, decoding
-from kdcli.formats.reading import ShapeFile
-from kdcli.messages import counted
+from kdcli.formats.opening import ShapeFile, cut_short, damaged, declared, decoding
 
 _CHUNK = 200_000  # points
 _SHORTEST_RECORD = 54  # bytes, for each of the records between the header and the points

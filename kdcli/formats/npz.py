@@ -18,8 +18,7 @@ from kdcli.errors import KdcliError
 from kdcli.formats.catalogue import HEAD_BYTES
 from kdcli.formats.cells import Runs
 from kdcli.formats.geometry import Geometry, unused_vertices
-from kdcli.formats.opening import check_room, damaged, decoding, excerpt
-from kdcli.formats.reading import Reading, ShapeFile
+from kdcli.formats.opening import Reading, ShapeFile, check_room, damaged, decoding, excerpt
 from kdcli.formats.tables.assembly import Keys, assemble
 from kdcli.formats.tables.columns import check_unnamed, chosen_columns, roles_of, takes_all
 from kdcli.shapes.marks import MARK_KEY, Mark

@@ -13,14 +13,11 @@ from contextlib import suppress
 import numpy as np
 
 from kdcli.arrays import Floats, Ints
-from kdcli.errors import KdcliError, imported
+from kdcli.errors import KdcliError, counted, imported
 from kdcli.formats.cells import Runs, spans, whole
 from kdcli.formats.geometry import Geometry
-from kdcli.formats.opening import damaged, excerpt, left_out
-from kdcli.formats.reading import ShapeFile
-from kdcli.formats.text import plain_text
+from kdcli.formats.opening import ShapeFile, damaged, excerpt, left_out, plain_text
 from kdcli.formats.words import Words, without_comments
-from kdcli.messages import counted
 
 _CONTINUED = re.compile(rb"(?m)^(?:[ \t]*(?:v[nt]?|[flp])[ \t\\])(?:.*\\[ \t]*\n)+.*")
 _INDENT = re.compile(rb"\n +")

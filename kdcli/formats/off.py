@@ -5,14 +5,11 @@ from contextlib import suppress
 
 import numpy as np
 
-from kdcli.errors import KdcliError
+from kdcli.errors import KdcliError, counted
 from kdcli.formats.cells import Runs, spans, whole
 from kdcli.formats.geometry import Geometry
-from kdcli.formats.opening import cut_short, damaged, declared, excerpt
-from kdcli.formats.reading import ShapeFile
-from kdcli.formats.text import check_text
+from kdcli.formats.opening import ShapeFile, check_text, cut_short, damaged, declared, excerpt
 from kdcli.formats.words import Words
-from kdcli.messages import counted
 
 _GAP = rb"(?:\s|#[^\r\n]*)*+"
 # The keyword is optional, and ModelNet runs it into the counts. The count of edges is not used.

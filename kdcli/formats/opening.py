@@ -1,4 +1,4 @@
-"""Opening a file, putting its name on any fault, and the limits on what it may declare."""
+"""Opening a file as bytes or text, with its name on any fault and limits on what it declares."""
 
 import gzip
 import io
@@ -6,16 +6,18 @@ import os
 import re
 import threading
 import warnings
+from codecs import BOM_UTF8
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import cache
+from typing import Any, NamedTuple
 
-from kdcli.errors import KdcliError, prefixed
-from kdcli.messages import listed
+from kdcli.errors import KdcliError, listed, prefixed
 from kdcli.runtime.limits import default_budget
 from kdcli.runtime.memory import OWN_FOOTPRINT, parse_size, show_size
 
+KINDS = ("points", "curve", "surface", "mask")
 MOST_ITEMS = 500_000_000
 # Reading a file and summarising it takes this many times its unpacked bytes.
 PEAK_PER_BYTE = 4
@@ -26,6 +28,33 @@ MOST_GZIP_BYTES = 2 * 2**30
 DAMAGED = "export or copy the file again"
 _ADDRESS = re.compile(r" at 0x\w+")
 _SPACE_TAG = re.compile(rb"SPACE ?= ?(LPS|RAS)(?![A-Z])")
+NUMBER = re.compile(
+    r"[+-]?(?:(?:\d++\.?\d*+|\.\d++)(?:e[+-]?\d++)?|nan|inf(?:inity)?)", re.ASCII | re.IGNORECASE
+)
+
+
+class Reading(NamedTuple):
+    """The settings that decide which shapes a file gives. `kdcli.load` describes them."""
+
+    kind: str | None = None
+    closed: bool = False
+    columns: str | Sequence[int | str] | None = None
+    region: Any = None
+    split: bool = False
+    split_by: str | None = None
+    max_memory: str | int | None = None
+    spacing: Sequence[float] | None = None
+
+    @classmethod
+    def of(cls, settings: Any) -> "Reading":
+        return cls(*(getattr(settings, name) for name in cls._fields))
+
+
+class ShapeFile(NamedTuple):
+    data: bytes  # unpacked from any gzip, except for a label map
+    suffix: str  # the ending that chose the format, in lower case and without ".gz"
+    reading: Reading = Reading()
+    name: str = ""
 
 
 class EmptyFile(KdcliError):
@@ -160,3 +189,23 @@ def excerpts(names: Sequence[str]) -> str:
 def left_out(what: str, names: Sequence[str]) -> list[str]:
     """A remark that names some data that a file holds beside its shape, if it holds any."""
     return [f"left out {what}: {excerpts(names)}"] if names else []
+
+
+def check_text(data: bytes) -> None:
+    """NUL bytes may pad the end of a text, but not stand inside it."""
+    if b"\0" in data and b"\0" in data.rstrip(b"\0"):
+        raise KdcliError("it holds NUL bytes, as UTF-16 and binary files do; save it as UTF-8")
+
+
+def plain_text(data: bytes) -> bytes:
+    """With LF line ends, and with no byte order mark or DOS end-of-file mark."""
+    check_text(data)
+    if b"\r" in data:
+        # CR CR LF is what a CSV writer leaves when Windows translates its line ends again.
+        data = data.replace(b"\r\r\n", b"\n").replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+    return data.removeprefix(BOM_UTF8).rstrip(b"\0\x1a")
+
+
+def decode(data: bytes, errors: str = "replace") -> str:
+    """Text with LF line ends. Numbers are ASCII, so a comment in another encoding does no harm."""
+    return plain_text(data).decode(errors=errors)

@@ -10,9 +10,7 @@ from numpy.typing import NDArray
 
 from kdcli.errors import KdcliError
 from kdcli.formats.geometry import NORMALS, Geometry
-from kdcli.formats.opening import cut_short, damaged, declared, excerpt, left_out
-from kdcli.formats.reading import ShapeFile
-from kdcli.formats.text import decode
+from kdcli.formats.opening import ShapeFile, cut_short, damaged, declared, decode, excerpt, left_out
 from kdcli.formats.words import Words
 from kdcli.runtime.jit import jit
 

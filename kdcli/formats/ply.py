@@ -17,6 +17,7 @@ from kdcli.formats.binary import TYPES, records
 from kdcli.formats.cells import Runs, strip_triangles, whole
 from kdcli.formats.geometry import NORMALS, WEIGHT, Geometry
 from kdcli.formats.opening import (
+    ShapeFile,
     cut_short,
     damaged,
     declared,
@@ -25,7 +26,6 @@ from kdcli.formats.opening import (
     frame_in,
     left_out,
 )
-from kdcli.formats.reading import ShapeFile
 from kdcli.formats.words import Words
 
 CORNER_LISTS = {"vertex_indices", "vertex_index"}

@@ -5,14 +5,12 @@ import re
 import numpy as np
 from numpy.typing import NDArray
 
-from kdcli.errors import KdcliError
+from kdcli.errors import KdcliError, counted
 from kdcli.formats.binary import records
 from kdcli.formats.cells import Runs
 from kdcli.formats.geometry import Geometry
-from kdcli.formats.opening import damaged
-from kdcli.formats.reading import ShapeFile
+from kdcli.formats.opening import ShapeFile, damaged
 from kdcli.formats.words import Words
-from kdcli.messages import counted
 
 HEADER_BYTES = 84
 TRIANGLE = np.dtype([("normal", "<f4", 3), ("corners", "<f4", 9), ("colour", "<u2")])

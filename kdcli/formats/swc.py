@@ -4,14 +4,11 @@ import re
 
 import numpy as np
 
-from kdcli.errors import KdcliError
+from kdcli.errors import KdcliError, counted
 from kdcli.formats.cells import Runs, whole
 from kdcli.formats.geometry import Geometry
-from kdcli.formats.opening import damaged, excerpt
-from kdcli.formats.reading import ShapeFile
-from kdcli.formats.text import NUMBER, plain_text
+from kdcli.formats.opening import NUMBER, ShapeFile, damaged, excerpt, plain_text
 from kdcli.formats.words import Words
-from kdcli.messages import counted
 
 COLUMNS = 7  # id, type, x, y, z, radius, parent
 _SPACED = bytes.maketrans(b',;|"', b"    ")

@@ -7,12 +7,10 @@ import struct
 import numpy as np
 
 from kdcli.arrays import Floats, Ints
-from kdcli.errors import require
+from kdcli.errors import counted, require
 from kdcli.formats.cells import Runs
 from kdcli.formats.geometry import Geometry
-from kdcli.formats.opening import caught_warnings, cut_short, damaged, declared, decoding
-from kdcli.formats.reading import ShapeFile
-from kdcli.messages import counted
+from kdcli.formats.opening import ShapeFile, caught_warnings, cut_short, damaged, declared, decoding
 
 TRK_HEADER_BYTES = 1000
 # The numbers of extra values on a point and on a streamline, and of streamlines; then its own size.

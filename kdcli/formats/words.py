@@ -7,9 +7,8 @@ import numpy as np
 
 from kdcli.arrays import Floats, Ints
 from kdcli.errors import KdcliError
-from kdcli.formats.opening import DAMAGED, damaged, excerpt
+from kdcli.formats.opening import DAMAGED, NUMBER, check_text, damaged, decode, excerpt
 from kdcli.formats.scanner import scan_words
-from kdcli.formats.text import NUMBER, check_text, decode
 
 _CHUNK = 1 << 18  # Counting goes a piece at a time, so that its arrays stay in the cache.
 # A # starts a comment, except in 1.#INF and its like.

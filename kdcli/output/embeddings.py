@@ -1,10 +1,10 @@
 """The results of `embed`: the vectors, and a summary of them."""
 
 from kdcli.embedding.stored import Embedding
-from kdcli.messages import counted
-from kdcli.output.archives import write_archive
+from kdcli.errors import counted
 from kdcli.output.destination import Destination
 from kdcli.output.matrices import Matrix, write_matrix
+from kdcli.output.shapes import write_archive
 
 _AXES_IN_NOTE = 4
 

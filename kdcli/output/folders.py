@@ -28,7 +28,7 @@ from kdcli.files.own_outputs import (
 from kdcli.files.run_files import identity, run_files
 from kdcli.formats import read_shapes
 from kdcli.formats.catalogue import Format, format_of, is_other_json
-from kdcli.formats.reading import Reading
+from kdcli.formats.opening import Reading
 from kdcli.output.atomic import blaming
 from kdcli.runtime import platforms
 from kdcli.shapes.marks import Mark, digest

@@ -12,7 +12,7 @@ from kdcli.analysis.covariates import SIZE
 from kdcli.analysis.group_map import GroupMap
 from kdcli.analysis.groups import GroupPair, GroupTest
 from kdcli.analysis.permanova import SIGNIFICANT, Dispersion
-from kdcli.messages import listed
+from kdcli.errors import listed
 from kdcli.output.colours import diverging_colours
 from kdcli.output.destination import Destination
 from kdcli.output.records import write_records

@@ -1,8 +1,9 @@
-"""Shapes as PLY, OBJ or VTK files that kdcli, MeshLab and ParaView read.
+"""Shapes as PLY, OBJ or VTK files that MeshLab and ParaView read, or as arrays in NPZ.
 
 A shape in the plane is written at z = 0, which kdcli reads as the plane again.
 """
 
+import io
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import combinations
 from pathlib import Path
@@ -11,14 +12,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from kdcli import __version__
 from kdcli.arrays import Floats, Ints, with_columns
 from kdcli.errors import KdcliError
-from kdcli.files.own_outputs import SHAPE_SUFFIXES
+from kdcli.files.own_outputs import SHAPE_SUFFIXES, VERSION_KEY
 from kdcli.formats.catalogue import ARBITRARY_DIRECTIONS, TRACED
 from kdcli.formats.geometry import WEIGHT
 from kdcli.formats.npz import mark_array
-from kdcli.output.archives import archive_bytes
-from kdcli.output.atomic import check_writable, write_bytes
+from kdcli.output.atomic import check_writable, open_output, write_bytes
 from kdcli.shapes.shape import Shape, mark_for, shape_arrays
 
 WITNESS_SUFFIXES = (".ply", ".vtk")  # OBJ has no place for a number at each vertex.
@@ -212,3 +213,14 @@ def _vtk(model: _Model) -> Iterator[bytes]:
     if model.colours is not None:
         yield block("COLOR_SCALARS colours 3", model.colours)
     yield from field(others)
+
+
+def write_archive(path: Path | None, arrays: Mapping[str, Any]) -> None:
+    check_writable(path, sum(np.asarray(array).nbytes for array in arrays.values()))
+    with open_output(path) as stream:
+        np.savez(stream, **{**arrays, VERSION_KEY: __version__})
+
+
+def archive_bytes(arrays: Mapping[str, Any]) -> bytes:
+    np.savez(stream := io.BytesIO(), **{**arrays, VERSION_KEY: __version__})
+    return stream.getvalue()

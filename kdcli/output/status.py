@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from time import monotonic
 
-from kdcli.messages import for_shell
+from kdcli.errors import for_shell
 from kdcli.output.text import printable
 from kdcli.runtime.progress import Advance, Listener
 

@@ -16,9 +16,8 @@ from kdcli.engines.accuracy import Precision
 from kdcli.engines.workload import Sample, Workload
 from kdcli.files.names import labels_for
 from kdcli.prepare.discretizer import Discretizer
-from kdcli.prepare.frames import CoordinateSystem, reference_id
+from kdcli.prepare.frames import CoordinateSystem, home_of, reference_id
 from kdcli.prepare.members import Member
-from kdcli.prepare.poses import home_of
 from kdcli.prepare.sigma import wall_share
 from kdcli.runtime.progress import holding
 from kdcli.settings import Settings

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kdcli.arrays import Bools, Floats
+from kdcli.arrays import Bools, Floats, row_norms
 from kdcli.prepare.discretizer import Discretizer
 from kdcli.prepare.members import Member
 from kdcli.runtime.workers import Workers
@@ -18,7 +18,6 @@ from kdcli.shapes.chunks import some_cells
 from kdcli.shapes.nearest import Nearest, sites_on, unit_directions
 from kdcli.shapes.shape import Shape
 from kdcli.shapes.topology import boundary_edges, welded
-from kdcli.shapes.vectors import row_norms
 
 _PROBES, _SOURCES = 900, 3
 # As shares of the radius: the thickness of a wall, and an overshoot that is no sign of damage.

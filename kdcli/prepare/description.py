@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from kdcli.messages import for_shell
+from kdcli.arrays import row_norms
+from kdcli.errors import for_shell
 from kdcli.prepare.members import Member
 from kdcli.prepare.summary import describe_strays
 from kdcli.settings import Settings
@@ -14,7 +15,6 @@ from kdcli.shapes import topology
 from kdcli.shapes.cells import edge_lengths
 from kdcli.shapes.orientation import winding_name
 from kdcli.shapes.shape import Shape
-from kdcli.shapes.vectors import row_norms
 
 # Specimens of one study seldom differ this much in size, and units differ by more.
 _ODD_SIZE = 4

@@ -6,8 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from kdcli.arrays import Floats
-from kdcli.errors import KdcliError
-from kdcli.messages import listed
+from kdcli.errors import KdcliError, listed
 from kdcli.prepare.discretizer import Discretizer
 from kdcli.prepare.estimates import rough_kappas
 from kdcli.prepare.members import Member

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kdcli.arrays import Floats
+from kdcli.arrays import Floats, row_norms, unit_rows
 from kdcli.engines import planning
 from kdcli.engines.accuracy import Precision, cosines_of
 from kdcli.engines.features import squared_distances
@@ -19,7 +19,6 @@ from kdcli.runtime.workers import Workers
 from kdcli.shapes.atoms import Atoms, scaled_weights
 from kdcli.shapes.chunks import some_cells
 from kdcli.shapes.quadrature import CENTROIDS, Quadrature
-from kdcli.shapes.vectors import row_norms, unit_rows
 
 _ROUGH = Precision(tol=0.02, cancellation=2.0, separation=1.0, integrates=True)
 _ROUGH_QUADRATURE = 0.01

@@ -15,12 +15,11 @@ from typing import NamedTuple
 import numpy as np
 
 from kdcli.alignment.search import Placement
-from kdcli.arrays import Bools, Floats, Ints
+from kdcli.arrays import Bools, Floats, Ints, row_norms
 from kdcli.prepare.discretizer import Discretizer
 from kdcli.prepare.members import Member
 from kdcli.prepare.searching import anchor_of, search_of
 from kdcli.runtime.workers import Workers
-from kdcli.shapes.vectors import row_norms
 
 # How many of the likest are tried by a member that fits badly, and by one that fits in two ways.
 _NEIGHBOURS, _NEIGHBOURS_IN_A_TIE = 12, 1

@@ -20,7 +20,7 @@ from kdcli.formats import array_file, shapes_in
 from kdcli.formats.catalogue import format_of
 from kdcli.formats.cells import Runs
 from kdcli.formats.geometry import Geometry, to_shape
-from kdcli.formats.reading import Reading, ShapeFile
+from kdcli.formats.opening import Reading, ShapeFile
 from kdcli.settings import Settings
 from kdcli.shapes.shape import AtomShape, Shape
 from kdcli.shapes.validation import is_masked

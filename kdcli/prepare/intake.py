@@ -24,15 +24,18 @@ from kdcli.prepare.directions import check_directions, check_inside_out
 from kdcli.prepare.discretizer import Discretizer
 from kdcli.prepare.frames import (
     CoordinateSystem,
+    check_study,
     check_units,
     choose_frame,
+    home_of,
     note_strays,
+    one_set,
     placed,
+    poses_of,
     reference_id,
 )
 from kdcli.prepare.inputs import Input, as_input, expand
 from kdcli.prepare.members import Member, read_members
-from kdcli.prepare.poses import check_study, home_of, one_set, poses_of
 from kdcli.prepare.resources import Resources
 from kdcli.prepare.sigma import with_default_sigma
 from kdcli.prepare.summary import UNEXAMINED, summarise

@@ -16,8 +16,7 @@ from kdcli.errors import KdcliError
 from kdcli.files.names import labels_for
 from kdcli.formats import read_shapes
 from kdcli.formats.catalogue import ending_of
-from kdcli.formats.opening import PEAK_PER_BYTE
-from kdcli.formats.reading import Reading
+from kdcli.formats.opening import PEAK_PER_BYTE, Reading
 from kdcli.prepare.inputs import Input, is_label_map
 from kdcli.prepare.resources import Resources
 from kdcli.prepare.summary import Summary, summarise

@@ -13,8 +13,7 @@ import numpy as np
 
 from kdcli.alignment.anchor import Anchor
 from kdcli.arrays import Bools, Floats, with_columns
-from kdcli.errors import KdcliError, imported
-from kdcli.messages import listed
+from kdcli.errors import KdcliError, imported, listed
 from kdcli.prepare.collection import Collection
 from kdcli.prepare.coverage import LEAST_GAP, Probes, losses_of, probes_on, searchable
 from kdcli.prepare.discretizer import Discretizer

@@ -4,9 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from kdcli.arrays import Floats
-from kdcli.errors import KdcliError
-from kdcli.messages import counted
+from kdcli.arrays import Floats, row_norms
+from kdcli.errors import KdcliError, counted
 from kdcli.settings import Settings
 from kdcli.shapes.cells import Extent, cell_sizes, cell_vectors, extent_of
 from kdcli.shapes.marks import Mark
@@ -14,7 +13,6 @@ from kdcli.shapes.orientation import Directions, directions_of
 from kdcli.shapes.representations import REPRESENTATIONS, usual_representation
 from kdcli.shapes.shape import AtomShape, Provenance, Shape, kind_name
 from kdcli.shapes.strays import bulk_of
-from kdcli.shapes.vectors import row_norms
 
 _SIZES = {1: "length", 2: "area"}
 UNEXAMINED = Directions()

@@ -10,7 +10,7 @@ from kdcli.alignment.coarse import principal_axes, traits_of
 from kdcli.alignment.search import Placement
 from kdcli.alignment.stages import ROUGH_ERROR
 from kdcli.arrays import Floats
-from kdcli.messages import listed
+from kdcli.errors import listed
 from kdcli.prepare.discretizer import Discretizer
 from kdcli.prepare.following import Followers
 from kdcli.prepare.members import Member

@@ -9,7 +9,7 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar
 from typing import NamedTuple
 
-from kdcli.messages import for_python
+from kdcli.errors import for_python
 
 Advance = Callable[[int], None]
 Remark = tuple[int, str]  # its level, and its text

@@ -6,12 +6,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kdcli.arrays import Floats, Ints, sums_by
+from kdcli.arrays import Floats, Ints, row_norms, sums_by, unit_rows
 from kdcli.runtime import simd
 from kdcli.runtime.jit import jit
 from kdcli.runtime.simd import LANES, fma, splat
+from kdcli.shapes.representations import require_channels
 from kdcli.shapes.shape import AtomShape, Shape
-from kdcli.shapes.vectors import require_channels, row_norms, unit_rows
 
 
 def cell_vectors(shape: Shape) -> Floats:

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from kdcli.arrays import Floats, Ints, sums_by
+from kdcli.arrays import Floats, Ints, row_norms, sums_by
 from kdcli.errors import KdcliError
 from kdcli.runtime.jit import inlined, jit
 from kdcli.shapes.atoms import Atoms, scaled_weights
@@ -19,7 +19,6 @@ from kdcli.shapes.cells import cell_masses, cell_vectors
 from kdcli.shapes.quadrature import RULES, CellRules, Quadrature, choose_rules, place_points
 from kdcli.shapes.representations import MEASURE, Representation
 from kdcli.shapes.shape import Shape
-from kdcli.shapes.vectors import row_norms
 
 # A cell below this share of the mean size is flat but for rounding, so its direction is noise.
 _FLAT = 1e-10

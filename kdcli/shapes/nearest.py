@@ -8,12 +8,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kdcli.arrays import Floats, Ints
+from kdcli.arrays import Floats, Ints, unit_rows
 from kdcli.errors import imported
 from kdcli.runtime.jit import inlined, jit
 from kdcli.shapes.cells import cell_masses, cell_vectors, edge_lengths
 from kdcli.shapes.shape import Shape
-from kdcli.shapes.vectors import unit_rows
 
 # The cells whose sites are nearest are measured exactly, since a cell reaches beyond its site.
 _CANDIDATES = 4

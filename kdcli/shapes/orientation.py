@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kdcli.arrays import Bools, Floats, Ints, sums_by
+from kdcli.arrays import Bools, Floats, Ints, sums_by, unit_rows
 from kdcli.runtime.jit import jit
 from kdcli.shapes import topology
-from kdcli.shapes.cells import Extent, cell_masses, cell_vectors, extent_of
+from kdcli.shapes.cells import Extent, cell_masses, cell_vectors, extent_of, vertex_sums
 from kdcli.shapes.doubling import survey_edges
 from kdcli.shapes.shape import AtomShape, Shape
 
@@ -208,3 +208,22 @@ def _reversed_strands(strands: Ints, vectors: Floats, masses: Floats) -> float:
         return 0.0
     along = spans @ axes[0]
     return int(min((along > 0).sum(), (along < 0).sum())) / len(spans)
+
+
+def has_outside(shape: Shape) -> bool:
+    """A curve in the plane has one, and so has a surface in space."""
+    return (shape.order, shape.dimension) in ((1, 2), (2, 3))
+
+
+def outward_normals(shape: Shape) -> Floats | None:
+    """Unit vectors, if there is an outside. That of an open shape is the side that bulges."""
+    if not has_outside(shape):
+        return None
+    shape = turned_outward(shape)
+    assert shape.cells is not None
+    normals, corners = cell_vectors(shape), shape.vertices[shape.cells[:, 0]]
+    if shape.order == 1:
+        normals = normals[:, ::-1] * [1, -1]
+    sizes = np.linalg.norm(normals, axis=1)
+    cone_volume = np.vdot(normals, corners - sizes @ corners / sizes.sum())
+    return unit_rows(vertex_sums(shape, np.copysign(1, cone_volume) * normals))

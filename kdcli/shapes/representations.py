@@ -10,8 +10,31 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from kdcli.arrays import Floats
-from kdcli.shapes.vectors import row_norms, unit_rows, varifold_weights
+from kdcli.arrays import Floats, row_norms, unit_rows
+from kdcli.errors import KdcliError
+
+MOST_CHANNELS = 100_000
+
+
+def varifold_weights(vectors: Floats) -> Floats:
+    """Weights w with <w_i, w_j> = |v_i| |v_j| cos²(v_i, v_j).
+
+    (n, c) -> (n, c(c+1)/2): the upper triangle of v vᵀ / |v|, with √2 off the diagonal.
+    """
+    require_channels(math.comb(vectors.shape[1] + 1, 2))
+    rows, columns = np.triu_indices(vectors.shape[1])
+    weights = unit_rows(vectors).take(rows, axis=1)
+    weights *= vectors.take(columns, axis=1)
+    weights *= np.where(rows == columns, 1, math.sqrt(2))
+    return weights
+
+
+def require_channels(count: int) -> None:
+    if count > MOST_CHANNELS:
+        raise KdcliError(
+            f"a direction here has {count} components, past the limit of {MOST_CHANNELS}; "
+            "use `--as measure`"
+        )
 
 
 @dataclass(frozen=True)

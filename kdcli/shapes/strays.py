@@ -4,11 +4,10 @@ import math
 
 import numpy as np
 
-from kdcli.arrays import Bools, Floats
+from kdcli.arrays import Bools, Floats, row_norms
 from kdcli.shapes.cells import Extent, extent_of
 from kdcli.shapes.shape import Shape
 from kdcli.shapes.topology import connected, welded
-from kdcli.shapes.vectors import row_norms
 
 _FEWEST_POINTS = 8
 _MOST_STRAYS = 0.05  # as a share of the points

@@ -14,12 +14,10 @@ import kdcli
 from kdcli import KdcliError
 from kdcli.api.calling import session
 from kdcli.engines.direct.field import field_at
-from kdcli.fitting.pairs import fit_pairs
-from kdcli.fitting.sums import sums_to_fit
+from kdcli.fitting.pairs import fit_pairs, sums_to_fit
 from kdcli.kernels.catalogue import GAUSSIAN
 from kdcli.measure import matrix
-from kdcli.measure.compression import combined_atoms
-from kdcli.measure.pooling import pooled_atoms
+from kdcli.measure.compression import combined_atoms, pooled_atoms
 from kdcli.prepare.intake import gather
 from kdcli.prepare.resources import open_resources
 from kdcli.runtime.workers import SERIAL

@@ -44,7 +44,7 @@ def test_a_lattice_gives_each_kappa(dimension, stride, channels):
     x, width = spots(dimension, channels), 0.4 if stride % 2 else 0.03
     a, b = random.normal(size=(2, len(x), channels))
     lattice = Lattice(width, 1.0, x.min(axis=0), x.max(axis=0), 0.3, stride, error)
-    found = lattice.sums([Atoms(x, a), Atoms(x, b)], SERIAL)
+    found = lattice.pair(Atoms(x, a), Atoms(x, b), SERIAL)
     kernel, pairs = gram(x, width), [(a, a), (b, b), (a, b), (a - b, a - b)]
     for value, (p, q) in zip(found, pairs, strict=True):
         gross = (kernel * np.outer(*(np.linalg.norm(w, axis=1) for w in (p, q)))).sum()

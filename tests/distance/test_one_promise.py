@@ -17,7 +17,7 @@ from kdcli.engines import planning, tuning
 from kdcli.engines.accuracy import Precision
 from kdcli.engines.workload import Sample, Workload
 from kdcli.formats.imaging.masks import placed, read_masks
-from kdcli.formats.reading import Reading
+from kdcli.formats.opening import Reading
 from kdcli.kernels.catalogue import BUILT_IN
 from kdcli.measure import matrix
 from kdcli.prepare import members

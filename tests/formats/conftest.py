@@ -1,10 +1,10 @@
 import pytest
 
 from kdcli import KdcliError, load
+from kdcli.errors import for_shell
 from kdcli.formats import read_shapes
-from kdcli.formats.reading import Reading
+from kdcli.formats.opening import Reading
 from kdcli.formats.tables import reader
-from kdcli.messages import for_shell
 
 TABLE_BODIES = (lambda *_: None, reader._regular_body)
 

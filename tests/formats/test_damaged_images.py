@@ -14,7 +14,7 @@ from formats.writers import PYRAMID, TRIANGLES
 
 from kdcli import KdcliError
 from kdcli.formats import read_shapes
-from kdcli.formats.reading import Reading
+from kdcli.formats.opening import Reading
 
 ROUNDS = 120
 SEGMENT = {"Segment0_ID": "a", "Segment0_Layer": 0, "Segment0_LabelValue": 3}

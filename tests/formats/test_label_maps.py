@@ -15,8 +15,7 @@ from support import SHARED, needs_shared
 
 import kdcli
 from kdcli.formats import read_shapes
-from kdcli.formats.opening import EmptyFile
-from kdcli.formats.reading import Reading
+from kdcli.formats.opening import EmptyFile, Reading
 
 AFFINE = np.array([[0.9, 0.1, 0, 11], [-0.1, 1.2, 0, -23], [0, 0, 2, 5], [0, 0, 0, 1]])
 NOISE = (np.random.default_rng(0).random((14, 15, 16)) < 0.5).astype(np.uint8)

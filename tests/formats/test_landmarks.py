@@ -10,7 +10,7 @@ from formats.writers import PYRAMID, TRIANGLES
 from support import SHARED, needs_shared
 
 from kdcli.formats import read_shapes
-from kdcli.formats.reading import Reading
+from kdcli.formats.opening import Reading
 
 TPS = "LM=3\n10 20\n30 25\n-1 -1\nIMAGE=C:\\fish\\pike.jpg\nID=p 1\nSCALE=0.5\n"
 TPS += "lm=3\n1.5 2\nNA NA\n5 6\nIMAGE=perch.jpg\nID=p 2\nCOMMENT=worn\nSCALE=2\n"

@@ -8,7 +8,7 @@ from support import SHARED, needs_shared
 
 from kdcli import KdcliError
 from kdcli.formats import array_file, read_shapes, shapes_in
-from kdcli.formats.reading import Reading
+from kdcli.formats.opening import Reading
 
 CURVES = writers.curve_files(PYRAMID, [[0, 1, 2], [3, 4]])
 

@@ -19,7 +19,7 @@ from support import SHARED, needs_shared
 
 import kdcli
 from kdcli.formats import read_shapes
-from kdcli.formats.reading import Reading
+from kdcli.formats.opening import Reading
 
 CASES = SHARED / "cases"
 BALL = np.uint8(np.linalg.norm(np.indices((14, 15, 16)).T - [6.2, 7.1, 8.4], axis=-1).T < 5)

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from kdcli.definiteness.rounding import rounding_error
+from kdcli.definiteness.gram import rounding_error
 from kdcli.errors import KdcliError
 from kdcli.kernels.catalogue import find_kernel
 from kdcli.kernels.expression import DEEPEST_NESTING, LONGEST_TEXT, parse

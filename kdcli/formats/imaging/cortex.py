@@ -15,8 +15,7 @@ from kdcli.errors import KdcliError, require
 from kdcli.formats.binary import records
 from kdcli.formats.cells import Runs
 from kdcli.formats.geometry import Geometry
-from kdcli.formats.opening import damaged, decoding
-from kdcli.formats.reading import ShapeFile
+from kdcli.formats.opening import ShapeFile, damaged, decoding
 
 # Where surface RAS takes the scan's three axes to point.
 _SURFACE_AXES = np.array([[-1.0, 0, 0], [0, 0, -1], [0, 1, 0]])

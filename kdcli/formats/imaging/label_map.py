@@ -14,13 +14,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kdcli.arrays import Bools, Floats, Ints, islands_of
-from kdcli.errors import KdcliError
+from kdcli.errors import KdcliError, listed
 from kdcli.formats.cells import grouped
 from kdcli.formats.imaging.masks import Mask, Piece, upright
-from kdcli.formats.opening import DAMAGED, EmptyFile, check_room, cut_short, excerpt
-from kdcli.formats.reading import Reading
+from kdcli.formats.opening import DAMAGED, EmptyFile, Reading, check_room, cut_short, excerpt
 from kdcli.formats.units import PIXELS, UNNAMED, to_millimetres
-from kdcli.messages import listed
 
 Voxels = NDArray[Any]
 

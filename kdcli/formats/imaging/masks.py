@@ -13,8 +13,7 @@ from kdcli.formats.catalogue import ending_of, format_of
 from kdcli.formats.cells import Runs
 from kdcli.formats.geometry import Geometry
 from kdcli.formats.imaging.boundary import boundary
-from kdcli.formats.opening import read_bytes, within_budget
-from kdcli.formats.reading import Reading, ShapeFile
+from kdcli.formats.opening import Reading, ShapeFile, read_bytes, within_budget
 from kdcli.shapes.shape import TO_OTHER_FRAME
 
 

@@ -20,8 +20,7 @@ from kdcli.formats.imaging.label_map import (
     read_voxels,
 )
 from kdcli.formats.imaging.masks import Mask
-from kdcli.formats.opening import check_room, damaged, declared, decoding, excerpt
-from kdcli.formats.reading import ShapeFile
+from kdcli.formats.opening import ShapeFile, check_room, damaged, declared, decoding, excerpt
 
 _TYPES = TYPES | {"long": "i", "ulong": "I"}  # A long has four bytes on every system.
 _MOST_LINES, _LONGEST_LINE = 10_000, 100_000

@@ -9,8 +9,7 @@ import numpy as np
 from kdcli.errors import require
 from kdcli.formats.imaging.label_map import Grid, opened, read_label_map, read_voxels
 from kdcli.formats.imaging.masks import Mask
-from kdcli.formats.opening import damaged, decoding
-from kdcli.formats.reading import ShapeFile
+from kdcli.formats.opening import ShapeFile, damaged, decoding
 
 _LONGEST_HEADER = 2**28  # with its extensions
 _UNITS = {1: "m", 2: "mm", 3: "um"}  # the low three bits of xyzt_units

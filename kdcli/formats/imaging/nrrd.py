@@ -21,8 +21,7 @@ from kdcli.formats.imaging.label_map import (
     wanted_masks,
 )
 from kdcli.formats.imaging.masks import Mask
-from kdcli.formats.opening import damaged, declared, decoding
-from kdcli.formats.reading import ShapeFile
+from kdcli.formats.opening import ShapeFile, damaged, declared, decoding
 
 Header = dict[str, Any]
 

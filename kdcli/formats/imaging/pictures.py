@@ -26,8 +26,7 @@ from kdcli.formats.imaging.label_map import (
 )
 from kdcli.formats.imaging.masks import Mask
 from kdcli.formats.npz import read_npy
-from kdcli.formats.opening import caught_warnings, damaged, decoding, gunzip
-from kdcli.formats.reading import ShapeFile
+from kdcli.formats.opening import ShapeFile, caught_warnings, damaged, decoding, gunzip
 
 _NOT_SPACE = {"C": "channels", "T": "time points"}
 # TIFF's codes for compressions (three for faxes, and LZW), and for what a value means.

@@ -5,9 +5,7 @@ import re
 from kdcli.errors import KdcliError
 from kdcli.formats.geometry import Geometry
 from kdcli.formats.landmarks.specimens import Specimen, content_lines, parts, points_in
-from kdcli.formats.opening import damaged, declared
-from kdcli.formats.reading import ShapeFile
-from kdcli.formats.text import decode
+from kdcli.formats.opening import ShapeFile, damaged, declared, decode
 
 _HEADING = re.compile(r"\[ *(\w+) *\][\s,;]*(.*)")
 _COUNTS = ("individuals", "landmarks", "dimensions")

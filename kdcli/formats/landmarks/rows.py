@@ -8,7 +8,7 @@ import numpy as np
 from kdcli.errors import KdcliError
 from kdcli.formats.geometry import Geometry
 from kdcli.formats.landmarks.specimens import Specimen, parts, points_of
-from kdcli.formats.reading import Reading
+from kdcli.formats.opening import Reading
 from kdcli.formats.tables.columns import chosen_columns, is_spelled_as_points, plain_name
 from kdcli.formats.tables.delimited import Row
 

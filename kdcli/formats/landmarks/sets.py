@@ -17,9 +17,8 @@ from kdcli.formats import load
 from kdcli.formats.catalogue import ending_of
 from kdcli.formats.landmarks.slicer import fcsv_rows, frame_of_markup, is_placed
 from kdcli.formats.landmarks.specimens import points_of
-from kdcli.formats.opening import read_bytes
+from kdcli.formats.opening import decode, read_bytes
 from kdcli.formats.tables.delimited import Row
-from kdcli.formats.text import decode
 from kdcli.runtime.progress import warn
 from kdcli.shapes.cells import Extent
 from kdcli.shapes.shape import TO_OTHER_FRAME

@@ -10,10 +10,8 @@ from kdcli.arrays import Floats
 from kdcli.errors import KdcliError
 from kdcli.formats.geometry import Geometry
 from kdcli.formats.landmarks.specimens import Specimen, parts, points_of
-from kdcli.formats.opening import damaged, decoding, excerpt
-from kdcli.formats.reading import ShapeFile
+from kdcli.formats.opening import ShapeFile, damaged, decode, decoding, excerpt
 from kdcli.formats.tables.delimited import Row, find_delimiter, rows_of
-from kdcli.formats.text import decode
 from kdcli.shapes.shape import TO_OTHER_FRAME
 
 _FRAMES = {"RAS": "RAS", "0": "RAS", "LPS": "LPS", "1": "LPS"}

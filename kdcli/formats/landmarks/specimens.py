@@ -7,13 +7,11 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from kdcli.arrays import Floats
-from kdcli.errors import KdcliError
+from kdcli.errors import KdcliError, counted
 from kdcli.formats.cells import Runs
 from kdcli.formats.geometry import Geometry
-from kdcli.formats.opening import damaged, excerpt, left_out
-from kdcli.formats.reading import Reading
+from kdcli.formats.opening import Reading, damaged, excerpt, left_out
 from kdcli.formats.tables.delimited import Row, is_number, is_value, respelled
-from kdcli.messages import counted
 
 # A landmark that could not be placed has one of these as every coordinate.
 _MISSING_CODES = (9999, -9999, -999)

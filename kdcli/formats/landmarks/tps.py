@@ -9,9 +9,7 @@ import numpy as np
 from kdcli.errors import KdcliError
 from kdcli.formats.geometry import Geometry
 from kdcli.formats.landmarks.specimens import Specimen, content_lines, coordinate, parts, points_in
-from kdcli.formats.opening import DAMAGED, damaged, declared, excerpt
-from kdcli.formats.reading import ShapeFile
-from kdcli.formats.text import decode
+from kdcli.formats.opening import DAMAGED, ShapeFile, damaged, declared, decode, excerpt
 from kdcli.formats.units import PIXELS, UNNAMED
 
 _KEY = re.compile(r"([A-Za-z]\w*)\s*=\s*(.*)")

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from kdcli.arrays import Ints
 from kdcli.formats.cells import Runs, grouped
 from kdcli.formats.geometry import Geometry
-from kdcli.formats.reading import Reading
+from kdcli.formats.opening import Reading
 from kdcli.formats.tables.columns import Roles
 
 

@@ -9,8 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kdcli.errors import KdcliError
-from kdcli.formats.opening import excerpt, excerpts
-from kdcli.formats.reading import Reading
+from kdcli.formats.opening import Reading, excerpt, excerpts
 
 AXES = ("x", "y", "z")
 _ROWS_TO_SHOW_A_COUNT, _ROWS_LOOKED_AT, _MOST_STEPS = 6, 10_000, 0.7

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from kdcli.errors import KdcliError
-from kdcli.formats.text import NUMBER, plain_text
+from kdcli.formats.opening import NUMBER, plain_text
 
 SPACES = " "
 SAMPLE_ROWS = 200

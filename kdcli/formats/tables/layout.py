@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import dropwhile, islice
 
-from kdcli.errors import KdcliError
+from kdcli.errors import KdcliError, counted
 from kdcli.formats.opening import excerpt
 from kdcli.formats.tables.columns import names_coordinates, plain_name
 from kdcli.formats.tables.delimited import (
@@ -19,7 +19,6 @@ from kdcli.formats.tables.delimited import (
     rows_of,
     split,
 )
-from kdcli.messages import counted
 
 NOT_A_SHAPE = (
     "if it is a specimen sheet or another file that is not a shape, move it out of the folder, "

@@ -11,20 +11,17 @@ from typing import NamedTuple
 import numpy as np
 
 from kdcli.arrays import Floats, Ints
-from kdcli.errors import KdcliError
+from kdcli.errors import KdcliError, counted
 from kdcli.formats import scanner
 from kdcli.formats.catalogue import format_of
 from kdcli.formats.geometry import Geometry
 from kdcli.formats.landmarks.rows import landmark_columns, read_specimens
-from kdcli.formats.opening import cut_short, excerpt
-from kdcli.formats.reading import ShapeFile
+from kdcli.formats.opening import NUMBER, ShapeFile, cut_short, excerpt
 from kdcli.formats.tables import delimited
 from kdcli.formats.tables.assembly import Keys, assemble
 from kdcli.formats.tables.columns import Roles, check_unnamed, roles_of
 from kdcli.formats.tables.delimited import SPACES, Lines, Row, find_delimiter, rows_of
 from kdcli.formats.tables.layout import NOT_A_SHAPE, Layout, find_layout, is_count
-from kdcli.formats.text import NUMBER
-from kdcli.messages import counted
 
 _SUMMARY = re.compile(r"(grand |sub)?totals?:?|(sum|mean|average):?", re.IGNORECASE)
 _COMMENT_MARK = re.compile(rb'\n[ \t"]*+[#/%]')

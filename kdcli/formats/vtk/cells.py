@@ -6,11 +6,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from kdcli.errors import KdcliError
+from kdcli.errors import KdcliError, counted
 from kdcli.formats.cells import Runs, strip_triangles, whole
 from kdcli.formats.geometry import WEIGHT, Geometry
 from kdcli.formats.opening import damaged, left_out
-from kdcli.messages import counted
 
 # Cell types of an unstructured grid -> the section of polygonal data that holds the same.
 _SECTIONS = {"verts": (1, 2), "lines": (3, 4), "strips": (6,), "polys": (5, 7, 8, 9)}

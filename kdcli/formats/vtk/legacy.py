@@ -13,9 +13,7 @@ from kdcli.errors import KdcliError, prefixed
 from kdcli.formats import binary
 from kdcli.formats.cells import Runs
 from kdcli.formats.geometry import WEIGHT, Geometry
-from kdcli.formats.opening import cut_short, damaged, declared, excerpt
-from kdcli.formats.reading import ShapeFile
-from kdcli.formats.text import check_text
+from kdcli.formats.opening import ShapeFile, check_text, cut_short, damaged, declared, excerpt
 from kdcli.formats.vtk.cells import Arrays, by_type, from_offsets, polydata
 from kdcli.formats.words import Words
 

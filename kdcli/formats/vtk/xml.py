@@ -17,6 +17,7 @@ from kdcli.formats.cells import Runs
 from kdcli.formats.geometry import Geometry
 from kdcli.formats.opening import (
     PEAK_PER_BYTE,
+    ShapeFile,
     check_room,
     damaged,
     declared,
@@ -24,7 +25,6 @@ from kdcli.formats.opening import (
     excerpt,
     frame_in,
 )
-from kdcli.formats.reading import ShapeFile
 from kdcli.formats.vtk.cells import Arrays, from_offsets, polydata
 from kdcli.formats.words import Words
 

@@ -11,8 +11,8 @@ from matplotlib.ticker import MaxNLocator
 from kdcli.analysis.group_map import GroupMap
 from kdcli.analysis.groups import GroupTest
 from kdcli.analysis.permanova import SIGNIFICANT
+from kdcli.errors import listed
 from kdcli.measure.principal import Scores
-from kdcli.messages import listed
 from kdcli.output.plots.drawing import colour_bar, draw_shape
 from kdcli.output.plots.figure import LONGEST_LABEL, new_figure
 from kdcli.output.plots.scatter import draw_scores, name_scores

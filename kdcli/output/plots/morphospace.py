@@ -8,16 +8,15 @@ import numpy as np
 
 from kdcli.analysis.morphospace import End, members_at_ends
 from kdcli.embedding.stored import Embedding
-from kdcli.errors import KdcliError
+from kdcli.errors import KdcliError, listed
 from kdcli.measure.principal import Scores, scores_of_vectors
-from kdcli.messages import listed
 from kdcli.output.plots.drawing import colour_bar, draw_shape, exaggerated
 from kdcli.output.plots.figure import new_figure, plain_label
 from kdcli.output.plots.scatter import draw_scores, name_scores, shape_map
 from kdcli.output.plots.views import add_scale_bar, scan_unit, views_of
 from kdcli.output.text import caption
 from kdcli.prepare.collection import Collection
-from kdcli.shapes.normals import has_outside
+from kdcli.shapes.orientation import has_outside
 from kdcli.shapes.shape import AtomShape
 
 _LONGEST_CAPTION = 24

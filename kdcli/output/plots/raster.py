@@ -5,12 +5,11 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from kdcli.arrays import Floats, Ints, sums_by
+from kdcli.arrays import Floats, Ints, sums_by, unit_rows
 from kdcli.runtime.jit import jit
 from kdcli.shapes import topology
 from kdcli.shapes.cells import cell_vectors
 from kdcli.shapes.shape import Shape
-from kdcli.shapes.vectors import unit_rows
 
 _LIGHT = np.array([-0.35, 0.45, 0.675**0.5])  # from the upper left, as in anatomical drawings
 _AMBIENT = 0.42

@@ -7,13 +7,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from mpl_toolkits.axes_grid1.anchored_artists import AnchoredSizeBar
 
-from kdcli.arrays import Floats
+from kdcli.arrays import Floats, row_norms
 from kdcli.errors import KdcliError
 from kdcli.output.shapes import positions_in_space
 from kdcli.shapes.cells import cell_vectors
 from kdcli.shapes.shape import TO_OTHER_FRAME, Shape
 from kdcli.shapes.strays import box_without_strays
-from kdcli.shapes.vectors import row_norms
 
 _MARGIN = 1.06
 _SAMPLED_VERTICES, _SAMPLED_SHAPES = 5000, 8
