@@ -8,15 +8,13 @@ __version__ = "0.3.0"
 # Names resolve on first use, so that `kdcli --help` loads neither numba nor trimesh.
 _NAMES = {
     "analysis.aligning": ["Alignment"],
-    "api.aligning": ["align"],
-    "api.embeddings": ["embed", "load_embedding"],
+    "api.embeddings": ["embed", "load_embedding", "save"],
     "api.fitting": ["fit"],
     "api.gradients": ["Target", "gradient"],
     "api.kernels": ["check_kernel", "check_matrix"],
     "api.means": ["mean", "witness"],
     "api.pairs": ["compare", "compare_pairs", "distance", "two_sample_test"],
-    "api.storing": ["save"],
-    "api.studies": ["cluster", "distance_matrix", "groups", "nearest"],
+    "api.studies": ["align", "cluster", "distance_matrix", "groups", "nearest"],
     "embedding.stored": ["Embedding"],
     "errors": ["KdcliError"],
     "files.discovery": ["find_files"],

@@ -27,7 +27,8 @@ from kdcli.runtime.memory import show_size
 FOURIER_DIM = 4096
 # Far below the error of random features.
 _FOURIER_TOL = 1e-3
-# A basis may lose this part of tol for each shape: two shapes then take a quarter of it.
+
+# A Mercer basis may lose this part of tol for each shape: two shapes then take a quarter of it.
 _BASIS_PART = 1 / 8
 # A stored basis is finer than its own shapes need, for later ones whose weights cancel more.
 _HEADROOM = 4

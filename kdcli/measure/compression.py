@@ -31,6 +31,8 @@ from kdcli.shapes.topology import welded
 _BYTES_FOR_A_WEIGHT = 400
 # The members' atoms, joined, sorted and merged.
 _COPIES_OF_ATOMS = 4
+
+# Pooling on a grid
 _NODES_PER_WIDTH = 4
 # Sharing adds a variance of 1/6 of a cell squared along each axis, and this takes as much away.
 _SHARPEN = np.array([-1, 14, -1]) / 12
