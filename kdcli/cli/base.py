@@ -2,7 +2,7 @@
 
 import inspect
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -37,6 +37,15 @@ def option(usage: str, help: str, type: Any = None, name: str = "", **details: A
     name = "folder" if type in (FOLDER, FOLDER_IF_LABELLED) else name
     names = [*declared.flags, name] if name else declared.flags
     return click.Option(names, help=for_shell(help), type=type, **details)
+
+
+def list_option(usage: str, help: str, read: Callable[[str], Any], name: str = "") -> click.Option:
+    """Given twice, it means both lists, where click would keep only the last."""
+
+    def joined(context: click.Context, parameter: click.Parameter, texts: Sequence[str]) -> Any:
+        return read(",".join(texts))
+
+    return option(usage, help, None, name, multiple=True, callback=joined)
 
 
 class Command(click.Command):

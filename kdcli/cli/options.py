@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from kdcli.cli.base import INPUT, OUTPUT, PLOT, SHAPES, SHEET, Entry, option
+from kdcli.cli.base import INPUT, OUTPUT, PLOT, SHAPES, SHEET, Entry, list_option, option
 from kdcli.output.status import on_stderr
 from kdcli.runtime.progress import listener
 from kdcli.settings import DECLARATIONS, HEADINGS
@@ -67,23 +67,23 @@ MANY_SIGMAS = option(
     _lengths,
     "sigmas",
 )
-ADJUST = option(
+ADJUST = list_option(
     "--adjust COLUMN[,...]",
     "Columns of the table to allow for first, such as sex,age,size. `size` needs no "
     "column: it is the logarithm of the radius as scanned.",
+    lambda text: text or None,
 )
 STRATA = option(
     "--strata COLUMN",
     "The table's column that names the subject, if some have several scans. Labels are "
     "then shuffled within subjects, or between whole ones.",
 )
-VIEW = option(
+VIEW = list_option(
     "--view LIST",
     "The sides that --plot draws shapes from: +x, -y and so on, or for files with a frame "
     "left, right, anterior, posterior, superior and inferior. Default: three at right angles.",
     _sides,
     "sides",
-    default="",
 )
 EXAGGERATE = option(
     "--exaggerate K",

@@ -1,6 +1,7 @@
 """Carried landmarks keep their names, order, gaps and frame. Figures say where they look from."""
 
 import json
+import re
 from pathlib import Path
 
 import figures
@@ -121,3 +122,12 @@ def test_a_skipped_landmark_is_written_as_slicers_schema_allows(kd, position):
     kd("fit", "a.ply", "a.ply", "--carry", "a.mrk.json", "-o", "out")
     [markup] = json.loads(Path("out/a.points.mrk.json").read_text())["markups"]
     assert markup["controlPoints"][1] == {"label": "notch", "positionStatus": "undefined"}
+
+
+@pytest.mark.parametrize("views", ["--view +x,-z", "--view +x --view -z"])
+def test_a_picture_has_the_sides_that_were_asked_for(kd, views):
+    for seed in (1, 2):
+        figures.save(Path(f"{seed}.ply"), figures.blob(200, seed))
+    kd("fit", "1.ply", "2.ply", "-o", "out", "--plot", "p.svg", *views.split())
+    captions = re.findall(r"from ([-+−][xyz])", Path("p.svg").read_text(encoding="utf-8"))
+    assert {side.replace("−", "-") for side in captions} == {"+x", "-z"}

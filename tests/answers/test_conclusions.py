@@ -226,6 +226,21 @@ def test_a_design_that_cannot_be_tested(kd, growing, options, words):
     assert words in kd("groups", *growing, *options.split(), status=2).err
 
 
+@pytest.mark.parametrize("command", ["groups", "embed -o e.csv"])
+def test_a_repeated_adjust_allows_for_both(kd, growing, command):
+    Path("s.csv").write_text(
+        "file,label,age,weight\n"
+        + "".join(f"{n},{'ab'[n % 2]},{n},{n * 7 % 5}\n" for n in range(16))
+    )
+
+    def result(*adjust):
+        printed = kd(*command.split(), *growing, *adjust).out
+        return printed or Path("e.csv").read_text()
+
+    both = result("--adjust", "age", "--adjust", "weight")
+    assert both == result("--adjust", "age,weight") != result("--adjust", "weight")
+
+
 def test_the_morphospace_of_what_covariates_leave(kd, growing):
     vectors = kdcli.embed("scans", align="scale", sigma=0.5).features
     columns = np.vander(np.arange(16), 2)
