@@ -42,7 +42,7 @@ def test_mypy_takes_sigma_and_rejects_sigm(monkeypatch):
 
 @pytest.mark.parametrize("name", [*FUNCTIONS, "Shape"])
 def test_a_docstring_names_every_parameter_and_its_example_runs(name, tmp_path, monkeypatch):
-    shutil.copytree(SAMPLES, tmp_path / "sample_data")
+    shutil.copytree(SAMPLES, tmp_path / "sample_data", copy_function=shutil.copyfile)
     monkeypatch.chdir(tmp_path)
     function = getattr(kdcli, name)
     text = inspect.getdoc(function)

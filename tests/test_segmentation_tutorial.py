@@ -24,7 +24,7 @@ def words(text):
 @pytest.mark.parametrize("block", range(3))
 def test_the_output_is_as_shown(block, kd, capfd):
     language, code, shown = SHOWN[block]
-    shutil.copytree(FOLDER, ".", dirs_exist_ok=True)
+    shutil.copytree(FOLDER, ".", dirs_exist_ok=True, copy_function=shutil.copyfile)
     if language == "sh":
         printed = kd(*shlex.split(code.splitlines()[-1])[1:]).out
     else:

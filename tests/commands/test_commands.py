@@ -98,7 +98,7 @@ def test_bad_input_is_one_line_and_spares_the_earlier_output(kd, points, command
 
 
 def test_every_bad_file_is_named_or_skipped(kd):
-    shutil.copytree(SAMPLES / "clouds", "clouds")
+    shutil.copytree(SAMPLES / "clouds", "clouds", copy_function=shutil.copyfile)
     Path("clouds/bad1.xyz").touch()
     Path("clouds/bad2.obj").write_text("v 1")
     assert kd("matrix", "clouds", status=2).err.count(str(Path("clouds/bad"))) == 2

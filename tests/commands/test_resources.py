@@ -104,7 +104,7 @@ def test_dask_survives_a_killed_worker(cluster, tmp_path, monkeypatch):
     assert len(finished) > 8
 
 
-def test_an_unreachable_scheduler_is_one_line():
+def test_an_unreachable_dask_scheduler_is_one_line():
     import socket
 
     with socket.socket() as ours:
