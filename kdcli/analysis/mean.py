@@ -10,7 +10,7 @@ import numpy as np
 from kdcli.analysis.sheets import Column
 from kdcli.arrays import Floats
 from kdcli.errors import KdcliError
-from kdcli.fitting.pairs import fit_pairs, member_of, nearest_with_cells, sums_to_fit
+from kdcli.fitting.pairs import Fitted, fit_pairs, member_of, nearest_with_cells, sums_to_fit
 from kdcli.fitting.study import split_template
 from kdcli.formats.npz import MEAN_VERSION, mark_array
 from kdcli.formats.opening import naming
@@ -98,25 +98,7 @@ class Averaging:
             _mean_of(group, marks[n], resources, None if exact else sums[n].members[0].source)
             for n, group in enumerate(groups)
         ]
-        pairs = [
-            each.with_members(
-                self.template or nearest_with_cells(group.members, mean.distances), *each.members
-            )
-            for each, group, mean in zip(sums, groups, means, strict=False)
-        ]
-        fits = [*fit_pairs(pairs, resources)] if pairs else []
-        if fits[1:] and not self.template:
-            # One mesh for all lets the means be compared vertex by vertex, if it fits them as well.
-            largest = max(range(len(groups)), key=lambda n: len(groups[n].members))
-            start = member_of(fits[largest].shape, groups[largest].settings)
-            others = [each.with_members(start, *each.members) for each in sums]
-            shared = [*fit_pairs(others[:largest] + others[largest + 1 :], resources)]
-            shared.insert(largest, fits[largest])
-            enough = _SHARED_LOSS * max(fitted.after for fitted in fits)
-            if max(fitted.after for fitted in shared) <= enough:
-                fits = shared
-            else:
-                note("the groups are too unlike to share one mesh, so each has its own")
+        fits = self._fits(sums, means, resources) if with_meshes else []
         for n, fitted in enumerate(fits):
             group, after = groups[n], fitted.after
             if exact:
@@ -126,6 +108,32 @@ class Averaging:
             mesh = group.as_result(fitted.shape, "the mean", marks[n])
             means[n] = replace(means[n], mesh=mesh, mesh_distance=after)
         return dict(zip(self.groups, means, strict=True))
+
+    def _fits(
+        self, sums: list[Collection], means: list[Mean], resources: Resources
+    ) -> list[Fitted]:
+        """One mesh for all lets the means be compared vertex by vertex, if it fits them as well."""
+
+        def fitted(starts: dict[int, Member]) -> list[Fitted]:
+            pairs = [sums[n].with_members(start, *sums[n].members) for n, start in starts.items()]
+            return [*fit_pairs(pairs, resources)]
+
+        groups = list(self.groups.values())
+        starts = {
+            n: self.template or nearest_with_cells(group.members, means[n].distances)
+            for n, group in enumerate(groups)
+        }
+        if self.template or len(groups) == 1:
+            return fitted(starts)
+        largest = max(starts, key=lambda n: len(groups[n].members))
+        [first] = fitted({largest: starts.pop(largest)})
+        fits = fitted(dict.fromkeys(starts, member_of(first.shape, groups[largest].settings)))
+        enough = max(fit.after for fit in fits) / _SHARED_LOSS
+        own = fitted(starts) if first.after < enough else fits
+        if max(fit.after for fit in own) < enough:
+            note("the groups are too unlike to share one mesh, so each has its own")
+            fits = own
+        return [*fits[:largest], first, *fits[largest:]]
 
 
 def _sum_to_fit(group: Collection, resources: Resources) -> Collection:

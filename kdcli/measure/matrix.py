@@ -44,6 +44,8 @@ _KEPT_BYTES = 256 << 20
 # A study of this many cells starts at this tol, which holds if most shapes are this many tol from
 # their nearest neighbours. Errors are far below their bound, and mostly cancel in a statistic.
 _CELLS_OF_LARGE_STUDY, _STUDY_TOL, _GAP_IN_TOLS = 300_000, 3e-3, 20
+# Past this share of the radius, gaps shrink as σ widens. So does tol, which spares a second run.
+_NARROW_SIGMA = 0.2
 
 Quantity = Literal["distance", "squared_distance", "gram", "cosine"]
 # Gets a block of D² with its rows and columns, and gives it back within tol.
@@ -197,14 +199,15 @@ def study_matrix(collection: Collection, resources: Resources) -> DistanceMatrix
         return measure_matrix(collection, resources)
 
     def within(tol: float) -> DistanceMatrix:
-        coarser = replace(how, settings=replace(how.settings, tol=max(tol, how.settings.tol)))
+        tol = max(float(f"{tol:.0e}"), how.settings.tol)
+        coarser = replace(how, settings=replace(how.settings, tol=tol))
         return measure_matrix(replace(collection, discretizer=coarser), resources)
 
-    matrix = within(_STUDY_TOL)
+    matrix = within(_STUDY_TOL * min(_NARROW_SIGMA * how.size / how.scale, 1))
     first = next(matrix.strips())
     np.fill_diagonal(first, np.inf)
     gap = float(np.median(first.min(axis=1)) / np.median(matrix.space.error_terms.norms))
-    return matrix if gap > _GAP_IN_TOLS * _STUDY_TOL else within(float(f"{gap / 1000:.0e}"))
+    return matrix if gap > _GAP_IN_TOLS * matrix.settings["tol"] else within(gap / 1000)
 
 
 def _run(

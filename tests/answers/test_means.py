@@ -13,6 +13,7 @@ from support import ROOT, SHARED, needs_shared
 import kdcli
 from kdcli import KdcliError
 from kdcli.api.calling import session
+from kdcli.engines import space
 from kdcli.engines.direct.field import field_at
 from kdcli.fitting.pairs import fit_pairs, sums_to_fit
 from kdcli.kernels.catalogue import GAUSSIAN
@@ -198,6 +199,23 @@ def test_a_large_study_is_as_coarse_as_its_gaps_allow(monkeypatch, spread, coars
     shapes = [figures.moved(figures.blob(300, 0), shift=shift) for shift in shifts]
     with open_resources(settings := Settings.of(sigma=0.3)) as resources:
         found = matrix.study_matrix(gather([shapes], settings, resources), resources)
-        assert (found.settings["tol"] == 3e-3) == coarse
+        assert (found.settings["tol"] >= 1e-3) == coarse
         exact = kdcli.distance_matrix(shapes, sigma=0.3, tol=1e-9)
         assert found.whole() == pytest.approx(exact, rel=2e-3)
+
+
+@pytest.mark.parametrize("sigma", [0.1, 0.2, 0.4, 0.8])
+def test_a_large_study_lifts_each_shape_once_at_any_sigma(monkeypatch, sigma):
+    monkeypatch.setattr(matrix, "_CELLS_OF_LARGE_STUDY", 0)
+    lifted, lift_all = [], space.lift_all
+
+    def counting(plan, makers, *rest):
+        lifted.extend(makers)
+        return lift_all(plan, makers, *rest)
+
+    monkeypatch.setattr(space, "lift_all", counting)
+    shapes = [figures.moved(figures.blob(300, 0), shift=[0.025 * n, 0, 0]) for n in range(8)]
+    found = kdcli.groups(shapes, [*"aaaabbbb"], sigma=sigma)
+    assert len(lifted) == len(shapes)
+    exact = kdcli.groups(shapes, [*"aaaabbbb"], sigma=sigma, tol=1e-8)
+    assert found.r_squared == pytest.approx(exact.r_squared, rel=5e-4)
