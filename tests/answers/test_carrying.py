@@ -8,6 +8,7 @@ import figures
 import numpy as np
 import pandas as pd
 import pytest
+from support import ROOT
 
 import kdcli
 from kdcli.output.plots.views import views_of
@@ -97,6 +98,15 @@ def test_the_means_of_like_groups_share_a_mesh():
     shapes = [figures.moved(figures.outline(30 + n, 0), scale=1 + n / 30) for n in range(4)]
     a, b = kdcli.mean(shapes, labels=[*"aabb"], mesh=True, sigma=0.4).values()
     assert np.array_equal(a.mesh.cells, b.mesh.cells)
+
+
+@pytest.mark.parametrize("labels", ["aaabb", "bbbaa"])
+def test_the_means_of_unlike_groups_keep_their_own_meshes(labels):
+    solids = ROOT / "sample_data" / "solids"
+    star, ring = (kdcli.load(next(solids.glob(f"{name}_1.*"))) for name in ("star", "ring"))
+    means = kdcli.mean([star] * 3 + [ring] * 2, labels=[*labels], mesh=True, sigma=0.3)
+    for label, shape in ((labels[0], star), (labels[-1], ring)):
+        assert np.array_equal(means[label].mesh.cells, shape.cells)
 
 
 def test_a_later_specimen_joins_the_table_and_far_landmarks_are_named(kd):
