@@ -1,7 +1,6 @@
 """Lists of vertex indices of any length: polygons, polylines and triangle strips."""
 
 from collections.abc import Iterable, Sequence
-from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -68,20 +67,15 @@ class Runs(NamedTuple):
         return Runs(self.indices[np.repeat(chosen, self.sizes)], self.sizes[chosen])
 
     def split(self) -> list[Ints]:
-        ends = np.cumsum(self.sizes).tolist()
-        return [self.indices[start:end] for start, end in pairwise([0, *ends])]
+        return np.split(self.indices, np.cumsum(self.sizes))[:-1]
 
     def shifted(self, offset: int) -> "Runs":
         return Runs(self.indices + offset, self.sizes) if offset else self
 
     def check(self, vertex_count: int, noun: str, first: int = 0) -> None:
         """Refuse an index that names no vertex. `first` is the format's own first index."""
-        # Without its sign a negative index is huge, so one pass finds both faults.
-        if (
-            len(self.indices)
-            and np.asarray(self.indices, np.int64).view(np.uint64).max() >= vertex_count
-        ):
-            at = np.argmax((self.indices < 0) | (self.indices >= vertex_count))
+        if (faulty := (self.indices < 0) | (self.indices >= vertex_count)).any():
+            at = faulty.argmax()
             run = np.searchsorted(np.cumsum(self.sizes), at, side="right")
             raise damaged(
                 f"{noun} {run + 1} uses vertex {self.indices[at] + first}, but the vertices "
@@ -108,8 +102,6 @@ def spans(starts: Ints, sizes: Ints) -> Ints:
 
 def segments(polylines: Runs) -> Ints:
     indices, sizes = polylines
-    if len(sizes) == 1:  # An outline, of which there may be tens of thousands to read.
-        return np.column_stack([indices[:-1], indices[1:]])
     goes_on = np.ones(len(indices), bool)
     goes_on[np.cumsum(sizes)[sizes > 0] - 1] = False
     cells = np.empty((np.count_nonzero(goes_on), 2), np.int64)

@@ -122,7 +122,7 @@ def _take_points(found: Geometry, has_cells: bool, closed: bool) -> None:
 
 def _true_faces(found: Geometry, faces: Runs, lines: Runs | None) -> Runs | None:
     """Those with three corners or more."""
-    if faces.all_have_size(3) or not (empty := faces.sizes < 3).any():
+    if not (empty := faces.sizes < 3).any():
         return faces
     if empty.all() and lines is None:
         raise KdcliError("none of its faces has three corners; `--kind points` takes the vertices")
@@ -197,9 +197,6 @@ def _segments(found: Geometry, lines: Runs, reading: Reading) -> Ints:
 
 def _closing_segments(vertices: NDArray[Any], lines: Runs) -> Ints:
     """From the end of each open polyline back to its start."""
-    if len(lines.sizes) == 1 and len(lines.indices) > 2:  # an outline, the usual case
-        last, first = lines.indices[-1], lines.indices[0]
-        return np.array([[last, first]])[: int((vertices[last] != vertices[first]).any())]
     lines = lines.select(lines.sizes > 1)
     ends = lines.indices[np.column_stack([lines.starts + lines.sizes - 1, lines.starts])]
     single = lines.sizes == 2
