@@ -71,7 +71,7 @@ def _by_lines(words: Words, vertex_count: int, face_count: int, width: int) -> B
         raise cut_short(face_count, "faces", len(words) - vertex_count)
     if words.widths[0] != words.widths[vertex_count - 1] and _is_face(words.line(vertex_count - 1)):
         raise KdcliError(f"the faces start before vertex {vertex_count}; correct the counts")
-    table = words.columns(range(vertex_count), width, "vertex")
+    table = words.columns(np.arange(vertex_count), width, "vertex")
     faces = _faces(words, vertex_count, end) if face_count else None
     # Some writers list the edges last. More vertices or faces mean that the counts are wrong.
     for line in map(words.line, range(end, len(words))):

@@ -23,7 +23,7 @@ def read(file: ShapeFile) -> Geometry:
     has_header = len(words) > 0 and bool(np.isnan(words.values[: words.firsts[1]]).all())
     if len(words) == has_header:
         raise damaged("it holds no nodes")
-    table = words.columns(range(has_header, len(words)), COLUMNS, "node")
+    table = words.columns(np.arange(int(has_header), len(words)), COLUMNS, "node")
     ids, parents = whole(table[:, 0]), whole(table[:, 6])
 
     order = np.argsort(ids)

@@ -70,10 +70,9 @@ class Words:
             values[odd] = self._closer_look(at)
         return values
 
-    def columns(self, rows: range | Ints, count: int, noun: str, skip: int = 0) -> Floats:
+    def columns(self, rows: Ints, count: int, noun: str, skip: int = 0) -> Floats:
         """`count` numbers from each of some lines, after `skip` words. The rest is passed over."""
-        lines = slice(rows.start, rows.stop) if isinstance(rows, range) else rows
-        firsts, widths = self.firsts[lines], self.widths[lines]
+        firsts, widths = self.firsts[rows], self.widths[rows]
         if widths.min() < skip + count:
             short = int(np.argmax(widths < skip + count))
             self.numbers(slice(firsts[short] + skip, firsts[short] + widths[short]))

@@ -93,12 +93,6 @@ def read_label_map(voxels: Voxels, grid: Grid, reading: Reading) -> list[Mask]:
     return wanted_masks(regions, grid, reading)
 
 
-def masks_of_array(voxels: Voxels, reading: Reading) -> list[Mask]:
-    """For an array that says nothing of where it lies, so that its indices are the coordinates."""
-    voxels = voxels.squeeze()
-    return read_label_map(voxels, Grid.spaced([1] * min(voxels.ndim, 3)), reading)
-
-
 def wanted_regions(reading: Reading) -> dict[str | None, list[int]]:
     """The values of each region that --region asks for. A lone one need not have a name."""
     asked = reading.region
@@ -236,9 +230,8 @@ def wanted_masks(regions: Mapping[int, Region], grid: Grid, reading: Reading) ->
 
 
 def _spans(axes: Floats) -> bool:
-    with np.errstate(all="ignore"):
-        directions = axes / np.linalg.norm(axes, axis=1, keepdims=True)
-        return bool(np.linalg.det(directions @ directions.T) > math.ulp(1.0))
+    directions = axes / np.linalg.norm(axes, axis=1, keepdims=True)
+    return bool(np.linalg.det(directions @ directions.T) > math.ulp(1.0))
 
 
 def _surrounds(region: Region) -> bool:

@@ -20,7 +20,6 @@ from kdcli.formats.imaging.label_map import (
     Grid,
     Voxels,
     count_voxels,
-    masks_of_array,
     opened,
     read_label_map,
 )
@@ -40,7 +39,8 @@ def read_array(file: ShapeFile) -> list[Mask]:
         data = gunzip(file.data) if file.data.startswith(GZIP_MAGIC) else file.data
         voxels = read_npy(io.BytesIO(data), len(data))
     count_voxels(voxels.shape)
-    return masks_of_array(voxels, file.reading)
+    voxels = voxels.squeeze()
+    return read_label_map(voxels, Grid.spaced([1] * min(voxels.ndim, 3)), file.reading)
 
 
 def read_png(file: ShapeFile) -> list[Mask]:

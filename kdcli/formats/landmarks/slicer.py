@@ -17,7 +17,7 @@ from kdcli.shapes.shape import TO_OTHER_FRAME
 _FRAMES = {"RAS": "RAS", "0": "RAS", "LPS": "LPS", "1": "LPS"}
 _SYSTEM = re.compile(r'^\s*"?# *CoordinateSystem *= *(\w*)', re.MULTILINE | re.IGNORECASE)
 # Slicer 5 adds a column after the 14 that the header names, which is 2 for a placed point.
-_STATUS_COLUMN, _NOT_PLACED = 14, (["0"], ["1"], ["3"])
+_STATUS_COLUMN, _NOT_PLACED = 14, ("0", "1", "3")
 _MISSING = np.full(3, np.nan)
 
 
@@ -35,15 +35,13 @@ def fcsv_rows(data: bytes) -> tuple[list[Row], Floats, str]:
     rows = list(rows_of(lines, find_delimiter(lines)))
     if rows and rows[0].fields[1:4] == ["x", "y", "z"]:
         del rows[0]
-    points = []
+    cells = []
     for number, fields in rows:
         if len(fields) < min(max(len(rows[0].fields), 4), 5):
             raise damaged(f"line {number} ends before its x, y and z are whole")
-        if fields[_STATUS_COLUMN:][:1] in _NOT_PLACED and len(fields) == _STATUS_COLUMN + 2:
-            points.append(_MISSING)
-        else:
-            points.append(points_of([Row(number, fields[1:4])], 3)[0])
-    return rows, np.reshape(points, (-1, 3)), _frame(system[1]) if system else "RAS"
+        unplaced = len(fields) == _STATUS_COLUMN + 2 and fields[_STATUS_COLUMN] in _NOT_PLACED
+        cells.append(Row(number, ["NA"] * 3 if unplaced else fields[1:4]))
+    return rows, points_of(cells, 3), _frame(system[1]) if system else "RAS"
 
 
 def read_json(file: ShapeFile) -> list[Geometry]:
