@@ -74,12 +74,10 @@ def command(run: Run, queries: tuple[Path, ...], top: int, **design: Any) -> Non
         ]
     elif test:
         shared = fields_of(test, *_OF_THE_COLLECTION)
-        # Scripts count on the places of the older columns, so `novelty_p` stays the last.
-        records = [
-            dict(sorted((record | shared).items(), key=lambda column: column[0] == "novelty_p"))
-            for record in records
-        ]
-    write_records(run.destination, records, document, found.settings, notes=notes)
+        records = [record | shared for record in records]
+    # Scripts count on the places of the older columns, so `novelty_p` stays the last.
+    columns = sorted(records[0], key=lambda name: name == "novelty_p")
+    write_records(run.destination, records, document, found.settings, columns, notes)
     if strangers := [record["query"] for record in verdicts if record["novel"]]:
         warn(
             f"{listed(strangers)}: farther from everything than nearly any member is from its "

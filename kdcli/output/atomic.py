@@ -22,15 +22,11 @@ _MOST_LINKS = 40
 
 
 @contextmanager
-def open_output(path: Path | None) -> Iterator[BinaryIO]:
-    """A stream to `path`, or to stdout for None and `-`."""
-    with open_outputs(path) as (stream,):
-        yield stream
-
-
-@contextmanager
 def open_outputs(*paths: Path | None) -> Iterator[list[BinaryIO]]:
-    """Streams to files that belong together: none is replaced until all are safely on disk."""
+    """Streams to files that belong together: none is replaced until all are safely on disk.
+
+    None and `-` stand for stdout.
+    """
     with ExitStack() as stack:
         streams = [stack.enter_context(_opened(path)) for path in paths]
         with blaming(paths[0]):
@@ -154,5 +150,5 @@ def blaming(path: Path | None) -> Iterator[None]:
 
 
 def write_bytes(path: Path | None, content: bytes) -> None:
-    with open_output(path) as stream:
+    with open_outputs(path) as [stream]:
         stream.write(content)

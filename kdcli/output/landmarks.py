@@ -12,8 +12,7 @@ from kdcli.files.names import natural_key, numbered_apart
 from kdcli.files.own_outputs import CARRIED_INFIX, LANDMARK_TABLE
 from kdcli.formats.landmarks.sets import Landmarks
 from kdcli.output.folders import OutputFolder
-from kdcli.output.records import delimited
-from kdcli.output.text import spreadsheet_label
+from kdcli.output.text import delimited, spreadsheet_label
 
 
 def landmark_names(shapes: Sequence[str], sets: Sequence[Landmarks]) -> list[str]:

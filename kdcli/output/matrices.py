@@ -14,7 +14,7 @@ from kdcli.errors import KdcliError
 from kdcli.files.own_outputs import VERSION_KEY
 from kdcli.output.atomic import check_writable, open_outputs
 from kdcli.output.destination import Destination
-from kdcli.output.text import SEPARATORS, delimited_field, printable, to_json
+from kdcli.output.text import SEPARATORS, delimited, printable, to_json
 from kdcli.runtime.progress import warn
 
 Quantity = Literal["distance", "squared_distance", "gram", "cosine", "features"]
@@ -167,4 +167,4 @@ def _write_npy(stream: BinaryIO, matrix: Matrix, condensed: bool) -> None:
 def _fields(labels: Sequence[str], separator: str) -> list[bytes]:
     if separator == "\t":  # scikit-bio takes a line of TSV that starts with # for a comment.
         labels = [f"./{label}" if label.lstrip().startswith("#") else label for label in labels]
-    return [delimited_field(label, separator).encode() for label in labels]
+    return delimited([[label] for label in labels], separator).splitlines()

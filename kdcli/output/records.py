@@ -1,13 +1,14 @@
 """Rows of named fields, and reports of named facts."""
 
-from collections.abc import Iterable, Mapping, Sequence
+import math
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from kdcli import __version__
 from kdcli.files.own_outputs import VERSION_KEY
 from kdcli.output.atomic import write_bytes
 from kdcli.output.destination import Destination
-from kdcli.output.text import SEPARATORS, delimited_field, digits_of, printable, to_json
+from kdcli.output.text import SEPARATORS, delimited, printable, to_json
 
 Record = Mapping[str, Any]
 Facts = list[tuple[str, str]]  # a name, and its text
@@ -23,7 +24,7 @@ def write_records(
 ) -> None:
     """The `document` as JSON, or else the records, with the fields of the first or the `columns`.
 
-    A table has the digits that the `settings` keep, and the `notes` under it.
+    A table has the digits that the tol in `settings` supports, and the `notes` under it.
     """
     columns = columns or [*records[0]]
     rows = [[record.get(name) for name in columns] for record in records]
@@ -32,7 +33,7 @@ def write_records(
     elif destination.format == "table":
         from kdcli.output.tables import records_table, show
 
-        digits = digits_of(settings) if settings else 4
+        digits = max(round(-math.log10(settings["tol"])), 2) if settings else 4
         show(destination, records_table(columns, rows, digits), notes=notes)
     else:
         separator = SEPARATORS.get(destination.format, ",")
@@ -52,11 +53,6 @@ def write_facts(destination: Destination, facts: Facts, document: Record) -> Non
             "\n  ".join(map(printable, f"{name}: {text}".split("\n"))) for name, text in facts
         )
         write_bytes(destination.path, "".join(f"{entry}\n" for entry in entries).encode())
-
-
-def delimited(rows: Iterable[Iterable[object]], separator: str = ",") -> bytes:
-    lines = (separator.join(delimited_field(value, separator) for value in row) for row in rows)
-    return "".join(f"{line}\n" for line in lines).encode()
 
 
 def _write_json(destination: Destination, document: Record | list[Any], last: Record) -> None:

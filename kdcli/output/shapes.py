@@ -19,7 +19,7 @@ from kdcli.files.own_outputs import SHAPE_SUFFIXES, VERSION_KEY
 from kdcli.formats.catalogue import ARBITRARY_DIRECTIONS, TRACED
 from kdcli.formats.geometry import WEIGHT
 from kdcli.formats.npz import mark_array
-from kdcli.output.atomic import check_writable, open_output, write_bytes
+from kdcli.output.atomic import check_writable, open_outputs, write_bytes
 from kdcli.shapes.shape import Shape, mark_for, shape_arrays
 
 WITNESS_SUFFIXES = (".ply", ".vtk")  # OBJ has no place for a number at each vertex.
@@ -217,7 +217,7 @@ def _vtk(model: _Model) -> Iterator[bytes]:
 
 def write_archive(path: Path | None, arrays: Mapping[str, Any]) -> None:
     check_writable(path, sum(np.asarray(array).nbytes for array in arrays.values()))
-    with open_output(path) as stream:
+    with open_outputs(path) as [stream]:
         np.savez(stream, **{**arrays, VERSION_KEY: __version__})
 
 

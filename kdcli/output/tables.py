@@ -103,6 +103,4 @@ def _cell(value: object, digits: int) -> str:
         case float():
             # Trailing zeros are significant, and keep a column's points in line.
             return f"{value:#.{digits}g}".replace(".e", "e").removesuffix(".") if value else "0"
-        case list():
-            return ", ".join(_cell(item, digits) for item in value)
     return str(value)

@@ -1,9 +1,11 @@
 """Users' text and our results, made safe for terminals, spreadsheets and JSON parsers."""
 
+import csv
+import io
 import json
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any, cast
 
 # Controls, line separators, direction overrides, and the stand-ins for bytes that are not UTF-8.
@@ -38,14 +40,12 @@ def spreadsheet_label(label: str) -> str:
     return f"./{text}" if _FORMULA.match(text) else text
 
 
-def delimited_field(value: object, separator: str) -> str:
-    """A field of CSV or TSV; numbers keep their full precision."""
-    if isinstance(value, float) and value == math.inf:
-        return "inf"  # as R and pandas read it
-    value = plain_data(value)
-    if not isinstance(value, str):
-        return "" if value is None else _quoted(json.dumps(value), separator)
-    return _quoted(spreadsheet_label(value), separator)
+def delimited(rows: Iterable[Iterable[object]], separator: str = ",") -> bytes:
+    """As CSV or TSV; numbers keep their full precision."""
+    text = io.StringIO()
+    writer = csv.writer(text, delimiter=separator, lineterminator="\n")
+    writer.writerows(map(_field, row) for row in rows)
+    return text.getvalue().encode()
 
 
 def to_json(document: object, indent: int | None = None) -> str:
@@ -68,9 +68,13 @@ def plain_data(value: object) -> object:
     return str(value)
 
 
-def _quoted(text: str, separator: str) -> str:
-    needed = separator in text or '"' in text
-    return '"' + text.replace('"', '""') + '"' if needed else text
+def _field(value: object) -> str:
+    if isinstance(value, float) and value == math.inf:
+        return "inf"  # as R and pandas read it
+    value = plain_data(value)
+    if isinstance(value, str):
+        return spreadsheet_label(value)
+    return "" if value is None else json.dumps(value)
 
 
 def _escape(match: re.Match[str]) -> str:
@@ -83,11 +87,6 @@ def _escape(match: re.Match[str]) -> str:
 def caption(settings: Mapping[str, Any]) -> str:
     sigma = f", σ = {settings['sigma']:g}" if settings["sigma"] else ""
     return f"{settings['representation']}, {settings['kernel']} kernel{sigma}"
-
-
-def digits_of(settings: Mapping[str, Any]) -> int:
-    """The significant digits that tol supports."""
-    return max(round(-math.log10(settings["tol"])), 2)
 
 
 def fields_of(result: object, *names: str) -> dict[str, Any]:

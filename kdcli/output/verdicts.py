@@ -15,8 +15,8 @@ from kdcli.definiteness.spectrum import Spectrum
 from kdcli.output.destination import Destination
 from kdcli.output.folders import OutputFolder
 from kdcli.output.matrices import Matrix, write_matrix
-from kdcli.output.records import Facts, delimited, write_facts
-from kdcli.output.text import fields_of
+from kdcli.output.records import Facts, write_facts
+from kdcli.output.text import delimited, fields_of
 from kdcli.shapes.marks import Mark
 from kdcli.shapes.shape import Shape
 

@@ -9,7 +9,7 @@ import pytest
 from support import needs_posix
 
 from kdcli.errors import KdcliError
-from kdcli.output.atomic import check_writable, open_output, open_outputs
+from kdcli.output.atomic import check_writable, open_outputs
 from kdcli.output.destination import Destination
 
 FORMATS = ("csv", "npy", "json", "table")
@@ -25,14 +25,14 @@ def earlier(tmp_path):
 
 def write_in_process(path, body, **options):
     script = (
-        "import os, pathlib, resource, sys; from kdcli.output.atomic import open_output\n"
-        f"with open_output(pathlib.Path(sys.argv[1])) as stream: {body}"
+        "import os, pathlib, resource, sys; from kdcli.output.atomic import open_outputs\n"
+        f"with open_outputs(pathlib.Path(sys.argv[1])) as [stream]: {body}"
     )
     return subprocess.run([sys.executable, "-c", script, path], stderr=subprocess.PIPE, **options)
 
 
 def test_an_interrupted_write_leaves_only_the_earlier_file(earlier):
-    with pytest.raises(KeyboardInterrupt), open_output(earlier) as stream:
+    with pytest.raises(KeyboardInterrupt), open_outputs(earlier) as [stream]:
         stream.write(b"part")
         raise KeyboardInterrupt
     assert [path.read_text() for path in earlier.parent.iterdir()] == ["earlier"]
@@ -43,7 +43,7 @@ def test_a_link_is_written_through_and_the_mode_is_kept(earlier):
     earlier.chmod(0o660)
     link = earlier.with_name("link.csv")
     link.symlink_to(earlier.name)
-    with open_output(link) as stream:
+    with open_outputs(link) as [stream]:
         stream.write(b"new")
     assert link.is_symlink() and earlier.read_text() == "new"
     assert stat.S_IMODE(earlier.stat().st_mode) == 0o660
@@ -87,7 +87,7 @@ def test_a_pipe_is_written_and_not_replaced(tmp_path):
     os.mkfifo(pipe)
     check_writable(pipe, 10**18)
     with os.fdopen(os.open(pipe, os.O_RDONLY | os.O_NONBLOCK)) as reader:
-        with open_output(pipe) as stream:
+        with open_outputs(pipe) as [stream]:
             stream.write(b"new")
         assert reader.read() == "new" and pipe.is_fifo()
 

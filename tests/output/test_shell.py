@@ -22,7 +22,7 @@ from kdcli.cli.base import option
 from kdcli.cli.running import subcommand
 from kdcli.cli.main import main
 from kdcli.errors import KdcliError
-from kdcli.output.atomic import open_output
+from kdcli.output.atomic import open_outputs
 from kdcli.runtime.progress import note, warn
 
 @subcommand("info", "Kernel", option("-s S", ""), *options.output(["csv"]))
@@ -39,7 +39,7 @@ sys.modules["kdcli.cli.info"] = types.SimpleNamespace(command=command)
 main()
 """
 FLOOD = (
-    "with open_output(run.destination.path) as stream: stream.writelines([b'line\\n'] * 100_000)"
+    "with open_outputs(run.destination.path) as [stream]: stream.writelines([b'line\\n'] * 100_000)"
 )
 
 

@@ -14,7 +14,7 @@ from matplotlib.figure import Figure
 from kdcli import __version__
 from kdcli.files.names import split_label
 from kdcli.files.own_outputs import PLOT_MAKER
-from kdcli.output.atomic import open_output
+from kdcli.output.atomic import open_outputs
 from kdcli.output.text import printable, shortened
 
 LONGEST_LABEL = 36
@@ -59,7 +59,7 @@ def new_figure(
         yield figure
         # matplotlib would draw everything once more, only to find the margins that it can trim.
         box = fix_layout(figure).padded(0.1) if options.get("layout", True) else None
-        with open_output(path) as stream:
+        with open_outputs(path) as [stream]:
             metadata = _METADATA[file_format]
             figure.savefig(stream, format=file_format, metadata=metadata, bbox_inches=box)
 

@@ -59,9 +59,9 @@ def draw_scores(axes: Axes, scores: Scores, groups: Sequence[Any] | None) -> Non
             _draw_hull(axes, members, colour)
     if groups is not None and len(names) <= _MOST_IN_LEGEND:
         texts = [shortened(str(name), LONGEST_LABEL) for name in names]
-        legend = axes.legend(
+        axes.legend(
             handles,
-            [""] * len(texts),  # matplotlib would drop a name that starts with an underscore
+            [f"{text} ({count})" for text, count in zip(texts, np.bincount(numbers), strict=True)],
             loc="lower center",
             bbox_to_anchor=(0.5, 1),
             ncols=_LEGEND_COLUMNS if max(map(len, texts)) < 16 else 2,
@@ -70,8 +70,6 @@ def draw_scores(axes: Axes, scores: Scores, groups: Sequence[Any] | None) -> Non
             handletextpad=0.1,
             columnspacing=0.8,
         )
-        for entry, text, count in zip(legend.get_texts(), texts, np.bincount(numbers), strict=True):
-            entry.set_text(f"{text} ({count})")
     for number, share in enumerate(scores.variance_shares[:2]):
         (axes.set_xlabel, axes.set_ylabel)[number](f"PC{number + 1} ({share:.1%} of the variance)")
     # Equal scales, so that lengths on the page are distances.
