@@ -182,10 +182,8 @@ def _header(data: bytes) -> tuple[list[Element], bool, int]:
         match text.lower().split():
             case ["element", name, count]:
                 elements.append(Element(name, declared(count, _plural(name)), []))
-            case ["property", "list", length, item, name] if elements and {length, item} <= {
-                *types
-            }:
-                elements[-1].properties.append(Property(name, types[item], types[length]))
+            case ["property", "list", size, item, name] if elements and {size, item} <= {*types}:
+                elements[-1].properties.append(Property(name, types[item], types[size]))
             case ["property", item, *names] if elements and item in types and names:
                 elements[-1].properties.append(Property(" ".join(names), types[item]))
             case ["element" | "property", *_]:

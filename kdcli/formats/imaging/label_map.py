@@ -48,8 +48,8 @@ class Grid:
     unit: str | None = PIXELS
 
     @classmethod
-    def spaced(cls, sizes: Sequence[float]) -> "Grid":
-        return cls(np.diag(sizes).astype(float), np.zeros(len(sizes)))
+    def spaced(cls, sizes: Sequence[float], unit: str = PIXELS) -> "Grid":
+        return cls(np.diag(sizes).astype(float), np.zeros(len(sizes)), unit=unit)
 
     def in_units(self, *words: str) -> "Grid":
         """In millimetres, from the unit that a file names for all of space or for each axis."""
@@ -212,8 +212,7 @@ def wanted_masks(regions: Mapping[int, Region], grid: Grid, reading: Reading) ->
     if reading.spacing:
         if len(reading.spacing) != len(grid.axes):
             raise KdcliError(f"it has {len(grid.axes)} axes; give `--spacing` a size for each")
-        grid = Grid.spaced(reading.spacing)
-        grid.unit = UNNAMED
+        grid = Grid.spaced(reading.spacing, UNNAMED)
     if not (np.isfinite([*grid.axes, grid.origin]).all() and _spans(grid.axes)):
         raise KdcliError(f"its voxel sizes or axes are zero or not numbers; {DAMAGED}")
     if not (wanted or reading.split) and _surrounds(regions[chosen[0]]):

@@ -180,8 +180,7 @@ def _cells(piece: Element, section: str, decoder: _Decoder) -> Runs | None:
 
 def _normals(piece: Element) -> Element | None:
     for data in piece.iterfind("PointData"):
-        name = data.get("Normals", "Normals")
-        for array in data:
-            if array.get("Name") == name and array.get("NumberOfComponents") == "3":
+        for array in data.iterfind("*[@NumberOfComponents='3']"):
+            if array.get("Name") == data.get("Normals", "Normals"):
                 return array
     return None
