@@ -81,13 +81,7 @@ def _strip(out: Pointer, x: Pointer, y: Pointer, dimension: int) -> None:
 def distances(out: Pointer, x: Pointer, y: Pointer, rows: int, dimension: int) -> None:
     for i in range(0, rows, 4):
         for j in range(0, TILE, LANES):
-            # A constant unrolls the loop over axes.
-            if dimension == 3:
-                _strip(advance(out, i * TILE + j), advance(x, i), advance(y, j), 3)
-            elif dimension == 2:
-                _strip(advance(out, i * TILE + j), advance(x, i), advance(y, j), 2)
-            else:
-                _strip(advance(out, i * TILE + j), advance(x, i), advance(y, j), dimension)
+            _strip(advance(out, i * TILE + j), advance(x, i), advance(y, j), dimension)
 
 
 @inlined
