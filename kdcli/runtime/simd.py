@@ -62,26 +62,19 @@ def _primitive(result: Any, *parameters: Any) -> Callable[[Callable[..., Any]], 
 
     def decorate(emit: Callable[..., Any]) -> Any:
         def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-            value = emit(builder, *values)
+            value = emit(builder, *cgutils.unpack_tuple(builder, values[0]))
             return context.get_dummy_value() if result is types.void else value
 
-        def typed(*given: Any) -> Any:
+        def typed(context: Any, *given: Any) -> Any:
             dtype: Any = getattr(given[0], "dtype", None)
             open_kinds = {_EITHER: given[0], _SAME: _VectorType(dtype), _NUMBER: dtype}
             wanted = [
                 own if kind is _EITHER else open_kinds.get(kind, kind)
                 for own, kind in zip(given, parameters, strict=True)
             ]
-            return open_kinds.get(result, result)(*wanted), lower
+            return open_kinds.get(result, result)(types.StarArgTuple.from_types(wanted)), lower
 
-        typers: list[Callable[..., Any]] = [
-            lambda context, a: typed(a),
-            lambda context, a, b: typed(a, b),
-            lambda context, a, b, c: typed(a, b, c),
-            lambda context, a, b, c, d: typed(a, b, c, d),
-            lambda context, a, b, c, d, e: typed(a, b, c, d, e),
-        ]
-        return intrinsic(typers[len(parameters) - 1])
+        return intrinsic(typed)
 
     return decorate
 
