@@ -7,7 +7,6 @@ representation, and scale = 1 / Σ |w| |v| under --normalize.
 
 import math
 from itertools import combinations
-from typing import Any
 
 import numpy as np
 
@@ -16,7 +15,7 @@ from kdcli.errors import KdcliError
 from kdcli.runtime.jit import inlined, jit
 from kdcli.shapes.atoms import Atoms, scaled_weights
 from kdcli.shapes.cells import cell_masses, cell_vectors
-from kdcli.shapes.quadrature import RULES, CellRules, Quadrature, choose_rules, place_points
+from kdcli.shapes.quadrature import CellRules, Quadrature, choose_rules, place_points
 from kdcli.shapes.representations import MEASURE, Representation
 from kdcli.shapes.shape import Shape
 
@@ -59,7 +58,7 @@ class MovingAtoms:
         if rules is None or shape.cells is None:
             return by_position
         gradient, by_cell = np.zeros(shape.vertices.shape), np.zeros(self._weights.shape)
-        _collect_points(tuple(rules), shape.cells, by_weight, by_position, by_cell, gradient)
+        _collect_points(rules, shape.cells, by_weight, by_position, by_cell, gradient)
         vectors = cell_vectors(shape)
         sizes = row_norms(vectors)
         vectors[sizes <= _FLAT * sizes.mean()] = 0
@@ -74,9 +73,9 @@ class MovingAtoms:
         return gradient
 
 
-@jit(f"void({RULES}, i8[:, ::1], f8[:, ::1], f8[:, ::1], f8[:, ::1], f8[:, ::1])")
+@jit("void(CellRules, i8[:, ::1], f8[:, ::1], f8[:, ::1], f8[:, ::1], f8[:, ::1])")
 def _collect_points(
-    rules: Any, cells: Ints, by_weight: Floats, by_place: Floats, by_cell: Floats, gradient: Floats
+    rules: CellRules, cells: Ints, by_weight: Floats, by_place: Floats, by_cell: Floats, out: Floats
 ) -> None:
     """Each point's share of `by_weight` goes to its cell, and of `by_place` to the corners."""
     keys, apexes, starts, sizes, rows = rules
@@ -86,7 +85,7 @@ def _collect_points(
         _blend(by_cell[i], rule[:, corners], by_weight[first:])
         for n in range(corners):
             corner = n + apexes[i] - corners * (n + apexes[i] >= corners)
-            _blend(gradient[cells[i, corner]], rule[:, n], by_place[first:])
+            _blend(out[cells[i, corner]], rule[:, n], by_place[first:])
         first += len(rule)
 
 

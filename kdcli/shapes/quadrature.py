@@ -3,11 +3,11 @@
 import math
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 
-from kdcli.arrays import Floats, Ints
+from kdcli.arrays import DoubleRows, Floats, Ints, Wholes
 from kdcli.errors import KdcliError
 from kdcli.runtime import simd
 from kdcli.runtime.jit import inlined, inner, jit
@@ -22,7 +22,6 @@ COPIES_IN_MEMORY = 4
 _WAY_OUT = "use a wider σ, a larger `--tol`, or `--quadrature centroid`"
 # A cell's key is EMPTY, a symmetric rule from 1, or from _FIRST_CONE a pair of levels.
 _EMPTY = 0
-_SMALL_TABLE = 1000
 _FIRST_CONE = 1 + len(rules.SYMMETRIC_RULES)
 
 
@@ -45,20 +44,16 @@ CENTROIDS = Quadrature()
 class CellRules(NamedTuple):
     """The rule of each cell. Rule k is `sizes[k]` of the `rows`, from `starts[k]` on."""
 
-    keys: Ints  # for each cell, the number of its rule
-    apexes: np.ndarray  # for each cell, the corner that the rule takes as its first
-    starts: Ints
-    sizes: Ints
-    rows: Floats  # barycentric coordinates, and then the weight
+    keys: Wholes  # for each cell, the number of its rule
+    apexes: Annotated[np.ndarray, "i1[::1]"]  # for each cell, the corner that its rule takes first
+    starts: Wholes
+    sizes: Wholes
+    rows: DoubleRows  # barycentric coordinates, and then the weight
 
     @property
     def points(self) -> int:
         """Of the points on all cells."""
         return int(self.sizes.take(self.keys).sum())
-
-
-# The same, for the signature of a compiled loop.
-RULES = "Tuple((i8[::1], i1[::1], i8[::1], i8[::1], f8[:, ::1]))"
 
 
 def choose_rules(
@@ -85,10 +80,8 @@ def choose_rules(
             f"or more, past the limit of {MOST_ATOMS:.0e}; {_WAY_OUT}"
         )
     # No chunk is smaller than one cell, and each rule is kept as a table.
-    rows = sum(counts.values())
-    require_room(rows, vertices.shape[1] + weights.shape[1], quadrature)
-    table_for = _small_table if rows < _SMALL_TABLE else _table
-    return CellRules(keys, apexes, *table_for(steps, order, used))
+    require_room(sum(counts.values()), vertices.shape[1] + weights.shape[1], quadrature)
+    return CellRules(keys, apexes, *_table(steps, order, used))
 
 
 @lru_cache(maxsize=4096)
@@ -110,10 +103,6 @@ def _table(steps: rules.Ladder, order: int, used: tuple[int, ...]) -> tuple[Ints
     return sizes.cumsum() - sizes, sizes, np.concatenate(table)
 
 
-# The shapes of a collection mostly use the same few rules.
-_small_table = lru_cache(maxsize=256)(_table)
-
-
 def place_points(
     chosen: CellRules, vertices: Floats, cells: Ints, weights: Floats, origin: Floats
 ) -> Atoms:
@@ -123,8 +112,8 @@ def place_points(
         return Atoms(vertices[cells[:1, 0]] - origin, np.zeros((1, channels)))
     # The loops store whole vectors, which run past the last row.
     positions, shares = np.empty(count * dimension + LANES), np.empty(count * channels + LANES)
-    _place(tuple(chosen), vertices, cells, origin, np.zeros((cells.shape[1], LANES)), positions)
-    _share(tuple(chosen), weights, shares)
+    _place(chosen, vertices, cells, origin, np.zeros((cells.shape[1], LANES)), positions)
+    _share(chosen, weights, shares)
     return Atoms(positions[:-LANES].reshape(count, -1), shares[:-LANES].reshape(count, -1))
 
 
@@ -195,11 +184,11 @@ def _classify(
         keys[i] = _FIRST_CONE + long * (long + 1) // 2 + _level(limits, shortest)
 
 
-@jit(f"void({RULES}, f8[:, ::1], i8[:, ::1], f8[::1], f8[:, ::1], f8[::1])")
+@jit("void(CellRules, f8[:, ::1], i8[:, ::1], f8[::1], f8[:, ::1], f8[::1])")
 def _place(
-    chosen: Any, vertices: Floats, cells: Ints, origin: Floats, edges: Floats, positions: Floats
+    chosen: CellRules, vertices: Floats, cells: Ints, origin: Floats, edges: Floats, out: Floats
 ) -> None:
-    given = pointer(vertices), pointer(origin), pointer(edges), pointer(positions)
+    given = pointer(vertices), pointer(origin), pointer(edges), pointer(out)
     if cells.shape[1] == vertices.shape[1] == 3:  # Constants unroll the loops for the usual case.
         _place_all(chosen, cells, given, 3, 3)
     else:
@@ -207,7 +196,7 @@ def _place(
 
 
 @inlined
-def _place_all(chosen: Any, cells: Ints, given: Any, corners: int, dimension: int) -> None:
+def _place_all(chosen: CellRules, cells: Ints, given: Any, corners: int, dimension: int) -> None:
     (keys, apexes, starts, sizes, rows), (points, origin, sides, out) = chosen, given
     for i in range(len(cells)):
         rule, size = advance(pointer(rows), starts[keys[i]] * (corners + 1)), sizes[keys[i]]
@@ -228,8 +217,8 @@ def _place_all(chosen: Any, cells: Ints, given: Any, corners: int, dimension: in
         out = advance(out, size * dimension)
 
 
-@jit(f"void({RULES}, f8[:, ::1], f8[::1])")
-def _share(chosen: Any, weights: Floats, shares: Floats) -> None:
+@jit("void(CellRules, f8[:, ::1], f8[::1])")
+def _share(chosen: CellRules, weights: Floats, shares: Floats) -> None:
     keys, _, starts, sizes, rows = chosen
     channels, width, out = weights.shape[1], rows.shape[1], pointer(shares)
     for i in range(len(keys)):
