@@ -1,7 +1,7 @@
 """Does a kernel, or a similarity matrix, give a true distance? A verdict with its evidence."""
 
 from dataclasses import dataclass
-from numbers import Integral, Real
+from numbers import Real
 from typing import Literal
 
 import numpy as np
@@ -21,6 +21,7 @@ from kdcli.definiteness.spectrum import (
 from kdcli.definiteness.survey import Survey, survey_of
 from kdcli.errors import KdcliError
 from kdcli.kernels.catalogue import Kernel, find_kernel
+from kdcli.settings import whole_number
 from kdcli.shapes.shape import Shape
 
 DEFAULT_DIMENSION = 3
@@ -164,14 +165,13 @@ def judge_matrix(matrix: ArrayLike, tol: float, exact: bool, name: str) -> Matri
 def _dimension(dim: int | None, shape: Shape | None) -> int:
     if dim is None:
         return shape.dimension if shape else DEFAULT_DIMENSION
-    if not (isinstance(dim, Integral) and 1 <= dim <= LARGEST_DIMENSION):
-        raise KdcliError(f"`--dim` must be a whole number from 1 to {LARGEST_DIMENSION}, not {dim}")
+    dim = whole_number("`--dim`", dim, 1, LARGEST_DIMENSION)
     if shape and np.ptp(shape.vertices[:, dim:], axis=0).any():
         raise KdcliError(
             f"{shape.name or 'the shape'} is {shape.dimension}-D and does not fit in {dim}-D; "
             "leave `--dim` out to use its own dimension"
         )
-    return int(dim)
+    return dim
 
 
 def _square(matrix: ArrayLike, name: str) -> tuple[Floats, float]:

@@ -82,9 +82,8 @@ def _shell_grams(survey: Survey, pattern: Pattern, sizes: Floats) -> tuple[Float
     """(size, shell, shell) Gram matrices, and the error of an entry, over the largest |K|."""
     pairs = distances(pattern.points).ravel()
     keys = np.log(pairs + 1e-300).round(11)
-    kind = np.searchsorted(np.unique(keys), keys)
-    lengths = np.zeros(kind.max() + 1)
-    lengths[kind] = pairs
+    _, examples, kind = np.unique(keys, return_index=True, return_inverse=True)
+    lengths = pairs[examples]
     members = np.bincount(pattern.shells)
     shell_pair = np.add.outer(pattern.shells * len(members), pattern.shells).ravel()
     counts = np.bincount(
