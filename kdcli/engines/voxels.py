@@ -24,13 +24,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kdcli.arrays import Bools, Floats, Ints
+from kdcli.arrays import Bools, Floats, Ints, row_norms
 from kdcli.engines import tuning
 from kdcli.formats.imaging.boundary import case_triangles, cube_cases, mixed_cubes
 from kdcli.formats.imaging.masks import Mask, Piece, placed
 from kdcli.runtime import simd
 from kdcli.runtime.jit import jit
-from kdcli.runtime.simd import LANES, load_some, pointer, splat
+from kdcli.runtime.simd import LANES, pointer
 from kdcli.shapes.topology import connected
 
 FINEST_TOL = 1e-8  # The table's own integrals are good to a tenth of this.
@@ -55,7 +55,7 @@ def compare_masks(a: Mask, b: Mask, sigma: float, tol: float, memory: float) -> 
         return None
     if (start := a.start_of(b, max(_SAME_GRID, tol / 100))) is None:
         return None
-    sizes = tuple(np.linalg.norm(a.axes, axis=1).tolist())
+    sizes = row_norms(a.axes)
     pieces = [*a.pieces, *(Piece(corner + start, inside) for corner, inside in b.pieces)]
     # Pieces out of each other's reach are summed apart, so stray voxels need no large grid.
     lows, highs = np.array([(at, at + inside.shape) for at, inside in pieces]).swapaxes(0, 1)
@@ -65,11 +65,7 @@ def compare_masks(a: Mask, b: Mask, sigma: float, tol: float, memory: float) -> 
     for island in range(islands.max() + 1):
         numbers = np.flatnonzero(islands == island).tolist()
         ours, theirs = ([pieces[n] for n in numbers if (n < len(a.pieces)) == x] for x in (1, 0))
-        if len(numbers) == 1 and pieces[numbers[0]].inside.size == 1:
-            sums = _lone_voxel(bool(ours), sizes, sigma, tol)
-        else:
-            sums = _sums(ours, theirs, sizes, sigma, tol, memory)
-        if sums is None:
+        if (sums := _sums(ours, theirs, sizes, sigma, tol, memory)) is None:
             return None
         total += sums
     (squares, lost), (aa, bb, squared) = total, total[0].tolist()
@@ -78,23 +74,12 @@ def compare_masks(a: Mask, b: Mask, sigma: float, tol: float, memory: float) -> 
     return [aa, bb, (aa + bb - squared) / 2, squared] if kept else None
 
 
-@lru_cache(maxsize=4)
-def _lone_voxel(is_ours: bool, sizes: tuple[float, ...], sigma: float, tol: float) -> Floats | None:
-    voxel = [Piece(np.zeros(3, np.int64), np.ones((1, 1, 1), bool))]
-    return _sums(voxel * is_ours, voxel * (not is_ours), sizes, sigma, tol, math.inf)
-
-
 def _sums(
-    a: list[Piece],
-    b: list[Piece],
-    spacing: tuple[float, ...],
-    sigma: float,
-    tol: float,
-    memory: float,
+    a: list[Piece], b: list[Piece], sizes: Floats, sigma: float, tol: float, memory: float
 ) -> Floats | None:
     """κ(a, a), κ(b, b) and D², and under them the most that each is off."""
     # The grid holds the pieces of both sides, with a margin of a voxel.
-    sizes, low = np.array(spacing), np.min([corner for corner, _ in a + b], axis=0) - 1
+    low = np.min([corner for corner, _ in a + b], axis=0) - 1
     shape = np.max([corner + inside.shape for corner, inside in a + b], axis=0) + 1 - low
     refinement = np.ceil(_NODES_PER_SIGMA * sizes / sigma - 1e-9).clip(1)
     # The spectra and their squares take up to three times the bytes of the whole grid.
@@ -203,26 +188,9 @@ def _energies(first: Floats, second: Floats, axes: list[_Axis]) -> Floats:
     for start in range(0, len(across), _BLOCK):
         block = slice(start, start + _BLOCK)
         a, b = (axes[0].basis @ planes[:, block] for planes in (first, second))
-        _add_squares(a, b, kx, over_z[block], across[block], totals)
+        for n, squares in enumerate((a**2, b**2, (a - b) ** 2)):
+            totals[n] += kx @ squares @ over_z[block] + squares.sum(axis=0) @ across[block]
     return totals
-
-
-@jit("void(f8[:, ::1], f8[:, ::1], f8[::1], f8[::1], f8[::1], f8[::1])")
-def _add_squares(
-    a: Floats, b: Floats, kx: Floats, over_z: Floats, across: Floats, totals: Floats
-) -> None:
-    aa = bb = gaps = splat(0.0)
-    for i in range(len(kx)):
-        for k in range(0, len(across), LANES):
-            left = len(across) - k
-            one, other = load_some(pointer(a[i]), k, left), load_some(pointer(b[i]), k, left)
-            weight = load_some(pointer(over_z), k, left) * splat(kx[i])
-            weight = weight + load_some(pointer(across), k, left)
-            aa, bb = aa + weight * one * one, bb + weight * other * other
-            gaps = gaps + weight * (one - other) * (one - other)
-    totals[0] += simd.total(aa)
-    totals[1] += simd.total(bb)
-    totals[2] += simd.total(gaps)
 
 
 @jit("void(f8[:, :, :, ::1], u1[::1], i8[:, ::1], f8[:, :, ::1])")

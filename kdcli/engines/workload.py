@@ -8,7 +8,6 @@ from functools import cached_property
 import numpy as np
 
 from kdcli.arrays import Floats, Ints
-from kdcli.runtime.jit import jit
 
 _SAMPLE = 256
 # Fewer pairs than this say little of a radius, and are mostly atoms of one sampled cell.
@@ -35,10 +34,12 @@ class Sample:
     @cached_property
     def _crowding(self) -> tuple[Floats, Floats]:
         """log r against the log of the share of pairs of atoms within r."""
-        tallies = np.zeros(2048, np.int64)
-        _tally_squares(self.positions[scattered(len(self.positions), _SAMPLE)], tallies)
+        points = self.positions[scattered(len(self.positions), _SAMPLE)]
+        squares = sum(np.subtract.outer(along, along) ** 2 for along in points.T)
+        # The squared distances are counted by their binary exponent, which starts at bit 52.
+        tallies = np.bincount(squares[np.tri(len(points), k=-1, dtype=bool)].view(np.int64) >> 52)
         counts = tallies.cumsum()
-        seen = np.flatnonzero((tallies > 0) & (counts >= min(_LEAST_PAIRS, counts[-1])))
+        seen = np.flatnonzero((tallies > 0) & (counts >= min(_LEAST_PAIRS, tallies.sum())))
         if len(seen) < 2:
             return np.zeros(1), np.zeros(1)
         radii, shares = (seen - 1022) * math.log(2) / 2, np.log(counts[seen] / counts[-1])
@@ -57,18 +58,6 @@ class Sample:
         """How many cells of this side the shape occupies."""
         room = 1 / self.share_within(_CELL_RADIUS * side)
         return -room * math.expm1(-self.atoms / room)
-
-
-@jit("void(f8[:, ::1], i8[::1])")
-def _tally_squares(points: Floats, tallies: Ints) -> None:
-    """Count squared distances by their binary exponent."""
-    for i in range(len(points)):
-        for j in range(i):
-            square = 0.0
-            for axis in range(points.shape[1]):
-                step = points[i, axis] - points[j, axis]
-                square += step * step
-            tallies[np.float64(square).view(np.uint64) >> np.uint64(52)] += 1
 
 
 @dataclass(frozen=True)

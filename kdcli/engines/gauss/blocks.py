@@ -33,13 +33,10 @@ def rank_places(places: Ints) -> tuple[Ints, Ints]:
     """Each row's rank among the distinct places, and the number of rows at each rank."""
     offsets = [along - along.min() for along in places.T]
     # Beside a stray point, no one integer holds all three.
-    if (room := math.prod(int(along.max()) + 1 for along in offsets)) >= 1 << 63:
+    if math.prod(int(along.max()) + 1 for along in offsets) >= 1 << 63:
         offsets = [np.unique(along, return_inverse=True)[1] for along in offsets]
     keys = np.ravel_multi_index(offsets, [along.max() + 1 for along in offsets])
-    if room > 4 * len(keys):
-        return np.unique(keys, return_inverse=True, return_counts=True)[1:]
-    counts = np.bincount(keys)
-    return (np.cumsum(counts > 0) - 1)[keys], counts[counts > 0]
+    return np.unique(keys, return_inverse=True, return_counts=True)[1:]
 
 
 def merged(pieces: Sequence[Swept]) -> Swept:
@@ -59,8 +56,6 @@ def merged(pieces: Sequence[Swept]) -> Swept:
 
 
 def _squares(values: Floats) -> Floats:
-    if values.itemsize == 8:
-        return np.asarray(np.vecdot(values, values))
     return np.asarray(np.einsum("ij,ij->i", values, values, dtype=float))
 
 

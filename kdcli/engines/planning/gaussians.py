@@ -38,8 +38,6 @@ _BLURRED_ROOM = 3
 _LATTICE_COPIES, _BASIS_COPIES = 2, 40
 # A band's shape is held in layers, summed, and copied without its faint blocks.
 _BAND_COPIES = 3
-# A lattice below this share of the memory fits, with a task on each of many threads.
-_NEGLIGIBLE_SHARE = 1e-3
 
 
 def best_side(workload: Workload, part: Part, extents: Floats, single: bool) -> tuple[Cost, float]:
@@ -92,8 +90,6 @@ def rounded_in_single(loss: Loss, product_rounding: float = 0.0) -> Loss:
 
 def _within_memory(workload: Workload, lattice: Lattice, cost: Cost) -> tuple[Lattice, Cost]:
     """The lattice with a limit on its tasks, and its cost, which is infinite if none fits."""
-    if cost.size < _NEGLIGIBLE_SHARE * workload.memory:
-        return replace(lattice, most_tasks=Lattice.most_tasks), cost
     nodes = three_extents(workload.low, workload.high, lattice.spacing * lattice.width)[0]
     # A band holds whole shapes. A pair holds one layer of regions of each, or one chunk's.
     held = _BAND_COPIES / _LATTICE_COPIES
