@@ -13,7 +13,7 @@ import numpy as np
 from kdcli.arrays import Doubles, Floats, aligned_empty
 from kdcli.runtime import simd
 from kdcli.runtime.jit import inlined, inner, jit
-from kdcli.runtime.simd import LANES, Pointer, Vector, accumulate, fma, load, pointer, splat
+from kdcli.runtime.simd import LANES, accumulate, fma, load, pointer, splat
 from kdcli.shapes.atoms import Atoms
 
 Four = tuple[float, float, float, float]
@@ -98,20 +98,6 @@ def _spread(places: Floats, weights: Floats, grid: Floats) -> None:
                     accumulate(pointer(grid), node * LANES, weight * splat(share))
 
 
-@inlined
-def _blend(a: Vector, b: Vector, c: Vector, d: Vector, shares: Four) -> Vector:
-    ab = fma(a, splat(shares[0]), b * splat(shares[1]))
-    return fma(c, splat(shares[2]), fma(d, splat(shares[3]), ab))
-
-
-@inlined
-def _row(nodes: Pointer, at: int, weights: Four, slopes: Four) -> tuple[Vector, Vector]:
-    """The value and the slope along x, from four nodes side by side."""
-    a, b = load(nodes, at), load(nodes, at + LANES)
-    c, d = load(nodes, at + 2 * LANES), load(nodes, at + 3 * LANES)
-    return _blend(a, b, c, d, weights), _blend(a, b, c, d, slopes)
-
-
 @inner
 def overlap(table: Lookup, atoms: Atoms, pose: Floats, moments: Floats) -> float:
     """κ between the lookup's shape and these atoms in a pose (see `climbing`), and its moments."""
@@ -137,7 +123,11 @@ def overlap(table: Lookup, atoms: Atoms, pose: Floats, moments: Floats) -> float
             at = ((k + layer) * rows + j) * pitch + i * LANES
             value = value_x = value_y = splat(0.0)
             for row in range(4):
-                line, line_x = _row(lookup, at + row * step, along_x, slope_x)
+                line = line_x = splat(0.0)
+                for column in range(4):
+                    node = load(lookup, at + row * step + column * LANES)
+                    line = fma(node, splat(along_x[column]), line)
+                    line_x = fma(node, splat(slope_x[column]), line_x)
                 value = fma(line, splat(along_y[row]), value)
                 value_x = fma(line_x, splat(along_y[row]), value_x)
                 value_y = fma(line, splat(slope_y[row]), value_y)
