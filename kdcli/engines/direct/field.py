@@ -65,7 +65,7 @@ def _sum_tiles(job: Job, derivative: Job, sources: Tiles, targets: Tiles, sums: 
     for t in range(len(sums)):
         y, out = pointer(targets.data[t]), pointer(sums[t])
         for s in job.near[: list_near(job, targets, t, sources, 0)]:
-            x, rows = pointer(sources.data[s]), (sources.sizes[s] + 3) // 4 * 4
+            x, rows = pointer(sources.data[s]), sources.sizes[s]
             distances(values, x, y, rows, dimension)
             if targets.data.shape[1] > dimension:
                 apply_kernel(derivative, values, rows)

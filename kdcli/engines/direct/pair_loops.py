@@ -14,7 +14,8 @@ from kdcli.engines.direct.tiles import BOXED, GROUP, TILE, Tiles
 from kdcli.kernels.program import Program
 from kdcli.runtime import simd
 from kdcli.runtime.jit import inlined, inner, jit
-from kdcli.runtime.simd import LANES, Pointer, Vector, advance, fma, load, pointer, splat, store
+from kdcli.runtime.products import ROWS, squared_differences
+from kdcli.runtime.simd import LANES, Pointer, Vector, advance, fma, load, pointer, splat
 
 # Which pairs of tiles count: all, those of two different shapes, or those of one shape.
 ALL, CROSS, OWN = range(3)
@@ -33,7 +34,7 @@ class Job(NamedTuple):
 
     @classmethod
     def of(cls, program: Program, reach: float, dimension: int, tiles: Tiles) -> "Job":
-        room, near = aligned_empty(TILE**2), np.empty_like(tiles.sizes)
+        room, near = aligned_empty((TILE + ROWS) * TILE), np.empty_like(tiles.sizes)
         return cls(
             program.address, program.numbers, room, reach, dimension, tiles.merged_boxes(), near
         )
@@ -61,27 +62,12 @@ def list_near(job: Job, a: Tiles, i: int, b: Tiles, first: int) -> int:
     return count
 
 
-@inlined
-def _strip(out: Pointer, x: Pointer, y: Pointer, dimension: int) -> None:
-    """Squared distances from four atoms to a vector of atoms."""
-    s0 = s1 = s2 = s3 = splat(0.0)
-    for axis in range(dimension):
-        row, column = advance(x, axis * TILE), load(y, axis * TILE)
-        d0, d1 = column - splat(row[0]), column - splat(row[1])
-        s0, s1 = fma(d0, d0, s0), fma(d1, d1, s1)
-        d2, d3 = column - splat(row[2]), column - splat(row[3])
-        s2, s3 = fma(d2, d2, s2), fma(d3, d3, s3)
-    store(out, 0, s0)
-    store(out, TILE, s1)
-    store(out, 2 * TILE, s2)
-    store(out, 3 * TILE, s3)
-
-
 @inner
 def distances(out: Pointer, x: Pointer, y: Pointer, rows: int, dimension: int) -> None:
-    for i in range(0, rows, 4):
-        for j in range(0, TILE, LANES):
-            _strip(advance(out, i * TILE + j), advance(x, i), advance(y, j), dimension)
+    """Squared, from some atoms of tile x to all of tile y. The last ROWS may run past those."""
+    for i in range(0, rows, ROWS):
+        target, sizes = (advance(out, i * TILE), TILE, LANES), (TILE // LANES, dimension, 0)
+        squared_differences(target, (advance(x, i), 1, TILE), (y, TILE), sizes)
 
 
 @inlined
@@ -122,7 +108,7 @@ def sum_pairs(job: Job, a: Tiles, b: Tiles, mode: int, triangle: bool, sums: Flo
     """
     values, own = pointer(job.room), mode == OWN
     for s in range(len(a.data)):
-        x, rows = pointer(a.data[s]), (a.sizes[s] + 3) // 4 * 4
+        x, rows = pointer(a.data[s]), a.sizes[s]
         for t in job.near[: list_near(job, a, s, b, s * triangle)]:
             if mode != ALL and own != (a.owners[s] == b.owners[t]):
                 continue

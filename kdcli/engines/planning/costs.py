@@ -11,7 +11,7 @@ from typing import NamedTuple
 from kdcli.arrays import Floats
 from kdcli.engines.accuracy import Part
 from kdcli.engines.direct.summation import pair_seconds
-from kdcli.engines.direct.tiles import TILE
+from kdcli.engines.direct.tiles import GROUP, TILE
 from kdcli.engines.gauss import mercer
 from kdcli.engines.gauss.dense import boxes_along, dense_steps, three_extents
 from kdcli.engines.gauss.grid import Staircase, block_sides, padded
@@ -70,7 +70,7 @@ class Cost(NamedTuple):
 def direct(workload: Workload, reach: float, kernel_nanoseconds: float) -> Cost:
     atoms, dimension = workload.atoms + TILE / 2, len(workload.low)
     share, sorting = 1.0, _PACKING
-    if reach < workload.diameter and workload.atoms > 8 * TILE:
+    if reach < workload.diameter and workload.atoms > GROUP * TILE:
         share, sorting = workload.share_within(reach, TILE), _SORTING
     pairs = (workload.pairs + workload.shapes / 2) * atoms**2 * share
     seconds = pairs * pair_seconds(dimension, workload.channels, kernel_nanoseconds)
