@@ -107,7 +107,6 @@ class Part(NamedTuple):
     error: float
     squared: float
     held: float = 1.0  # the share of its weight that counts in the gross norm
-    slack: float = 1.0  # its error over the error of the whole kernel
 
     @property
     def dropped(self) -> float:

@@ -100,10 +100,8 @@ def add_patches(patches: Iterable[Patch], rows: int, columns: int) -> Floats:
     dropped = None
     for row, column, values, lost in patches:
         where = np.s_[row : row + len(values), column : column + values.shape[1]]
-        if lost is None:
-            block[where] += values
-            continue
-        dropped = np.zeros_like(block) if dropped is None else dropped
-        dropped[where] += dropped_by_sum(block[where], values) + lost
+        if lost is not None:
+            dropped = np.zeros_like(block) if dropped is None else dropped
+            dropped[where] += dropped_by_sum(block[where], values) + lost
         block[where] += values
     return block if dropped is None else block + dropped

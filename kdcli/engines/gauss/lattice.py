@@ -56,15 +56,11 @@ def aliasing(spacing: float, axes: int) -> float:
     return 2 * axes * math.exp(-((math.pi / 2 / spacing) ** 2))
 
 
-Sweep = Callable[..., Swept]
-ChooseSweep = Callable[[Atoms, Bins], Sweep]
-
-
 @dataclass(frozen=True)
 class _Piece:
     floor: float  # no later piece reaches a block with a lower x
     owner: int
-    task: Sweep
+    task: Callable[[], Swept]
 
     def __call__(self) -> tuple[float, int, Swept]:
         return self.floor, self.owner, self.task()
@@ -143,28 +139,21 @@ class Lattice(Term[Blocks, list[Blocks]]):
 
     def swept(self, source: AtomSource) -> tuple[list[Swept], float]:
         """All of a shape's blocks, in layers along x, and the gain that their values carry."""
-        if not self.in_single:
-            return self._layers(source, lambda atoms, bins: sweep), 1.0
-        gain = single.gain_for(source, self.grid)
-
-        def in_single(atoms: Atoms, bins: Bins) -> Sweep:
-            suits = single.suits_atoms(atoms, bins, self.width, self.error)
-            return partial(sweep, dtype=np.float32 if suits else np.float64, gain=gain)
-
-        layers = self._layers(source, in_single)
+        gain = single.gain_for(source, self.grid) if self.in_single else 1.0
+        layers = self._layers(source, gain, self.in_single)
         squares = np.concatenate([layer.squares for layer in layers])
-        if not single.is_spread(squares, _MOST_IN_ONE_BLOCK, self.error):
+        if self.in_single and not single.is_spread(squares, _MOST_IN_ONE_BLOCK, self.error):
             layers.clear()
-            layers = self._layers(source, lambda atoms, bins: partial(sweep, gain=gain))
+            layers = self._layers(source, gain, in_single=False)
         return layers, gain
 
-    def _layers(self, source: AtomSource, choose: ChooseSweep) -> list[Swept]:
+    def _layers(self, source: AtomSource, gain: float, in_single: bool) -> list[Swept]:
         """A layer is set aside as soon as no later piece can reach it."""
         real = np.float32 if self.in_single else np.float64
         layers: list[Swept] = []
         held: list[Swept] = []
         size, limit = 0, tuning.LOOSE_BYTES
-        for piece in self._pieces_along_x([source], SERIAL, choose, shared=False):
+        for piece in self._pieces_along_x([source], SERIAL, gain, in_single):
             if size > limit:
                 # The copies free the sum that they are cut from.
                 done, rest = (
@@ -204,8 +193,7 @@ class Lattice(Term[Blocks, list[Blocks]]):
         """Blocks are summed and dropped once they are complete."""
         # A waiting piece keeps its chunk of atoms alive, so only one waits.
         ahead = min(workers.count + 1, self.most_tasks)
-        pieces = self._pieces_along_x([a, b], workers, lambda atoms, bins: sweep, shared=True)
-        results = workers.stream(pieces, ahead)
+        results = workers.stream(self._pieces_along_x([a, b], workers, 1.0, False), ahead)
         held: list[list[Swept]] = [[], []]
         sums, size, limit = np.zeros(4), 0, tuning.LOOSE_BYTES
         x, shown = self.grid.axes[0], 0
@@ -225,13 +213,14 @@ class Lattice(Term[Blocks, list[Blocks]]):
         return sums + pair_sums(held, math.inf, workers)
 
     def _pieces_along_x(
-        self, shapes: Sequence[AtomSource], workers: Workers, choose: ChooseSweep, shared: bool
+        self, shapes: Sequence[AtomSource], workers: Workers, gain: float, in_single: bool
     ) -> Iterator[_Piece]:
+        """Of one shape, or of a pair, whose pieces the workers share."""
         x, rests = self.grid.axes[0], [-math.inf] * len(shapes)
         chunks = [source.chunks() for source in shapes]
         while min(rests) < math.inf:
             taken: list[tuple[int, Atoms]] = []
-            while len(taken) < 1 + shared and min(rests) < math.inf:
+            while len(taken) < len(shapes) and min(rests) < math.inf:
                 owner = rests.index(min(rests))
                 atoms, rest = next(chunks[owner])
                 # Of two shapes that have not begun, each takes its turn.
@@ -243,12 +232,12 @@ class Lattice(Term[Blocks, list[Blocks]]):
             later = (min(rests) - x.anchor) * x.scale - 1 if x.source == 0 else -math.inf
             pieces = []
             for (owner, atoms), own in zip(taken, bins, strict=True):
-                task = partial(choose(atoms, own), atoms, own, self.grid)
-                for start, stop in self.pieces(own, shared):
+                suits = in_single and single.suits_atoms(atoms, own, self.width, self.error)
+                real = np.float32 if suits else np.float64
+                for start, stop in self.pieces(own, shared=len(shapes) > 1):
                     box = int(max(min(own.boxes[start, 0], later), x.first) // 1)
-                    pieces.append(
-                        _Piece(box * x.stride // x.side, owner, partial(task, start, stop))
-                    )
+                    task = partial(sweep, atoms, own, self.grid, start, stop, real, gain)
+                    pieces.append(_Piece(box * x.stride // x.side, owner, task))
             yield from sorted(pieces, key=lambda piece: piece.floor)
 
 

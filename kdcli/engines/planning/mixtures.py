@@ -31,8 +31,6 @@ _SQUARED_SHARE, _REMAINDER_SHARE, _LEFT_OUT_SHARE = 0.3, 0.3, 0.1
 _TERMS = 40
 # No term is summed more roughly than this, where the bounds on moments and windows still hold.
 _ROUGHEST = 3e-3
-# Terms that share a pass share its error, so one that must be far finer goes alone.
-_LEAST_BUNDLED_SLACK = 0.05
 # A wider remainder, in σ, still holds the kernel's shoulder, which no short polynomial follows.
 _WIDEST_REMAINDER = 0.4
 _REMAINDER_NANOSECONDS = 2.0
@@ -124,22 +122,17 @@ def _terms(
     errors = np.minimum(_FEATURE_SHARE * feature * slacks, _ROUGHEST) * np.sqrt(held)
     squares = np.minimum(_SQUARED_SHARE * squared * slacks**2, _ROUGHEST) * held
     errors = np.maximum(errors, FINEST_SHARE)
-    columns = np.array([widths, mixture.weights, errors, squares, held, slacks * np.sqrt(held)])
+    columns = np.array([widths, mixture.weights, errors, squares, held])
     return [Part(*row) for row in columns.T.tolist()], float(whole)
 
 
 def _choices(constant: float, terms: list[Part], workload: Workload) -> Iterator[list[Choice]]:
     """The cheapest way that is found to sum the first term, the first two, and so on."""
-    chosen = unbundled = _constant(constant, workload)
-    bundled: list[Part] = []
-    for term in terms:
+    chosen = first = _constant(constant, workload)
+    for count, term in enumerate(terms, 1):
         chosen = [*chosen, _alone(term, workload)]
-        if term.slack < _LEAST_BUNDLED_SLACK:
-            unbundled, bundled = chosen, []
-        else:
-            bundled.append(term)
-            if together := choose_bundle(bundled.copy(), workload):
-                chosen = min(chosen, [*unbundled, together], key=partial(_seconds, workload))
+        if together := choose_bundle(terms[:count], workload):
+            chosen = min(chosen, [*first, together], key=partial(_seconds, workload))
         yield chosen
 
 
