@@ -26,7 +26,7 @@ from kdcli.settings import COARSEST_TOL, Settings
 from kdcli.shapes.atoms import Atoms
 from kdcli.shapes.cells import cell_sizes, edge_lengths
 from kdcli.shapes.chunks import ChunkedAtoms, some_cells
-from kdcli.shapes.quadrature import Quadrature
+from kdcli.shapes.quadrature import CENTROIDS, Quadrature
 
 # Where a rough kernel is sampled, points start no closer than this share of σ on curves, surfaces
 # and solids, and no closer than it takes to miss this share of the squared norm.
@@ -89,6 +89,11 @@ class Discretizer:
     def atoms_under(self, member: Member, quadrature: Quadrature) -> Atoms:
         """With no counterweight."""
         return self._source(member, quadrature, False).whole()
+
+    def atoms_for_gaussian(self, member: Member, width: float, error: float) -> Atoms:
+        """For sums under a Gaussian of this width, whatever the run's own kernel is."""
+        rule = Quadrature(width, error, memory=self.memory)
+        return self.atoms_under(member, rule if self.integrates(member) else CENTROIDS)
 
     def _source(self, member: Member, rule: Quadrature, counterweighted: bool) -> ChunkedAtoms:
         shape, scale = member.shape(self.settings, self.dimension), self.weight_scale(member)

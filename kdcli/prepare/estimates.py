@@ -18,7 +18,6 @@ from kdcli.prepare.members import Member
 from kdcli.runtime.workers import Workers
 from kdcli.shapes.atoms import Atoms, scaled_weights
 from kdcli.shapes.chunks import some_cells
-from kdcli.shapes.quadrature import CENTROIDS, Quadrature
 
 _ROUGH = Precision(tol=0.02, cancellation=2.0, separation=1.0, integrates=True)
 _ROUGH_QUADRATURE = 0.01
@@ -45,11 +44,7 @@ class Kappas(NamedTuple):
 def rough_kappas(pair: Sequence[Member], discretizer: Discretizer, workers: Workers) -> Kappas:
     """To about a percent, from all of the cells of two members."""
     width = discretizer.scale
-    rule = Quadrature(width, _ROUGH_QUADRATURE, memory=discretizer.memory)
-    a, b = (
-        discretizer.atoms_under(member, rule if discretizer.integrates(member) else CENTROIDS)
-        for member in pair
-    )
+    a, b = (discretizer.atoms_for_gaussian(member, width, _ROUGH_QUADRATURE) for member in pair)
     boxes = np.array([discretizer.bounds(member) for member in pair])
     samples = [Sample(atoms.positions, len(atoms.positions)) for atoms in (a, b)]
     workload = Workload(

@@ -23,7 +23,7 @@ from kdcli.formats.geometry import Geometry, to_shape
 from kdcli.formats.opening import Reading, ShapeFile
 from kdcli.settings import Settings
 from kdcli.shapes.shape import AtomShape, Shape
-from kdcli.shapes.validation import is_masked
+from kdcli.shapes.validation import as_array, is_masked
 
 Input = Path | Shape
 _PACKAGES = ("trimesh", "open3d", "pyvista", "vtkmodules")
@@ -151,10 +151,7 @@ def _array_shapes(value: Any, reading: Reading) -> list[Shape]:
         value = value[~np.ma.getmaskarray(value).reshape(len(value), -1).any(axis=1)]
     elif is_masked(value):
         raise KdcliError("an (m, n, d) array with masked rows is not one shape; pass its slices")
-    try:
-        array = np.array(value)
-    except ValueError as error:
-        raise KdcliError("the vertex rows have different lengths") from error
+    array = as_array(value, "vertex", "the vertex rows have different lengths").copy()
     return [shape.replace(name=shape.part or "") for shape in shapes_in(array_file(array, reading))]
 
 

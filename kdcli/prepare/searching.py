@@ -16,7 +16,6 @@ from kdcli.prepare.members import Member
 from kdcli.runtime.workers import Workers
 from kdcli.shapes.atoms import Atoms
 from kdcli.shapes.motion import Motion, is_outline
-from kdcli.shapes.quadrature import CENTROIDS, Quadrature
 
 _FINEST_QUADRATURE = 1 / 50  # of the shapes' size
 _REMOTE_BATCH = 32  # the tables travel with each task
@@ -32,10 +31,7 @@ def atoms_of(member: Member, discretizer: Discretizer, error: float) -> Atoms:
     """With three coordinates, and without stray points or crumbs."""
     size, dimension = discretizer.size, discretizer.dimension
     width = float(np.clip(_width(discretizer), _FINEST_QUADRATURE * size, size / 2))
-    rule = Quadrature(width, error, memory=discretizer.memory)
-    positions, weights = discretizer.atoms_under(
-        member, rule if discretizer.integrates(member) else CENTROIDS
-    )
+    positions, weights = discretizer.atoms_for_gaussian(member, width, error)
     if member.summary.strays:
         bulk, stored = member.summary.bulk, positions
         if member.motion:

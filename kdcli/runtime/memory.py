@@ -145,19 +145,16 @@ class SpillStore:
         return self.spill(array)
 
     def spill(self, array: np.ndarray) -> Spilled:
-        with self._writing:
-            return self._appended(array)
-
-    def _appended(self, array: np.ndarray) -> Spilled:
         try:
-            if self._file is None:
-                create = tempfile.NamedTemporaryFile if self._shared else tempfile.TemporaryFile
-                self._file = create(dir=self._folder, prefix=".kdcli-")
-            offset = self._file.tell()
-            self._file.write(np.ascontiguousarray(array).reshape(-1).view(np.uint8).data)
-            self._file.flush()
-            if self._shared:
-                os.fsync(self._file.fileno())
+            with self._writing:
+                if self._file is None:
+                    create = tempfile.NamedTemporaryFile if self._shared else tempfile.TemporaryFile
+                    self._file = create(dir=self._folder, prefix=".kdcli-")
+                offset = self._file.tell()
+                self._file.write(np.ascontiguousarray(array).reshape(-1).view(np.uint8).data)
+                self._file.flush()
+                if self._shared:
+                    os.fsync(self._file.fileno())
         except OSError as error:
             raise KdcliError(
                 f"cannot write scratch data in {self._folder}: {error.strerror}; "

@@ -11,7 +11,7 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import BrokenExecutor, Future, ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any, TypeVar
 
 from kdcli.errors import KdcliError
@@ -84,12 +84,10 @@ SERIAL = Workers()
 
 def _result(future: Future[Result]) -> Result:
     """On Windows, Ctrl-C cannot break into a wait, so each is short."""
-    while True:
-        try:
+    while not future.done():
+        with suppress(TimeoutError):
             return future.result(_SECONDS_IN_A_WAIT)
-        except TimeoutError:
-            if future.done():
-                return future.result()
+    return future.result()
 
 
 def _start_thread(without_progress: Listener) -> None:
@@ -124,9 +122,8 @@ def processes(workers: Workers, seconds: float = 0.0) -> Iterator[Workers]:
     # A fork copies the locks that other threads hold, and a Pool's worker may have no children.
     forks = platforms.CAN_FORK and threading.active_count() == 1
     possible = forks or (may_spawn and seconds > _SECONDS_TO_REPAY_SPAWNING)
-    if workers.remote or workers.count == 1 or multiprocessing.current_process().daemon:
-        possible = False
-    if not possible:
+    is_daemon = multiprocessing.current_process().daemon
+    if not possible or is_daemon or workers.remote or workers.count == 1:
         yield workers
         return
     others = set(multiprocessing.active_children())

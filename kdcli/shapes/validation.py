@@ -14,7 +14,7 @@ LARGEST_NUMBER = 1e50
 
 def as_reals(values: ArrayLike, noun: str, copy: bool) -> Floats:
     """A read-only array of finite numbers. `noun` is what a message calls one row."""
-    array = _as_array(values, noun, f"the {noun} rows have different lengths")
+    array = as_array(values, noun, f"the {noun} rows have different lengths")
     if array.dtype.kind not in "biuf":
         raise KdcliError(f"each {noun} must be made of real numbers, not {array.dtype}")
     with np.errstate(invalid="ignore", over="ignore"):
@@ -29,9 +29,7 @@ def as_reals(values: ArrayLike, noun: str, copy: bool) -> Floats:
 
 def as_cells(cells: ArrayLike, vertex_count: int, dimension: int, copy: bool) -> Ints:
     """A read-only array of simplices whose indices are all in range."""
-    array = _as_array(
-        cells, "cell", "the cells have different sizes; split polygons into triangles"
-    )
+    array = as_array(cells, "cell", "the cells have different sizes; split polygons into triangles")
     if array.size == 0:
         raise KdcliError("there are no cells")
     whole = array.dtype.kind in "iu" or (array.dtype.kind == "f" and (array == array.round()).all())
@@ -61,7 +59,7 @@ def is_masked(values: object) -> bool:
     return subclass and np.ma.is_masked(values)
 
 
-def _as_array(values: ArrayLike, noun: str, if_ragged: str) -> NDArray[Any]:
+def as_array(values: ArrayLike, noun: str, if_ragged: str) -> NDArray[Any]:
     if is_masked(values):
         raise KdcliError(f"a {noun} is masked; only points can be left out in that way")
     try:
