@@ -13,7 +13,7 @@ import numpy as np
 
 from kdcli.alignment.lookup import Lookup, Stacks, overlap
 from kdcli.arrays import Doubles, Floats
-from kdcli.runtime.jit import inner, jit
+from kdcli.runtime.jit import inlined, inner, jit
 from kdcli.runtime.simd import LANES, Pointer, fma, load, pointer, splat, store, total
 from kdcli.shapes.atoms import Atoms
 
@@ -117,22 +117,25 @@ def _take_step(pose: Floats, generators: Floats, step: Floats, matrices: Floats)
             store(trial, at, load(trial, at) + load(term, at))
 
 
+@inlined
+def _dot(a: Floats, b: Floats) -> float:
+    """Over the length of a. The rows of `vectors` end in zeros."""
+    product = 0.0
+    for i in range(len(a)):
+        product += a[i] * b[i]
+    return product
+
+
 @inner
 def _learn(curvature: Floats, vectors: Floats) -> None:
     """BFGS's update, from the last step and the fall of the gradient along it."""
     count, step, change, image = len(curvature), vectors[_STEP], vectors[_CHANGE], vectors[_IMAGE]
-    bend = square = along = 0.0
-    for i in range(count):
-        bend += step[i] * change[i]
-        square += change[i] ** 2
-    fresh = curvature[0, 0] == 0
+    bend, fresh = _dot(step, change), curvature[0, 0] == 0
     for i in range(count):
         if bend > 0 and fresh:
-            curvature[i, i] = bend / square
-        image[i] = 0.0
-        for j in range(count):
-            image[i] += curvature[i, j] * change[j]
-        along += image[i] * change[i]
+            curvature[i, i] = bend / _dot(change, change)
+        image[i] = _dot(curvature[i], change)
+    along = _dot(image, change)
     for i in range(count):
         for j in range(count):
             if bend > 0:
@@ -157,9 +160,7 @@ def _judge_and_step(
     """
     generators, bias, longest, shortest, _ = steps
     count, gradient, step = len(generators), vectors[_GRADIENT], vectors[_STEP]
-    gain = value - best
-    for k in range(count):
-        gain -= bias[k] * step[k]
+    gain = value - best - _dot(bias, step)
     if gain > 0:
         for at in range(0, 2 * _SIZE, LANES):
             store(pointer(pose), at, load(pointer(matrices[_TRIAL]), at))
@@ -174,18 +175,13 @@ def _judge_and_step(
         if best > -math.inf:
             _learn(curvature, vectors)
         best = value
-    fresh, length = curvature[0, 0] == 0, 0.0
+    fresh = curvature[0, 0] == 0
     for i in range(count):
-        if not gain > 0:
-            step[i] /= 3
-        elif fresh:
-            step[i] = gradient[i]
+        if gain > 0:
+            step[i] = gradient[i] if fresh else _dot(curvature[i], gradient)
         else:
-            step[i] = 0.0
-            for j in range(count):
-                step[i] += curvature[i, j] * gradient[j]
-        length += step[i] ** 2
-    length = math.sqrt(length)
+            step[i] /= 3
+    length = math.sqrt(_dot(step, step))
     wanted = _FIRST_STEP * longest if fresh and gain > 0 else min(length, longest)
     if not (0 < length < math.inf and wanted > shortest):
         return best, False
