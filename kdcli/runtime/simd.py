@@ -240,11 +240,6 @@ def accumulate(builder: Any, base: Any, offset: Any, vector: Any) -> None:
     emit_store(builder, base, offset, builder.fadd(emit_load(builder, base, offset), vector))
 
 
-@_primitive(_reals, types.int64)
-def at_address(builder: Any, address: Any) -> Any:
-    return builder.inttoptr(address, ir.DoubleType().as_pointer())
-
-
 @_primitive(types.void, types.int64, _reals, _reals, _reals, types.int64)
 def call(builder: Any, address: Any, *arguments: Any) -> None:
     """The function of type CALLED at an address."""

@@ -8,15 +8,15 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import DTypeLike
 
-from kdcli.arrays import Floats, Ints, aligned_zeros
+from kdcli.arrays import Floats, Ints
 from kdcli.engines.gauss.sweeps import Swept
 from kdcli.runtime import simd
-from kdcli.runtime.jit import jit, jit_for_both
+from kdcli.runtime.jit import jit_for_both
 from kdcli.runtime.memory import Stored
-from kdcli.runtime.simd import LANES, fma, load, pointer, splat
+from kdcli.runtime.simd import LANES, load, pointer, splat
 from kdcli.runtime.workers import Workers
 
-# A task of a pair sums at least this many values.
+# A task of a pair sums about this many values of each shape.
 _TASK_VALUES = 1 << 18
 
 
@@ -29,28 +29,26 @@ class Blocks(NamedTuple):
     unit: float = 1.0
 
 
-def rank_places(places: Ints) -> tuple[Ints, Ints]:
-    """Each row's rank among the distinct places, and the number of rows at each rank."""
-    offsets = [along - along.min() for along in places.T]
+def rank_places(lists: Sequence[Ints]) -> tuple[list[Ints], Ints]:
+    """For each list, its places' ranks among the distinct ones; and how many share each rank."""
+    offsets = [along - along.min() for along in np.concatenate(lists).T]
     # Beside a stray point, no one integer holds all three.
     if math.prod(int(along.max()) + 1 for along in offsets) >= 1 << 63:
         offsets = [np.unique(along, return_inverse=True)[1] for along in offsets]
     keys = np.ravel_multi_index(offsets, [along.max() + 1 for along in offsets])
-    return np.unique(keys, return_inverse=True, return_counts=True)[1:]
+    _, ranks, counts = np.unique(keys, return_inverse=True, return_counts=True)
+    return np.split(ranks, np.cumsum([len(places) for places in lists[:-1]], dtype=int)), counts
 
 
 def merged(pieces: Sequence[Swept]) -> Swept:
     """Their sum. They share one precision."""
     if len(pieces) == 1:
         return pieces[0]
-    every = np.concatenate([piece.places for piece in pieces])
-    ranks, counts = rank_places(every)
-    places = np.empty((len(counts), 3), np.int64)
-    places[ranks] = every
-    like, start = pieces[0].values, 0
+    ranks, counts = rank_places([piece.places for piece in pieces])
+    places, like = np.empty((len(counts), 3), np.int64), pieces[0].values
     values = np.zeros((len(counts), like.shape[1]), like.dtype)
-    for piece in pieces:
-        rows, start = ranks[start : start + len(piece.places)], start + len(piece.places)
+    for piece, rows in zip(pieces, ranks, strict=True):
+        places[rows] = piece.places
         _add_rows[like.itemsize](values, rows, piece.values, np.arange(len(rows)), 1.0)
     return Swept(places, values, _squares(values))
 
@@ -94,8 +92,7 @@ def without_faint(layers: Sequence[Swept], share: float) -> Swept:
 
 def subtract(blocks: Swept, other: Swept) -> float:
     """Take the other's blocks from those at the same places, and give D² between the two."""
-    ranks, _ = rank_places(np.concatenate([blocks.places, other.places]))
-    ours, theirs = np.split(ranks, [len(blocks.places)])
+    (ours, theirs), _ = rank_places([blocks.places, other.places])
     _, rows, other_rows = np.intersect1d(ours, theirs, True, True)
     _add_rows[8](blocks.values, rows, other.values, other_rows, -1.0)
     return float(_squares(blocks.values).sum() + np.delete(other.squares, other_rows).sum())
@@ -109,47 +106,22 @@ def _add_rows(out: Floats, out_rows: Ints, values: Floats, rows: Ints, sign: flo
             simd.accumulate(target, k, load(row, k) * simd.like(row, splat(sign)))
 
 
-def pair_sums(pieces: Sequence[Sequence[Swept]], frontier: float, workers: Workers) -> Floats:
+def pair_sums(a: list[Swept], b: list[Swept], frontier: float, workers: Workers) -> Floats:
     """κ(a, a), κ(b, b), κ(a, b) and D², from the pieces of each, over the blocks before an x."""
-    # Addresses spare us copying the blocks.
-    size, rows = next(piece for own in pieces for piece in own).values.shape[1], []
-    for owner, own in enumerate(pieces):
-        for places, values, _ in own:
-            addresses = values.ctypes.data + 8 * size * np.arange(len(places))
-            rows.append(np.column_stack([places, np.full(len(places), owner), addresses]))
-    table = np.concatenate(rows)
-    table = table[table[:, 0] < frontier]
-    table = table[np.lexsort(table.T[3::-1])]
-    is_last = np.append(np.diff(table[:, :3], axis=0).any(axis=1), True)[: len(table)]
-    table, firsts = np.column_stack([table[:, 3:], is_last]), np.flatnonzero(is_last[:-1]) + 1
-    step = max(_TASK_VALUES // size, len(firsts) // 16, 1)
-    tasks = [partial(_sums, part, size) for part in np.split(table, firsts[step::step])]
+    pieces = [split(piece, frontier)[0] for piece in a + b]
+    if not any(len(piece.places) for piece in pieces):
+        return np.zeros(4)
+    ranks, counts = rank_places([piece.places for piece in pieces])
+    size = pieces[0].values.shape[1]
+    step = min(_TASK_VALUES // size + 1, len(counts))
+
+    def sums_from(first: int) -> Floats:
+        both = np.zeros((2, step, size))
+        for n, (piece, own) in enumerate(zip(pieces, ranks, strict=True)):
+            if len(rows := np.arange(*own.searchsorted([first, first + step]))):
+                _add_rows[8](both[int(n >= len(a))], own[rows] - first, piece.values, rows, 1.0)
+        x, y = both.reshape(2, -1)
+        return np.array([x @ x, y @ y, x @ y, (gap := x - y) @ gap])
+
+    tasks = [partial(sums_from, first) for first in range(0, len(counts), step)]
     return sum(workers.run(tasks), np.zeros(4))
-
-
-def _sums(table: Ints, size: int) -> Floats:
-    sums = np.zeros(4)
-    _sum_blocks(table, aligned_zeros(2 * size), sums)
-    return sums
-
-
-@jit("void(i8[:, ::1], f8[::1], f8[::1])")
-def _sum_blocks(table: Ints, scratch: Floats, sums: Floats) -> None:
-    """Rows of `table` are (owner, address, whether it is the last block at its place)."""
-    both, size = simd.pointer(scratch), len(scratch) // 2
-    for i in range(len(table)):
-        values = simd.at_address(table[i, 1])
-        for at in range(0, size, LANES):
-            simd.accumulate(both, table[i, 0] * size + at, load(values, at))
-        if not table[i, 2]:
-            continue
-        aa = bb = ab = gap = splat(0.0)
-        for at in range(0, size, LANES):
-            a, b = load(both, at), load(both, size + at)
-            aa, bb, ab, gap = fma(a, a, aa), fma(b, b, bb), fma(a, b, ab), fma(a - b, a - b, gap)
-            simd.store(both, at, splat(0.0))
-            simd.store(both, size + at, splat(0.0))
-        sums[0] += simd.total(aa)
-        sums[1] += simd.total(bb)
-        sums[2] += simd.total(ab)
-        sums[3] += simd.total(gap)

@@ -124,8 +124,6 @@ class Lattice(Term[Blocks, list[Blocks]]):
     def pieces(self, bins: Bins, shared: bool) -> list[tuple[int, int]]:
         """Runs of boxes within one region. Those to be `shared` among workers are shorter."""
         work, regions = bins.work(tuning.BOX_IN_ATOMS), bins.runs()
-        if work[-1] < tuning.LEAST_PIECE:
-            return regions
         count = math.ceil(work[-1] / tuning.MOST_PIECE)
         if shared:
             # The pieces on both sides of a cut write the nodes near it, so each must be thick.
@@ -201,7 +199,7 @@ class Lattice(Term[Blocks, list[Blocks]]):
         with track("measuring shapes", _PROGRESS_STEPS) as advance:
             for floor, owner, swept in results:
                 if size > limit:
-                    sums += pair_sums(held, floor, workers)
+                    sums += pair_sums(held[0], held[1], floor, workers)
                     held = [_from(own, floor) for own in held]
                     size = sum(piece.values.nbytes for own in held for piece in own)
                     limit = 2 * size + tuning.LOOSE_BYTES
@@ -210,7 +208,7 @@ class Lattice(Term[Blocks, list[Blocks]]):
                 shown = done
                 held[owner].append(swept)
                 size += swept.values.nbytes
-        return sums + pair_sums(held, math.inf, workers)
+        return sums + pair_sums(held[0], held[1], math.inf, workers)
 
     def _pieces_along_x(
         self, shapes: Sequence[AtomSource], workers: Workers, gain: float, in_single: bool

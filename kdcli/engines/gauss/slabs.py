@@ -66,11 +66,10 @@ def product_tasks(rows: Sequence[Blocks], columns: Sequence[Blocks], single: boo
     unit = 2.0 ** (max(exponents, default=0) - _LARGEST_EXPONENT)
     if np.ptp(exponents or 0) > _LARGEST_EXPONENT - _LEAST_EXPONENT:
         single = False
-    ranks, counts = rank_places(np.concatenate([b.places for band in bands for b in band]))
+    ranks, counts = rank_places([np.concatenate([b.places for b in band]) for band in bands])
     work = np.cumsum(counts) * rows[0].values.shape[1]
     cuts = [0, *np.flatnonzero(np.diff(work // _TASK_VALUES)) + 1, len(counts)]
-    of_bands = np.split(ranks, [sum(len(blocks.places) for blocks in rows)])
-    slabs = [_slabs(band, own, cuts, unit) for band, own in zip(bands, of_bands, strict=False)]
+    slabs = [_slabs(band, own, cuts, unit) for band, own in zip(bands, ranks, strict=True)]
     return [
         partial(_slab_product, single, unit, stop - start, *sides)
         for (start, stop), *sides in zip(pairwise(cuts), *slabs, strict=True)
