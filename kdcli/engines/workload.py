@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, reduce
 
 import numpy as np
 
@@ -35,7 +35,7 @@ class Sample:
     def _crowding(self) -> tuple[Floats, Floats]:
         """log r against the log of the share of pairs of atoms within r."""
         points = self.positions[scattered(len(self.positions), _SAMPLE)]
-        squares = sum(np.subtract.outer(along, along) ** 2 for along in points.T)
+        squares = reduce(np.add, (np.subtract.outer(along, along) ** 2 for along in points.T))
         # The squared distances are counted by their binary exponent, which starts at bit 52.
         tallies = np.bincount(squares[np.tri(len(points), k=-1, dtype=bool)].view(np.int64) >> 52)
         counts = tallies.cumsum()

@@ -95,12 +95,14 @@ class Member:
     def matrix(self, size: int) -> Floats:
         """Its motion on columns (x, 1), for x of this size. A flat shape is laid at z = 0."""
         matrix = np.eye(size + 1)
-        if self.motion:
-            moved = [*range(len(self.motion.centre)), size]
-            matrix[np.ix_(moved, moved)] = self.motion.matrix()
-            if len(self.motion.centre) < size:
+        if motion := self.motion:
+            own = len(motion.centre)
+            turn = np.eye(own) if motion.rotation is None else motion.rotation
+            matrix[:own, :own] = motion.scale * turn
+            matrix[:own, size] = motion.apply(np.zeros(own))
+            if own < size:
                 height = self.summary.extent.low[2:].sum()
-                matrix[2, 2:] = self.motion.scale * np.array([1, -height])
+                matrix[2, 2:] = motion.scale * np.array([1, -height])
         return matrix
 
     def transform_to(self, other: "Member | None") -> Floats:

@@ -59,16 +59,6 @@ class Motion(NamedTuple):
         turn = None if self.rotation is None else self.rotation.T
         return Motion(self.target, 1 / self.scale, turn, self.centre)
 
-    def matrix(self) -> Floats:
-        """The (d+1, d+1) matrix that acts on columns (x, 1)."""
-        size = len(self.centre)
-        matrix = np.eye(size + 1)
-        matrix[:size, :size] = self.scale * (
-            np.eye(size) if self.rotation is None else self.rotation
-        )
-        matrix[:size, size] = self.target - matrix[:size, :size] @ self.centre
-        return matrix
-
 
 def is_outline(shape: Shape) -> bool:
     """Whether this is a curve in the plane that has an inside, so that a mirror must reverse it.

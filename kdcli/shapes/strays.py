@@ -105,8 +105,7 @@ def _specks(shape: Shape, masses: Floats) -> Bools | None:
 
 def _corner(extent: Extent, centre: Floats) -> float:
     """The distance to the farthest corner of the box."""
-    sides = zip(extent.low.tolist(), centre.tolist(), extent.high.tolist(), strict=True)
-    return math.hypot(*[max(middle - low, high - middle) for low, middle, high in sides])
+    return math.hypot(*np.maximum(centre - extent.low, extent.high - centre))
 
 
 def box_without_strays(points: Floats) -> tuple[Floats, Floats]:

@@ -5,6 +5,7 @@ import pytest
 import reference
 
 from kdcli import KdcliError
+from kdcli.engines.direct import tiles
 from kdcli.engines.direct.field import field_at, without_weights
 from kdcli.kernels.catalogue import BUILT_IN, find_kernel
 from kdcli.runtime.workers import SERIAL
@@ -46,3 +47,15 @@ def test_a_kernel_with_no_gradient_has_a_field_but_no_slope():
     )
     with pytest.raises(KdcliError, match="'box' has no gradient; use one of gaussian"):
         field_at(find_kernel("box"), 1.0, atoms, atoms, SERIAL, 1e-12)
+
+
+@pytest.mark.parametrize("count", [1024, 5000, 33_333])
+def test_tiles_of_points_on_a_line_do_not_overlap_even_beside_a_stray_point(count):
+    points = np.zeros((count, 3))
+    points[:, 1] = np.random.default_rng(0).permutation(count)
+    points[points[:, 1].argmax(), 1] = 1e15
+    order = tiles.spatial_order(points, reach=1.0)
+    packed = tiles.pack(Atoms(points, np.ones((count, 1))), order)
+    assert sorted(order) == list(range(count))
+    assert (packed.boxes[:-1, tiles.BOXED + 1] < packed.boxes[1:, 1]).all()
+    assert packed.sizes.sum() == packed.data[:, 3].sum() == count
