@@ -42,10 +42,10 @@ class Tiles(NamedTuple):
 def pack(atoms: Atoms, order: Ints) -> Tiles:
     count, dimension = -(-len(order) // TILE), atoms.positions.shape[1]
     chosen = order.take(np.arange(count * TILE), mode="clip").reshape(count, TILE)
-    rows = dimension + atoms.weights.shape[1]
-    data = aligned_empty(count * rows * TILE).reshape(count, rows, TILE)
-    data[:, :dimension] = atoms.positions.take(chosen, axis=0).mT
-    data[:, dimension:] = atoms.weights.take(chosen, axis=0).mT
+    columns = [*atoms.positions.T, *atoms.weights.T]
+    data = aligned_empty(count * len(columns) * TILE).reshape(count, len(columns), TILE)
+    for row, column in enumerate(columns):
+        data[:, row] = column[chosen]
     sizes = np.minimum(len(order) - TILE * np.arange(count), TILE)
     data[-1:, dimension:, len(order) % TILE or TILE :] = 0
     corners = data[:, :dimension].min(axis=2), data[:, :dimension].max(axis=2)
@@ -70,7 +70,6 @@ def spatial_order(positions: Floats, reach: float) -> Ints:
     order = np.arange(len(positions))
     if len(order) <= TILE * GROUP or reach == np.inf:
         return order
-    axes = positions[:, :BOXED].T.copy()
     # The tree's branches are runs of the order. Those of one length are all halved at once.
     starts_of = defaultdict(list, {len(order): [0]})
     while (length := max(starts_of)) > TILE:
@@ -78,9 +77,10 @@ def spatial_order(positions: Floats, reach: float) -> Ints:
         unit = TILE * GROUP if length > TILE * GROUP else TILE
         middle = -(-length // unit) // 2 * unit
         runs = np.add.outer(starts, np.arange(length))
-        along = axes.take(order[runs], axis=1)  # (axes, runs, length)
-        widest = along[np.ptp(along, axis=2).argmax(axis=0), np.arange(len(runs))]
-        order[runs] = order[runs[:, :1] + widest.argpartition(middle)]
+        some = order[runs[:, :: length // TILE]]  # enough atoms to show each run's widest axis
+        widths = [np.ptp(along[some], axis=1) for along in positions.T[:BOXED]]
+        keys = positions[order[runs], np.argmax(widths, axis=0)[:, None]]
+        order[runs] = order[runs[:, :1] + keys.argpartition(middle)]
         starts_of[middle] += starts
         starts_of[length - middle] += runs[:, middle].tolist()
     return order
