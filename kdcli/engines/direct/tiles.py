@@ -67,8 +67,9 @@ def spatial_order(positions: Floats, reach: float) -> Ints:
 
     Unlike a curve through a grid, it is unmoved by a stray point.
     """
-    order = np.arange(len(positions))
-    if len(order) <= TILE * GROUP or reach == np.inf:
+    order, axes = np.arange(len(positions)), positions.T[:BOXED]
+    # Few tiles could be skipped in a small shape, or in one that the kernel reaches across.
+    if len(order) <= TILE * GROUP or max(map(np.ptp, axes)) <= reach:
         return order
     # The tree's branches are runs of the order. Those of one length are all halved at once.
     starts_of = defaultdict(list, {len(order): [0]})
@@ -78,7 +79,7 @@ def spatial_order(positions: Floats, reach: float) -> Ints:
         middle = -(-length // unit) // 2 * unit
         runs = np.add.outer(starts, np.arange(length))
         some = order[runs[:, :: length // TILE]]  # enough atoms to show each run's widest axis
-        widths = [np.ptp(along[some], axis=1) for along in positions.T[:BOXED]]
+        widths = [np.ptp(along[some], axis=1) for along in axes]
         keys = positions[order[runs], np.argmax(widths, axis=0)[:, None]]
         order[runs] = order[runs[:, :1] + keys.argpartition(middle)]
         starts_of[middle] += starts
