@@ -30,7 +30,7 @@ from kdcli.formats.imaging.boundary import case_triangles, cube_cases, mixed_cub
 from kdcli.formats.imaging.masks import Mask, Piece, placed
 from kdcli.runtime import simd
 from kdcli.runtime.jit import jit
-from kdcli.runtime.simd import LANES, pointer
+from kdcli.runtime.simd import LANES, load_some, pointer, splat
 from kdcli.shapes.topology import connected
 
 FINEST_TOL = 1e-8  # The table's own integrals are good to a tenth of this.
@@ -188,9 +188,26 @@ def _energies(first: Floats, second: Floats, axes: list[_Axis]) -> Floats:
     for start in range(0, len(across), _BLOCK):
         block = slice(start, start + _BLOCK)
         a, b = (axes[0].basis @ planes[:, block] for planes in (first, second))
-        for n, squares in enumerate((a**2, b**2, (a - b) ** 2)):
-            totals[n] += kx @ squares @ over_z[block] + squares.sum(axis=0) @ across[block]
+        _add_squares(a, b, kx, over_z[block], across[block], totals)
     return totals
+
+
+@jit("void(f8[:, ::1], f8[:, ::1], f8[::1], f8[::1], f8[::1], f8[::1])")
+def _add_squares(
+    a: Floats, b: Floats, kx: Floats, over_z: Floats, across: Floats, totals: Floats
+) -> None:
+    aa = bb = gaps = splat(0.0)
+    for i in range(len(kx)):
+        for k in range(0, len(across), LANES):
+            left = len(across) - k
+            one, other = load_some(pointer(a[i]), k, left), load_some(pointer(b[i]), k, left)
+            weight = load_some(pointer(over_z), k, left) * splat(kx[i])
+            weight = weight + load_some(pointer(across), k, left)
+            aa, bb = aa + weight * one * one, bb + weight * other * other
+            gaps = gaps + weight * (one - other) * (one - other)
+    totals[0] += simd.total(aa)
+    totals[1] += simd.total(bb)
+    totals[2] += simd.total(gaps)
 
 
 @jit("void(f8[:, :, :, ::1], u1[::1], i8[:, ::1], f8[:, :, ::1])")

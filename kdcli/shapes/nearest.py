@@ -16,8 +16,8 @@ from kdcli.shapes.shape import Shape
 
 # The cells whose sites are nearest are measured exactly, since a cell reaches beyond its site.
 _CANDIDATES = 4
-# By default a cell gets several sites if it is this many times as long as most, or is longer than
-# this share of the shape. No cell is cut into more parts along an edge than the last number.
+# A cell gets several sites if it is this many times as long as most, or is longer than this
+# share of the shape. No cell is cut into more parts along an edge than the last number.
 _LONG_CELL, _SHARE_OF_SHAPE, _MOST_CUTS = 2.0, 0.03, 64
 
 
@@ -36,15 +36,14 @@ class Found(NamedTuple):
         return np.asarray(np.linalg.norm(self.offsets, axis=1))
 
 
-def sites_on(shape: Shape, spacing: float | None = None) -> Sites:
-    """Points spread evenly over the cells, at most about `spacing` apart."""
+def sites_on(shape: Shape) -> Sites:
+    """Points spread evenly over the cells."""
     masses = cell_masses(shape)
     if shape.cells is None:
         return Sites(shape.vertices, np.arange(shape.count), masses)
     longest = edge_lengths(shape).max(axis=0)
-    if spacing is None:
-        size = float(np.linalg.norm(shape.vertices.max(axis=0) - shape.vertices.min(axis=0)))
-        spacing = min(_LONG_CELL * float(np.median(longest)) or size, _SHARE_OF_SHAPE * size)
+    size = float(np.linalg.norm(shape.vertices.max(axis=0) - shape.vertices.min(axis=0)))
+    spacing = min(_LONG_CELL * float(np.median(longest)) or size, _SHARE_OF_SHAPE * size)
     cuts = np.ceil(longest / spacing).clip(1, _MOST_CUTS if shape.order <= 2 else 1).astype(int)
     parts = []
     for count in np.flatnonzero(np.bincount(cuts)).tolist():
@@ -72,8 +71,8 @@ def unit_directions(shape: Shape) -> Floats:
 class Nearest:
     """A shape, ready to be searched. With `facing`, each search gives unit directions too."""
 
-    def __init__(self, shape: Shape, facing: float = 0.0, sites: Sites | None = None) -> None:
-        self.shape, self.facing, self.sites = shape, facing, sites or sites_on(shape)
+    def __init__(self, shape: Shape, facing: float = 0.0) -> None:
+        self.shape, self.facing, self.sites = shape, facing, sites_on(shape)
         self.directions = unit_directions(shape) if facing else np.empty((shape.count, 0))
         keys = np.hstack([self.sites.points, facing * self.directions[self.sites.cells]])
         # These settings halve the time to build a tree, and slow a search little.

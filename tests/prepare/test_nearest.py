@@ -38,6 +38,6 @@ def test_a_thin_wall_that_moved_by_more_than_its_thickness():
 
 
 def test_sites_keep_the_area_and_its_centre():
-    sites = sites_on(figures.cube(0, (1, 2, 3)), 0.3)
+    sites = sites_on(figures.cube(0, (1, 2, 3)))
     assert sites.masses.sum() == pytest.approx(22)
     assert sites.masses @ sites.points == pytest.approx(0, abs=1e-9)
