@@ -3,7 +3,6 @@
 import tempfile
 from contextlib import closing
 from functools import partial
-from itertools import product
 
 import numpy as np
 from common import best_time, header, row, show
@@ -46,8 +45,8 @@ def liftings():
             atoms = ChunkedAtoms(shape, representation, rule, 0 * low).whole()
             count, channels = atoms.weights.shape
             job = Workload([Sample(atoms.positions, count)], channels, low, high, 1, 0, count, 1e9)
-            for stride, how in product((1, 2, 3, 4), ("double", "differences")[: 1 + integrated]):
-                term = Lattice(width, 1.0, low, high, SPACING, stride, ERROR, product=how)
+            for stride in (1, 2, 3, 4):
+                term = Lattice(width, 1.0, low, high, SPACING, stride, ERROR)
                 yield partial(term.lift, atoms), partial(costs.lattice, job, term)
             if (extents := three_extents(low, high, width)).max() < 15:
                 basis = mercer.mercer_basis(low, high, width, DROPPED)
