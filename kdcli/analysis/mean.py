@@ -128,11 +128,13 @@ class Averaging:
         largest = max(starts, key=lambda n: len(groups[n].members))
         [first] = fitted({largest: starts.pop(largest)})
         fits = fitted(dict.fromkeys(starts, member_of(first.shape, groups[largest].settings)))
-        enough = max(fit.after for fit in fits) / _SHARED_LOSS
-        own = fitted(starts) if first.after < enough else fits
-        if max(fit.after for fit in own) < enough:
-            note("the groups are too unlike to share one mesh, so each has its own")
-            fits = own
+        # Separate meshes must all beat this, so they are fitted only if the first one does.
+        to_beat = max(fit.after for fit in fits) / _SHARED_LOSS
+        if first.after < to_beat:
+            own = fitted(starts)
+            if max(fit.after for fit in own) < to_beat:
+                note("the groups are too unlike to share one mesh, so each has its own")
+                fits = own
         return [*fits[:largest], first, *fits[largest:]]
 
 

@@ -3,11 +3,12 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property, reduce
+from functools import cached_property
 
 import numpy as np
 
 from kdcli.arrays import Floats, Ints
+from kdcli.engines.features import squared_distances
 
 _SAMPLE = 256
 # Fewer pairs than this say little of a radius, and are mostly atoms of one sampled cell.
@@ -35,7 +36,7 @@ class Sample:
     def _crowding(self) -> tuple[Floats, Floats]:
         """log r against the log of the share of pairs of atoms within r."""
         points = self.positions[scattered(len(self.positions), _SAMPLE)]
-        squares = reduce(np.add, (np.subtract.outer(along, along) ** 2 for along in points.T))
+        squares = squared_distances(points, points)
         # The squared distances are counted by their binary exponent, which starts at bit 52.
         tallies = np.bincount(squares[np.tri(len(points), k=-1, dtype=bool)].view(np.int64) >> 52)
         counts = tallies.cumsum()
