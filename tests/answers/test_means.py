@@ -199,7 +199,7 @@ def test_a_large_study_is_as_coarse_as_its_gaps_allow(monkeypatch, spread, coars
     shapes = [figures.moved(figures.blob(300, 0), shift=shift) for shift in shifts]
     with open_resources(settings := Settings.of(sigma=0.3)) as resources:
         found = matrix.study_matrix(gather([shapes], settings, resources), resources)
-        assert (found.settings["tol"] >= 1e-3) == coarse
+        assert (found.settings["tol"] == 2e-3) == coarse
         exact = kdcli.distance_matrix(shapes, sigma=0.3, tol=1e-9)
         assert found.whole() == pytest.approx(exact, rel=2e-3)
 
