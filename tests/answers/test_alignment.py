@@ -236,7 +236,9 @@ def test_the_aligned_files_give_the_matrix_of_the_originals(kd):
     rows = list(csv.DictReader(io.StringIO(out)))
     assert list(rows[0]) == ["file", "mirrored", "scale", "distance", "cosine", "flag", "coverage"]
     assert [row["mirrored"] for row in rows] == [str(int(LEFT[row["file"]])) for row in rows]
-    assert Path("sheet.svg").read_text(encoding="utf-8").count(">mirrored<") >= 2
+    picture = Path("sheet.svg").read_text(encoding="utf-8")
+    assert picture.count(">mirrored<") >= 2
+    assert "Aligned to" in picture and not any(file.name in picture for file in files)
     written = sorted(Path("new/aligned").iterdir())
     assert [path.stem for path in written] == [path.stem for path in files]
     expected = kdcli.distance_matrix(files, align="similarity", mirror="auto")

@@ -22,7 +22,7 @@ _FLAGGED_SHAPE, _FLAGGED_TEXT = "#f0a070", "#b02a10"
 
 def contact_sheet(path: Path, found: Alignment, sides: Sequence[str]) -> None:
     """Flagged shapes are orange. Of very many, the flagged and the farthest are drawn."""
-    title = f"Aligned to {found.reference} ({caption(found.settings)})"
+    title = f"Aligned to {plain_label(found.reference)} ({caption(found.settings)})"
     numbers = range(len(found.labels))
     doubtful = sorted(numbers, key=lambda n: (not found.flags[n], -found.distances[n]))
     chosen = sorted(doubtful[:_MOST_SHAPES])
