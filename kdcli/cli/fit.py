@@ -9,7 +9,7 @@ from kdcli.cli import options
 from kdcli.cli.base import FOLDER, INPUT, SHAPES, option
 from kdcli.cli.running import Run, subcommand
 from kdcli.errors import KdcliError, counted
-from kdcli.files.names import file_names
+from kdcli.files.names import file_names, split_label
 from kdcli.output.records import write_records
 from kdcli.output.shapes import encoded, suffix_for
 from kdcli.output.text import caption
@@ -85,7 +85,8 @@ def command(run: Run, template: Path, stiffness: float | None, carry: Path | Non
             unmoved = replace(targets.members[n], motion=None)
             drawn.append((unmoved.shape(targets.settings, fitted.shape.dimension), fitted))
         which = f"; the {len(drawn)} that fit worst" if len(drawn) < len(records) else ""
-        plot_fits(run.plot, drawn, f"{template.stem} fitted: {caption(shown)}{which}", run.sides)
+        title = f"{split_label(template.name)[0]} fitted: {caption(shown)}{which}"
+        plot_fits(run.plot, drawn, title, run.sides)
     if folder:
         note(f"wrote {counted(len(records), 'shape')} to {folder.path}")
     document = {"template": str(template), "fits": records, "stiffness": stiffness}

@@ -1,5 +1,6 @@
 """Carried landmarks keep their names, order, gaps and frame. Figures say where they look from."""
 
+import gzip
 import json
 import re
 from pathlib import Path
@@ -132,6 +133,13 @@ def test_a_skipped_landmark_is_written_as_slicers_schema_allows(kd, position):
     kd("fit", "a.ply", "a.ply", "--carry", "a.mrk.json", "-o", "out")
     [markup] = json.loads(Path("out/a.points.mrk.json").read_text())["markups"]
     assert markup["controlPoints"][1] == {"label": "notch", "positionStatus": "undefined"}
+
+
+def test_a_picture_names_a_packed_template_without_its_extension(kd):
+    figures.save(Path("a.ply"), figures.blob(200, 1))
+    Path("bone.ply.gz").write_bytes(gzip.compress(Path("a.ply").read_bytes()))
+    kd("fit", "bone.ply.gz", "a.ply", "--plot", "p.svg")
+    assert ">bone fitted:" in Path("p.svg").read_text(encoding="utf-8")
 
 
 @pytest.mark.parametrize("views", ["--view +x,-z", "--view +x --view -z"])
